@@ -1,0 +1,24 @@
+.DEFAULT_GOAL := help
+MODULES := . examples/shop bench
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
+
+.PHONY: help test race vet lint
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | awk -F'\t' '{printf "  %-18s %s\n", $$1, $$2}'
+
+test: ## Run every test; needs only Go, and also uses redis-server when it is installed
+	@$(call each,go test ./...)
+
+race: ## Run the tests under the race detector
+	@$(call each,go test -race ./...)
+
+vet: ## Run go vet
+	@$(call each,go vet ./...)
+
+lint: ## Run golangci-lint on all code, tests too
+	@$(call each,$(GOLANGCI_LINT) run ./...)
+
+include mk/*.mk
