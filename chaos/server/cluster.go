@@ -1,0 +1,147 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+const (
+	shards = 3
+	slots  = 16384
+)
+
+func (d *Deployment) startCluster(ctx context.Context, ports []int, config []string) error {
+	err := d.startNodes(ctx, ports, append([]string{
+		"cluster-enabled yes",
+		"cluster-announce-ip 127.0.0.1",
+		fmt.Sprintf("cluster-node-timeout %d", failureTimeout.Milliseconds()),
+		"cluster-replica-validity-factor 0",
+		"cluster-require-full-coverage no",
+	}, config...))
+	if err != nil {
+		return err
+	}
+	for i, n := range d.nodes {
+		errs := []error{n.admin.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err()}
+		if i < shards {
+			errs = append(errs, n.admin.ClusterAddSlotsRange(ctx, i*slots/shards, (i+1)*slots/shards-1).Err())
+		}
+		for _, earlier := range d.nodes[:i] { // every pair meets, rather than waiting for gossip
+			errs = append(errs, n.admin.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", earlier.port).Err())
+		}
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+	}
+	for i, replica := range d.nodes[shards:] {
+		if err := d.follow(ctx, replica, d.nodes[i]); err != nil {
+			return err
+		}
+	}
+	return d.awaitCluster(ctx)
+}
+
+// awaitCluster waits until every running node serves and knows every primary.
+func (d *Deployment) awaitCluster(ctx context.Context) error {
+	return await(ctx, "the Cluster to agree", func() error {
+		for _, n := range d.nodes {
+			if n.down {
+				continue
+			}
+			if err := n.expect(ctx, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
+				return err
+			}
+			ranges, err := n.admin.ClusterSlots(ctx).Result()
+			if err != nil {
+				return err
+			}
+			served := 0
+			for _, r := range ranges {
+				if d.primaryAt(r.Nodes[0].Addr) != nil {
+					served += r.End - r.Start + 1
+				}
+			}
+			if served != slots {
+				return fmt.Errorf("%s knows the primaries of %d slots", n.Addr(), served)
+			}
+		}
+		return nil
+	})
+}
+
+func (d *Deployment) primaryAt(addr string) *Node {
+	for _, n := range d.Primaries() {
+		if n.Addr() == addr {
+			return n
+		}
+	}
+	return nil
+}
+
+// owner returns the slot of key and the primary that serves it.
+func (d *Deployment) owner(ctx context.Context, key string) (int, *Node, error) {
+	asked := d.nodes[max(0, slices.IndexFunc(d.nodes, func(n *Node) bool { return !n.down }))]
+	slot, err := asked.admin.ClusterKeySlot(ctx, key).Result()
+	if err != nil {
+		return 0, nil, err
+	}
+	ranges, err := asked.admin.ClusterSlots(ctx).Result()
+	for _, r := range ranges {
+		if n := d.primaryAt(r.Nodes[0].Addr); n != nil && r.Start <= int(slot) && int(slot) <= r.End {
+			return int(slot), n, nil
+		}
+	}
+	return 0, nil, errors.Join(fmt.Errorf("server: slot %d has no primary", slot), err)
+}
+
+// Reshard moves the slot of key, with all its keys, to the next primary, as redis-cli does.
+// midway, if not nil, runs while the slot is open on both nodes, before and after the keys move.
+func (d *Deployment) Reshard(ctx context.Context, key string, midway func()) error {
+	if d.topology != Cluster {
+		return errors.New("server: Reshard needs a Cluster")
+	}
+	if midway == nil {
+		midway = func() {}
+	}
+	slot, from, err := d.owner(ctx, key)
+	if err != nil {
+		return err
+	}
+	primaries := d.Primaries()
+	at := slices.Index(primaries, from)
+	to, third := primaries[(at+1)%shards], primaries[(at+2)%shards]
+	setSlot := func(on *Node, state string, peer *Node) error {
+		id, err := peer.admin.ClusterMyID(ctx).Result()
+		if err != nil {
+			return err
+		}
+		return on.admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, id).Err()
+	}
+	if err := errors.Join(setSlot(to, "IMPORTING", from), setSlot(from, "MIGRATING", to)); err != nil {
+		return err
+	}
+	midway()
+	if err := migrate(ctx, slot, from, to); err != nil {
+		return err
+	}
+	midway()
+	return errors.Join(setSlot(to, "NODE", to), setSlot(from, "NODE", to), setSlot(third, "NODE", to))
+}
+
+func migrate(ctx context.Context, slot int, from, to *Node) error {
+	for {
+		keys, err := from.admin.ClusterGetKeysInSlot(ctx, slot, 100).Result()
+		if err != nil || len(keys) == 0 {
+			return err
+		}
+		command := []any{"MIGRATE", "127.0.0.1", to.port, "", 0, 5000, "KEYS"}
+		for _, key := range keys {
+			command = append(command, key)
+		}
+		if err := from.admin.Do(ctx, command...).Err(); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,44 @@
+package server
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/alicebob/miniredis/v2"
+)
+
+// Miniredis is the Launcher that needs nothing installed: one in-process server whose keys expire by the
+// clock. It can be killed, restarted and flushed; other faults and topologies give ErrUnsupported.
+type Miniredis struct{}
+
+// Launch implements Launcher.
+func (Miniredis) Launch(_ context.Context, ports []int) (Host, error) {
+	if len(ports) != 1 {
+		return nil, ErrUnsupported
+	}
+	return &miniHost{}, nil
+}
+
+type miniHost struct{ server *miniredis.Miniredis }
+
+func (h *miniHost) Start(_ context.Context, port int, _ string, _ ...string) error {
+	h.server = miniredis.NewMiniRedis()
+	h.server.ClockTTL(true)
+	return h.server.StartAddr(loopback(port))
+}
+
+func (h *miniHost) Signal(_ context.Context, _ int, sig syscall.Signal) error {
+	if sig != syscall.SIGKILL {
+		return ErrUnsupported
+	}
+	return h.Close()
+}
+
+func (h *miniHost) Log(context.Context, int) string { return "" }
+
+func (h *miniHost) Close() error {
+	if h.server != nil {
+		h.server.Close()
+	}
+	return nil
+}
