@@ -1,0 +1,90 @@
+package linearizability
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+)
+
+// register is the porcupine model of one row. Each operation's Input is an access.
+func register(initial string) porcupine.Model {
+	return porcupine.Model{
+		Init: func() any { return initial },
+		Step: func(state, input, _ any) (bool, any) {
+			a := input.(access)
+			if a.write {
+				return true, a.value
+			}
+			return a.value == state.(string), state
+		},
+	}
+}
+
+// judge returns nil if the accesses are linearizable, else some of them that are not.
+// Its only error is that time ran out.
+func judge(ctx context.Context, accesses []access) ([]access, error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if order, ok := propose(accesses); ok {
+		if confirm(order) {
+			return nil, nil
+		}
+	} else if conflict := shrink(ctx, accesses); search(ctx, conflict) == porcupine.Illegal {
+		return conflict, nil
+	}
+	// Porcupine did not bear the sweep out, so it decides unaided.
+	switch search(ctx, accesses) {
+	case porcupine.Ok:
+		return nil, nil
+	case porcupine.Illegal:
+		return accesses, nil
+	}
+	return nil, context.DeadlineExceeded
+}
+
+// confirm reports whether order, a permutation of a key's accesses, is a linearization.
+func confirm(order []access) bool {
+	var now int64
+	for _, a := range order {
+		if now = max(now, a.from); now > a.to {
+			return false
+		}
+	}
+	// Porcupine's memory is quadratic in the length of a history, so it gets a piece at a time.
+	const piece = 512
+	state := Absent
+	ops := make([]porcupine.Operation, 0, piece)
+	for chunk := range slices.Chunk(order, piece) {
+		model := register(state)
+		ops = ops[:0]
+		for i, a := range chunk {
+			ops = append(ops, porcupine.Operation{Input: a, Call: int64(2 * i), Return: int64(2*i + 1)})
+		}
+		if !porcupine.CheckOperations(model, ops) {
+			return false
+		}
+		state = chunk[len(chunk)-1].value
+	}
+	return true
+}
+
+// search has porcupine try every order.
+func search(ctx context.Context, accesses []access) porcupine.CheckResult {
+	deadline, _ := ctx.Deadline()
+	left := time.Until(deadline)
+	if left <= 0 {
+		return porcupine.Unknown
+	}
+	return porcupine.CheckOperationsTimeout(register(Absent), operations(accesses), left)
+}
+
+func operations(accesses []access) []porcupine.Operation {
+	ops := make([]porcupine.Operation, len(accesses))
+	for i, a := range accesses {
+		ops[i] = porcupine.Operation{ClientId: i, Input: a, Call: a.from, Return: a.to}
+	}
+	return ops
+}
