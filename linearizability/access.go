@@ -50,6 +50,8 @@ func accessesOf(ops []Op, indexes []int, cleared floors, promise Promise) ([]acc
 			continue
 		case promise == Fresh && op.Commit != 0:
 			a.to = committed(op.Commit)
+		case op.Commit != 0 && op.Return != 0:
+			a.to = returned(max(op.Commit, op.Return)) // it did happen, whatever its caller heard
 		case op.Outcome == Unknown:
 			a.to = never // taking effect after everything else is the same as not at all
 		case promise == Fresh && op.Kind == Update:

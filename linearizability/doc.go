@@ -11,13 +11,15 @@
 //   - Each write of a key carries a value that no other write of that key has. Deletions write [Absent].
 //   - Call [Recorder.Begin] before an operation starts, and end it after it has finished.
 //   - End an operation as [Failed] only if it certainly had no effect. When in doubt it is [Unknown].
+//     Keep unknown deletions rare: each can excuse one run of absent reads, at any later time.
 //
 // # Other processes
 //
 // One Recorder stamps a whole history, so no clocks are compared. To record a child process, its
 // parent calls Begin before it lets the child start the operation, and ends it on hearing the result.
-// What a killed child leaves unended is Unknown. A child that reports its start without waiting
-// for the parent would be stamped too late, and a correct history could be rejected.
+// When the child is killed, the parent ends its operations as Unknown. A child that reported a start
+// or a commit without waiting for the parent would be stamped too late, and a correct history could
+// be rejected.
 //
 // # Soaks
 //

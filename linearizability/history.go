@@ -26,7 +26,7 @@ type Outcome string
 const (
 	OK      Outcome = "ok"
 	Failed  Outcome = "failed"  // certainly had no effect
-	Unknown Outcome = "unknown" // may take effect at any time after its call, or never
+	Unknown Outcome = "unknown" // unless seen to commit, may take effect at any time after its call, or never
 )
 
 // Absent is the Value of a read that found no row, and of a write that deletes one.

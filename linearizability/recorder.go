@@ -38,7 +38,8 @@ func (r *Recorder) Begin(client int, kind Kind, key, value string) Pending {
 
 // Committed stamps the commit of an Update or Write. Call it as soon as the origin has the value,
 // best under the origin's lock, and always before the cache learns of it. [Fresh] counts from this
-// stamp, so it needs one on every successful Update.
+// stamp, so it needs one on every successful Update. A committed operation that ends as Unknown, as
+// when its process is killed, did happen: [Linearizable] demands that it shows once both are stamped.
 func (p Pending) Committed() {
 	p.change(func(op *Op) {
 		if op.Commit == 0 && op.Outcome == Unknown {
@@ -59,7 +60,7 @@ func (p Pending) End(outcome Outcome) {
 // Got ends a Read that returned value, or [Absent].
 func (p Pending) Got(value string) {
 	p.change(func(op *Op) {
-		if op.Return == 0 {
+		if op.Return == 0 && op.Kind == Read {
 			op.Outcome, op.Return, op.Value = OK, p.recorder.tick(), value
 		}
 	})
