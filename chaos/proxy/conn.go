@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -49,7 +50,7 @@ func reset(c net.Conn) {
 // costs as few system calls as it arrived in. A failed write surfaces at the next read.
 type stream struct {
 	conn    *conn
-	from    net.Conn
+	from    io.Reader
 	in      *resp.Reader
 	out     *bufio.Writer
 	arrived time.Time // of the bytes last read
@@ -57,7 +58,7 @@ type stream struct {
 	names   map[string]string
 }
 
-func newStream(c *conn, from, to net.Conn) *stream {
+func newStream(c *conn, from io.Reader, to io.Writer) *stream {
 	s := &stream{conn: c, from: from, out: bufio.NewWriterSize(to, resp.MaxLine), names: map[string]string{}}
 	s.in = resp.NewReader(s)
 	return s
@@ -95,11 +96,7 @@ func (s *stream) swallow(a *Active) {
 
 func (s *stream) discard() {
 	s.flush()
-	for buf := make([]byte, 4096); ; {
-		if _, err := s.from.Read(buf); err != nil {
-			return
-		}
-	}
+	_, _ = io.Copy(io.Discard, s.from)
 }
 
 // parse views a non-empty aggregate as a Command, valid until the next call.

@@ -15,6 +15,7 @@ const (
 	DropReply Fault = "drop-reply"
 	// DeliverLate closes the connection as DropRequest does, at once, yet the command runs after
 	// Delay, on a connection of its own with the same user and database. It needs a Delay.
+	// At most 512 commands are held at once; beyond that the rule does not fire.
 	DeliverLate Fault = "deliver-late"
 	// Duplicate runs the command twice and returns the first reply. With a Delay, the copy is delivered late.
 	Duplicate Fault = "duplicate"

@@ -11,11 +11,16 @@ type replies struct {
 	answered      int                        // requests whose replies are complete
 	owed          int                        // confirmations still to come for the current request
 	subscriptions map[string]map[string]bool // by family, then channel
+	resp3         bool                       // by the latest confirmation; if so, an array is always a reply
+}
+
+func newReplies(s *stream) *replies {
+	return &replies{stream: s, subscriptions: map[string]map[string]bool{}}
 }
 
 func (c *conn) forwardReplies() {
 	defer c.close()
-	r := replies{stream: newStream(c, c.server, c.client), subscriptions: map[string]map[string]bool{}}
+	r := newReplies(newStream(c, c.server, c.client))
 	for r.forward() {
 	}
 	r.flush()
@@ -70,13 +75,14 @@ func (r *replies) apply(a *Active, raw []byte) bool {
 // account pairs a frame with the current request, whose note is n, unless it is a push.
 // SUBSCRIBE and its kin get a confirmation for each channel, and in RESP2 a push looks like a reply.
 func (r *replies) account(f resp.Frame, n note) (push bool) {
-	maybePush := f.Type == resp.Push || f.Type == resp.Array && (n.name != "" || r.conn.subscribed.Load())
+	maybePush := f.Type == resp.Push || f.Type == resp.Array && (n.name != "" || !r.resp3 && r.conn.subscribed.Load())
 	var kind string
 	if maybePush && len(f.Elems) > 0 {
 		kind = r.upper(f.Elems[0])
 	}
 	switch {
 	case kind != "RESET" && changesSubscriptions(kind) && len(f.Elems) == 3:
+		r.resp3 = f.Type == resp.Push
 		before := r.track(kind, string(f.Elems[1]))
 		if kind != n.name { // the server's own doing, as when a slot moves
 			return true

@@ -14,15 +14,18 @@ import (
 // its one reply holds the command's place in the pipeline, and a transaction around it aborts.
 var standIn = resp.AppendCommand(nil, "CHAOS-PROXY-FAULT")
 
-const (
-	maxLate    = 512 // with this many commands held, rules that would hold another do not fire
-	maxSession = 8
-)
+const maxLate = 512 // with this many commands held, rules that would hold another do not fire
 
 type requests struct {
 	*stream
 	sent    int
-	session [][]byte // the latest commands that chose the user and database
+	session []sessionCommand // in the order sent
+}
+
+// A sessionCommand is the latest HELLO, AUTH or SELECT: a late command's connection repeats them.
+type sessionCommand struct {
+	name string
+	raw  []byte
 }
 
 func (c *conn) forwardRequests() {
@@ -50,7 +53,8 @@ func (r *requests) forward() bool {
 	command := r.parse(frame, false)
 	r.conn.proxy.scripts.learn(command)
 	if command.opensSession() {
-		r.session = append(r.session[max(0, len(r.session)+1-maxSession):], slices.Clone(frame.Raw))
+		r.session = slices.DeleteFunc(r.session, func(s sessionCommand) bool { return s.name == command.Name })
+		r.session = append(r.session, sessionCommand{command.Name, slices.Clone(frame.Raw)})
 	}
 	var n note
 	if changesSubscriptions(command.Name) {
@@ -110,7 +114,11 @@ func (r *requests) send(raw []byte, n note) {
 // flight, the command is lost if the server restarts meanwhile.
 func (r *requests) deliverLate(a *Active, raw []byte) {
 	p, upstream := r.conn.proxy, r.conn.upstream
-	request, replies := append(slices.Concat(r.session...), raw...), len(r.session)+1
+	var request []byte
+	for _, s := range r.session {
+		request = append(request, s.raw...)
+	}
+	request, replies := append(request, raw...), len(r.session)+1
 	p.running.Go(func() {
 		defer a.late.Done()
 		defer func() { <-p.late }()

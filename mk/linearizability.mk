@@ -1,0 +1,17 @@
+FUZZTIME ?= 20s
+
+.PHONY: bench-checker bench-proxy fuzz-checker fuzz-proxy
+
+bench-checker: ## Check histories of a million operations; fails if one takes over a minute
+	go test ./linearizability -run '^$$' -bench CheckMillion -benchtime 1x
+
+bench-proxy: ## Measure what the fault proxy adds to a pipelined command
+	go test ./chaos/proxy -run '^$$' -bench Pipeline
+
+fuzz-checker: ## Fuzz the history parser, and the checker against porcupine's own search (FUZZTIME each)
+	go test ./linearizability -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME)
+	go test ./linearizability -run '^$$' -fuzz FuzzSweep -fuzztime $(FUZZTIME)
+
+fuzz-proxy: ## Fuzz the RESP parser and the proxy's reply pairing (FUZZTIME each)
+	go test ./internal/resp -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME)
+	go test ./chaos/proxy -run '^$$' -fuzz FuzzFrames -fuzztime $(FUZZTIME)
