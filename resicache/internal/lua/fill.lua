@@ -1,0 +1,15 @@
+-- Stores a value or an absence, if the grant is still in the entry: the fence.
+-- Replies S (stored) or F (fenced out).
+local spent = '0000000000000' .. stamp -- no deadline, then the value version
+
+return each(4, function(key, grant, tag, ttl, body)
+  local kind, head = read(key)
+  if grant_of(head) ~= grant then return 'F' end
+  if not granted(kind, head) then
+    -- A spent grant stays in the value, so that a resent fill knows that it landed.
+    return kind == 'value' and deadline_of(head) == 0 and 'S' or 'F'
+  end
+  redis.call('SET', key, tag .. grant .. spent .. body, 'PX', ttl)
+  wake(key, kind, head)
+  return 'S'
+end)

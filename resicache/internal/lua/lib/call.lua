@@ -1,0 +1,34 @@
+-- What every script starts with. One call carries many operations: each has a
+-- key in KEYS and its arguments in ARGV, after the three that all of them share.
+-- The client may send any call twice, and the first copy may land late.
+local identity, fenced, channels = ARGV[1], ARGV[2] == '1', ARGV[3]
+
+-- Redis's clock, in microseconds as text (Lua would round it) and in milliseconds.
+local time = redis.call('TIME')
+local stamp = string.format('%010d%06d', tonumber(time[1]), tonumber(time[2]))
+local now = tonumber(string.sub(stamp, 1, 13))
+
+local function each(arity, operation)
+  local replies = {}
+  for i = 1, #KEYS do
+    replies[i] = operation(KEYS[i], unpack(ARGV, 4 + (i - 1) * arity, 3 + i * arity))
+  end
+  return replies
+end
+
+-- The first bytes of a string. A key of another type reads as empty.
+local function head_of(key, last)
+  local head = redis.pcall('GETRANGE', key, '0', last)
+  if type(head) == 'string' then return head end
+  if not string.find(head.err, 'WRONGTYPE') then error(head) end
+  return ''
+end
+
+-- Entries and filters both carry a grant: identity, token and stamp.
+local function grant_of(head) return string.sub(head, 3, 37) end
+local function token_of(head) return string.sub(head, 11, 21) end
+
+-- What another primary wrote may have been revived by a failover.
+local function trusted(head)
+  return not fenced or string.sub(head, 3, 10) == identity
+end

@@ -1,0 +1,26 @@
+-- Reading an entry's header; docs/format.md has the layout.
+local function read(key)
+  local head = head_of(key, '76')
+  if head == '' then return 'none', head end
+  local tag = string.sub(head, 1, 2)
+  if tag == '1L' and #head == 38 then return 'lease', head end
+  if (tag == '1V' or tag == '1A') and #head == 77 then return 'value', head end
+  if string.sub(tag, 1, 1) == 'M' then return 'mark', head end
+  return 'none', head
+end
+
+local function version_of(head) return string.sub(head, 51, 66) end
+local function deadline_of(head) return tonumber(string.sub(head, 38, 50)) or 0 end
+local function deadline_in(ms) return string.format('%013d', now + tonumber(ms)) end
+
+-- A lease lives as long as its key. A value's refresh grant has a deadline of its own.
+local function granted(kind, head)
+  return kind == 'lease' or (kind == 'value' and deadline_of(head) > now)
+end
+
+-- pcall, because an ACL may deny the channel; waiters then poll.
+local function wake(key, kind, head)
+  if kind == 'lease' and string.sub(head, 38) == 'W' then
+    redis.pcall('PUBLISH', channels .. 'wake', key)
+  end
+end
