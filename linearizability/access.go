@@ -19,6 +19,7 @@ type access struct {
 	write    bool
 	value    string
 	from, to int64
+	turn     int // see operations
 }
 
 const (

@@ -171,3 +171,18 @@ func BenchmarkCheckMillion(b *testing.B) {
 		}
 	}
 }
+
+// Each unknown deletion excuses one wrong absence. Trying their subsets would take 2^40 steps.
+func TestOneAbsenceTooManyForTheUnknownDeletions(t *testing.T) {
+	const deletions = 40
+	script := strings.Repeat("u=update:-, ", deletions)
+	for i := range deletions {
+		script += fmt.Sprintf("update:%d, read:-, ", i)
+	}
+	for last, want := range map[string]error{"update:a, read:a": nil, "update:a, read:-": ErrViolation} {
+		result, err := Check(play(script+last), Linearizable, Options{MinOps: 1, Timeout: 20 * time.Second})
+		if !errors.Is(err, want) || strings.Count(result.String(), "\n") > maxLines+2 {
+			t.Errorf("%s: got %v, want %v\n%v", last, err, want, result)
+		}
+	}
+}

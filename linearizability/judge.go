@@ -1,6 +1,7 @@
 package linearizability
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -8,16 +9,25 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
+// A row is the state of the model.
+type row struct {
+	value string
+	turn  int // of the latest unknown deletion
+}
+
 // register is the porcupine model of one row. Each operation's Input is an access.
 func register(initial string) porcupine.Model {
 	return porcupine.Model{
-		Init: func() any { return initial },
+		Init: func() any { return row{value: initial} },
 		Step: func(state, input, _ any) (bool, any) {
-			a := input.(access)
-			if a.write {
-				return true, a.value
+			r, a := state.(row), input.(access)
+			switch {
+			case !a.write:
+				return a.value == r.value, state
+			case a.turn == 0:
+				return true, row{a.value, r.turn}
 			}
-			return a.value == state.(string), state
+			return a.turn == r.turn+1, row{a.value, a.turn}
 		},
 	}
 }
@@ -81,9 +91,17 @@ func search(ctx context.Context, accesses []access) porcupine.CheckResult {
 	return porcupine.CheckOperationsTimeout(register(Absent), operations(accesses), left)
 }
 
+// operations gives each access a row of porcupine's view. Unknown deletions differ only in when they
+// began, so they take turns in that order, and the search need not try every subset of them.
 func operations(accesses []access) []porcupine.Operation {
+	byStart := slices.SortedStableFunc(slices.Values(accesses), func(a, b access) int { return cmp.Compare(a.from, b.from) })
 	ops := make([]porcupine.Operation, len(accesses))
-	for i, a := range accesses {
+	turn := 0
+	for i, a := range byStart {
+		if a.write && a.value == Absent && a.to == never {
+			turn++
+			a.turn = turn
+		}
 		ops[i] = porcupine.Operation{ClientId: i, Input: a, Call: a.from, Return: a.to}
 	}
 	return ops

@@ -133,12 +133,26 @@ func drawAccesses(t *rapid.T) []access {
 	return accesses
 }
 
+// legal asks porcupine about the textbook register, with no help.
+func legal(accesses []access) bool {
+	var ops []porcupine.Operation
+	for _, a := range accesses {
+		ops = append(ops, porcupine.Operation{Input: a.write, Output: a.value, Call: a.from, Return: a.to})
+	}
+	return porcupine.CheckOperations(porcupine.Model{
+		Init: func() any { return Absent },
+		Step: func(state, write, value any) (bool, any) { return write.(bool) || value == state, value },
+	}, ops)
+}
+
 // The sweep must be exact, or a check falls back on a search that may time out.
 // Shrinking must be sound, or porcupine would be shown a conflict that is not there.
 func sweepAgreesWithPorcupine(t *rapid.T) bool {
 	accesses := drawAccesses(t)
-	legal := func(a []access) bool { return porcupine.CheckOperations(register(Absent), operations(a)) }
 	want := legal(accesses)
+	if got := porcupine.CheckOperations(register(Absent), operations(accesses)); got != want {
+		t.Fatalf("taking turns changes the verdict to %v: %+v", got, accesses)
+	}
 	order, got := propose(accesses)
 	if got != want || got && !confirm(order) {
 		t.Fatalf("sweep says %v, porcupine %v: %+v", got, want, accesses)

@@ -55,7 +55,6 @@ func newViolation(h History, promise Promise, onKey []int, conflict []access) Vi
 		}
 		v.conflict = append(v.conflict, a)
 	}
-	slices.SortFunc(v.conflict, func(a, b access) int { return cmp.Compare(a.op, b.op) })
 
 	start := v.Ops[0].Call
 	for _, f := range h.Faults {
@@ -104,8 +103,8 @@ func (v Violation) cause(promise Promise) string {
 // Under [Fresh] a read's bar reaches back to the invalidation that it had to honour.
 func (v Violation) WriteHTML(w io.Writer) error {
 	model := register(Absent)
-	model.DescribeState = func(state any) string { return inert(quote(state.(string))) }
-	model.DescribeOperation = func(input, _ any) string { return inert(v.Ops[input.(access).op].action()) }
+	model.DescribeState = func(state any) string { return inert(quote(state.(row).value)) }
+	model.DescribeOperation = func(input, _ any) string { return label(v.Ops[input.(access).op]) }
 	model.DescribeOperationMetadata = func(op any) string { return inert(op.(Op).String()) }
 
 	var end int64
@@ -114,7 +113,8 @@ func (v Violation) WriteHTML(w io.Writer) error {
 	}
 	ops := operations(v.conflict)
 	checked := map[int]bool{}
-	for i, a := range v.conflict {
+	for i := range ops {
+		a := ops[i].Input.(access)
 		ops[i].Metadata, ops[i].Return = v.Ops[a.op], min(a.to, end)
 		checked[a.op] = true
 	}
@@ -127,16 +127,25 @@ func (v Violation) WriteHTML(w io.Writer) error {
 	}
 	for i, op := range v.Ops {
 		if !checked[i] {
-			annotate("invalidations", op.action(), op.String(), "#ffe9a8", op.Call, op.Return)
+			annotate("invalidations", label(op), op.String(), "#ffe9a8", op.Call, op.Return)
 		}
 	}
 	for _, f := range v.Faults {
 		annotate("fault: "+f.Name, f.Name, fmt.Sprintf("from %d to %d", f.Start, f.End), "#ffc9c9", f.Start, f.End)
 	}
 	for _, op := range v.others {
-		annotate(fmt.Sprintf("other: client %d", op.Client), op.action(), op.String(), "#eeeeee", op.Call, op.Return)
+		annotate(fmt.Sprintf("other: client %d", op.Client), label(op), op.String(), "#eeeeee", op.Call, op.Return)
 	}
 	return porcupine.Visualize(model, info, w)
+}
+
+// label leaves out the key, which all bars share, and names the client, which the row's number does not.
+func label(op Op) string {
+	text := fmt.Sprintf("client %d: %s", op.Client, op.Kind)
+	if op.writes() || op.Kind == Read && op.Outcome == OK {
+		text += " " + quote(op.Value)
+	}
+	return inert(text)
 }
 
 // inert escapes markup inside quoted text. Porcupine shows the same string both as text and as HTML,

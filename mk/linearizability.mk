@@ -1,4 +1,6 @@
 FUZZTIME ?= 20s
+# Left alone, Go can spend the whole run minimizing its first interesting input.
+fuzz-limits = -fuzztime $(FUZZTIME) -fuzzminimizetime 100x
 
 .PHONY: bench-checker bench-proxy fuzz-checker fuzz-proxy
 
@@ -9,9 +11,9 @@ bench-proxy: ## Measure what the fault proxy adds to a pipelined command
 	go test ./chaos/proxy -run '^$$' -bench Pipeline
 
 fuzz-checker: ## Fuzz the history parser, and the checker against porcupine's own search (FUZZTIME each)
-	go test ./linearizability -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME)
-	go test ./linearizability -run '^$$' -fuzz FuzzSweep -fuzztime $(FUZZTIME)
+	go test ./linearizability -run '^$$' -fuzz FuzzLoad $(fuzz-limits)
+	go test ./linearizability -run '^$$' -fuzz FuzzSweep $(fuzz-limits)
 
 fuzz-proxy: ## Fuzz the RESP parser and the proxy's reply pairing (FUZZTIME each)
-	go test ./internal/resp -run '^$$' -fuzz FuzzReader -fuzztime $(FUZZTIME)
-	go test ./chaos/proxy -run '^$$' -fuzz FuzzFrames -fuzztime $(FUZZTIME)
+	go test ./internal/resp -run '^$$' -fuzz FuzzReader $(fuzz-limits)
+	go test ./chaos/proxy -run '^$$' -fuzz FuzzFrames $(fuzz-limits)
