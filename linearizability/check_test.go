@@ -186,3 +186,11 @@ func TestOneAbsenceTooManyForTheUnknownDeletions(t *testing.T) {
 		}
 	}
 }
+
+func TestAViolationKeepsTheDeletionThatItsReadsCouldSee(t *testing.T) {
+	h := play("update:-, update:a, d=update:-, read:-, update:b, read:-, d ok, update:-")
+	result, err := Check(h, Linearizable, anySize)
+	if !errors.Is(err, ErrViolation) || !slices.Equal(result.Violations[0].Ops, h.Ops[1:6]) {
+		t.Errorf("want all but the first and last deletion, got %v\n%v", err, result)
+	}
+}
