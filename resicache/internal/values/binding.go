@@ -1,0 +1,96 @@
+// Package values binds a value type to a codec: it checks that the codec keeps
+// the type, fingerprints the pair, and copies values without decoding them.
+package values
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Codec is codec.Codec, which cannot be imported because it is built on this package.
+type Codec[V any] interface {
+	Name() string
+	Marshal(V) ([]byte, error)
+	Unmarshal([]byte) (V, error)
+}
+
+// Binding is a value type with its codec. It is safe for concurrent use.
+type Binding[V any] struct {
+	// Fingerprint covers the codec's name and the type's shape, in any process.
+	Fingerprint uint64
+	// Flat says that assigning a V shares no mutable memory.
+	Flat bool
+	// Clone deep-copies a value that Decode returned. It is nil if only the codec can.
+	Clone func(V) V
+
+	encode func(V) ([]byte, error)
+	decode func(string) (V, error)
+}
+
+// Bind checks that c, or CBOR if c is nil, can keep the values of V.
+func Bind[V any](c Codec[V]) (*Binding[V], error) {
+	if c == nil {
+		c = CBOR[V]()
+	}
+	t := reflect.TypeFor[V]()
+	b := &Binding[V]{Flat: flat(t), encode: c.Marshal}
+	var members map[string]reflect.Type
+	own, builtIn := c.(*builtin[V])
+	switch {
+	case !builtIn && c.Name() == "":
+		return nil, errors.New("the codec's Name is empty")
+	case !builtIn:
+		b.decode = func(payload string) (V, error) { return c.Unmarshal([]byte(payload)) }
+	case own.err != nil:
+		return nil, own.err
+	default:
+		b.decode, members = own.decode, own.members
+	}
+	b.Fingerprint = xxhash.Sum64String(fmt.Sprintf("%q %s", c.Name(), describe(t, members, builtIn)))
+	b.Clone = cloneFunc[V](members, builtIn && !own.userCode)
+	return b, nil
+}
+
+// Encode returns the payload of v.
+func (b *Binding[V]) Encode(v V) ([]byte, error) { return guard("encode", b.encode, v) }
+
+// Decode returns the value of a payload, which it never changes or exposes to change.
+func (b *Binding[V]) Decode(payload string) (V, error) { return guard("decode", b.decode, payload) }
+
+func guard[In, Out any](op string, f func(In) (Out, error), in In) (out Out, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%s: the codec panicked with a %T", op, p)
+		}
+	}()
+	result, err := f(in)
+	if err != nil {
+		return out, &codecError{op, err}
+	}
+	return result, nil
+}
+
+// refusal is an error of ours: it names types and fields, never data.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func refuse(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
+
+// codecError keeps the text of a foreign error, which may quote the value, out of logs.
+type codecError struct {
+	op    string
+	cause error
+}
+
+func (e *codecError) Unwrap() error { return e.cause }
+
+func (e *codecError) Error() string {
+	if r, ok := errors.AsType[refusal](e.cause); ok {
+		return e.op + ": " + string(r)
+	}
+	return fmt.Sprintf("%s: the codec failed with a %T (unwrap it for the text, which may quote the value)", e.op, e.cause)
+}
