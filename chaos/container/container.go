@@ -43,6 +43,8 @@ func (l Launcher) Name() string {
 	return cmp.Or(l.Image, os.Getenv("RESICACHE_REDIS_IMAGE"), DefaultImage)
 }
 
+func (l Launcher) String() string { return "testcontainers, image " + l.Name() }
+
 // Launch implements server.Launcher.
 func (l Launcher) Launch(ctx context.Context, ports []int) (server.Host, error) {
 	var exposed []string

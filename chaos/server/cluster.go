@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,7 +25,8 @@ func (d *Deployment) startCluster(ctx context.Context, ports []int, config []str
 		return err
 	}
 	for i, n := range d.nodes {
-		errs := []error{n.admin.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err()}
+		n.clusterID, err = n.admin.ClusterMyID(ctx).Result()
+		errs := []error{err, n.admin.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err()}
 		if i < shards {
 			errs = append(errs, n.admin.ClusterAddSlotsRange(ctx, i*slots/shards, (i+1)*slots/shards-1).Err())
 		}
@@ -39,6 +41,33 @@ func (d *Deployment) startCluster(ctx context.Context, ports []int, config []str
 		if err := d.follow(ctx, replica, d.nodes[i]); err != nil {
 			return err
 		}
+	}
+	return d.awaitCluster(ctx)
+}
+
+// rejoinCluster brings old back under a new identity. Its own nodes.conf will not do: Valkey 8.1 refuses
+// to start from one that was saved before gossip had settled the shard IDs.
+func (d *Deployment) rejoinCluster(ctx context.Context, old *Node) error {
+	formerID := old.clusterID
+	old.config += "cluster-config-file " + rand.Text() + ".conf\n"
+	if err := old.Restart(ctx); err != nil {
+		return err
+	}
+	var err error
+	if old.clusterID, err = old.admin.ClusterMyID(ctx).Result(); err != nil {
+		return err
+	}
+	for _, n := range d.nodes {
+		if n == old || n.down {
+			continue
+		}
+		_ = n.admin.ClusterForget(ctx, formerID).Err() // it may have heard already, or never have known it
+		if err := old.admin.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", n.port).Err(); err != nil {
+			return err
+		}
+	}
+	if err := d.follow(ctx, old, old.master); err != nil {
+		return err
 	}
 	return d.awaitCluster(ctx)
 }
@@ -113,11 +142,7 @@ func (d *Deployment) Reshard(ctx context.Context, key string, midway func()) err
 	at := slices.Index(primaries, from)
 	to, third := primaries[(at+1)%shards], primaries[(at+2)%shards]
 	setSlot := func(on *Node, state string, peer *Node) error {
-		id, err := peer.admin.ClusterMyID(ctx).Result()
-		if err != nil {
-			return err
-		}
-		return on.admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, id).Err()
+		return on.admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, peer.clusterID).Err()
 	}
 	if err := errors.Join(setSlot(to, "IMPORTING", from), setSlot(from, "MIGRATING", to)); err != nil {
 		return err

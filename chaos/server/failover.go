@@ -46,11 +46,7 @@ func (d *Deployment) follow(ctx context.Context, replica, primary *Node) error {
 	replica.master = primary
 	command := []any{"REPLICAOF", "127.0.0.1", primary.port}
 	if d.topology == Cluster {
-		id, err := primary.admin.ClusterMyID(ctx).Result()
-		if err != nil {
-			return err
-		}
-		command = []any{"CLUSTER", "REPLICATE", id}
+		command = []any{"CLUSTER", "REPLICATE", primary.clusterID}
 	}
 	if err := await(ctx, "the replica to know its primary", func() error { return replica.admin.Do(ctx, command...).Err() }); err != nil {
 		return err
@@ -132,14 +128,11 @@ func (d *Deployment) Rejoin(ctx context.Context, old *Node) error {
 	if old.master == nil {
 		return fmt.Errorf("server: %s was not failed over", old.Addr())
 	}
-	var args []string
-	if d.topology == Sentinel {
-		args = []string{"--replicaof", "127.0.0.1", strconv.Itoa(old.master.port)}
+	if d.topology == Cluster {
+		return d.rejoinCluster(ctx, old)
 	}
-	if err := old.restart(ctx, newDump(), args...); err != nil {
+	if err := old.restart(ctx, newDump(), "--replicaof", "127.0.0.1", strconv.Itoa(old.master.port)); err != nil {
 		return err
 	}
-	return await(ctx, "the old primary to replicate", func() error { // a Cluster node learns its new role by gossip
-		return old.expect(ctx, "master_link_status:up", "INFO", "replication")
-	})
+	return d.follow(ctx, old, old.master)
 }

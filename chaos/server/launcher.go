@@ -31,6 +31,28 @@ type Host interface {
 	Close() error
 }
 
+// Default returns Processes if redis-server is installed, and otherwise Miniredis.
+func Default() Launcher {
+	if _, err := (Processes{}).Path(); err != nil {
+		return Miniredis{}
+	}
+	return Processes{}
+}
+
+// FirstWorking returns the first launcher that can start a server, and why each one before it could not.
+// It returns nil if none can.
+func FirstWorking(ctx context.Context, launchers ...Launcher) (Launcher, error) {
+	var passedOver []error
+	for _, launcher := range launchers {
+		d, err := Start(ctx, Options{Launcher: launcher})
+		if err == nil {
+			return launcher, errors.Join(append(passedOver, d.Close())...)
+		}
+		passedOver = append(passedOver, err)
+	}
+	return nil, errors.Join(passedOver...)
+}
+
 // busOffset is the distance from a Cluster node's port to its bus port.
 const busOffset = 10000
 
@@ -52,16 +74,17 @@ func reservePort() (int, io.Closer, error) {
 	return 0, nil, errors.New("no free port on 127.0.0.1 between 12000 and 22000")
 }
 
+// free reports whether nothing listens on port.
 func free(port int) bool {
-	// A child that another goroutine forks meanwhile would hold the probe's socket until it execs.
-	syscall.ForkLock.Lock()
-	defer syscall.ForkLock.Unlock()
+	syscall.ForkLock.RLock() // no child may inherit it for good
+	defer syscall.ForkLock.RUnlock()
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		return false
 	}
 	defer syscall.Close(fd) //nolint:errcheck // nothing was written
-	return syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
+	return syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }

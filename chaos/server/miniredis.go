@@ -11,6 +11,8 @@ import (
 // clock. It can be killed, restarted and flushed; other faults and topologies give ErrUnsupported.
 type Miniredis struct{}
 
+func (Miniredis) String() string { return "in process" }
+
 // Launch implements Launcher.
 func (Miniredis) Launch(_ context.Context, ports []int) (Host, error) {
 	if len(ports) != 1 {
@@ -21,10 +23,11 @@ func (Miniredis) Launch(_ context.Context, ports []int) (Host, error) {
 
 type miniHost struct{ server *miniredis.Miniredis }
 
-func (h *miniHost) Start(_ context.Context, port int, _ string, _ ...string) error {
+func (h *miniHost) Start(ctx context.Context, port int, _ string, _ ...string) error {
 	h.server = miniredis.NewMiniRedis()
 	h.server.ClockTTL(true)
-	return h.server.StartAddr(loopback(port))
+	// A child that another goroutine has just forked holds the last server's socket until it execs.
+	return await(ctx, "the port", func() error { return h.server.StartAddr(loopback(port)) })
 }
 
 func (h *miniHost) Signal(_ context.Context, _ int, sig syscall.Signal) error {

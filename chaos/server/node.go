@@ -21,6 +21,8 @@ type Node struct {
 	dump   string // the snapshot's file name; being random, it also shows that a server is ours
 	down   bool
 	master *Node // whom it replicates; nil for a primary
+
+	clusterID string
 }
 
 func newNode(host Host, port int, config ...string) *Node {
@@ -99,6 +101,9 @@ func (n *Node) Addr() string { return loopback(n.port) }
 
 // Admin returns a direct client of this node, which the Deployment closes. It never resends a command.
 func (n *Node) Admin() *redis.Client { return n.admin }
+
+// Down reports whether the node was killed and has not been restarted.
+func (n *Node) Down() bool { return n.down }
 
 // Kill ends the server with SIGKILL.
 func (n *Node) Kill(ctx context.Context) error {

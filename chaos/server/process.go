@@ -28,6 +28,8 @@ func (p Processes) Path() (string, error) {
 	return filepath.Abs(path)
 }
 
+func (Processes) String() string { return "processes" }
+
 // Launch implements Launcher.
 func (p Processes) Launch(context.Context, []int) (Host, error) {
 	binary, err := p.Path()

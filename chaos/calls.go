@@ -1,0 +1,138 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/resicache/resicache-go/linearizability"
+)
+
+// get makes a recorded read. A row that does not exist is absent, with no error.
+func (in *instance) get(ctx context.Context, key string) (value string, err error) {
+	began, op := time.Now(), in.t.recorder.Begin(in.id, linearizability.Read, key, "")
+	err = in.call(ctx, func(ctx context.Context) (err error) {
+		value, err = in.cache.Get(ctx, key, in.load)
+		switch {
+		case errors.Is(err, ErrNotFound):
+			value, err = absent, nil
+		case err == nil && value == absent:
+			value = "(an empty value, with no error)" // which no write has, so the check rejects it
+		}
+		return err
+	})
+	in.endRead(op, began, value, err)
+	return value, err
+}
+
+func (in *instance) endRead(op linearizability.Pending, began time.Time, value string, err error) {
+	if err != nil || in.t.amnesty.covers(began) {
+		op.End(linearizability.Failed)
+		return
+	}
+	op.Got(value)
+}
+
+// read is get for a read that the origin does not hold up, and so must succeed in time.
+func (in *instance) read(key string) (value string, ok bool) {
+	began := time.Now()
+	value, err := in.get(in.ctx, key)
+	in.checkAvailable(began, err)
+	return value, err == nil
+}
+
+func (in *instance) readMany(batch BatchGetter, keys []string) {
+	began, ops := time.Now(), make([]linearizability.Pending, len(keys))
+	for i, key := range keys {
+		ops[i] = in.t.recorder.Begin(in.id, linearizability.Read, key, "")
+	}
+	var found map[string]string
+	err := in.call(in.ctx, func(ctx context.Context) (err error) {
+		found, err = batch.GetMany(ctx, keys, in.loadMany)
+		return err
+	})
+	for i, key := range keys {
+		in.endRead(ops[i], began, found[key], err)
+	}
+	in.checkAvailable(began, err)
+}
+
+func (in *instance) checkAvailable(began time.Time, err error) {
+	limits := in.t.subject.Limits
+	if err != nil && !errors.Is(err, limits.Overloaded) {
+		in.t.violate(Available, "a read failed although the origin was up: %v", err)
+	}
+	if took := time.Since(began); took > limits.ReadTime {
+		in.t.violate(Available, "a read took %v; the limit is %v", took.Round(time.Millisecond), limits.ReadTime)
+	}
+}
+
+// write commits value and then invalidates.
+func (in *instance) write(key, value string) error {
+	in.commit(key, value)
+	return in.invalidate(key)
+}
+
+func (in *instance) commit(key, value string) {
+	op := in.t.recorder.Begin(in.id, linearizability.Write, key, value)
+	in.t.origin.commit(key, value, op)
+	op.End(linearizability.OK)
+}
+
+func (in *instance) invalidate(key string) error {
+	return in.announce(linearizability.Invalidate, key, func(ctx context.Context) error { return in.cache.Invalidate(ctx, key) })
+}
+
+func (in *instance) announce(kind linearizability.Kind, key string, f func(context.Context) error) error {
+	op := in.t.recorder.Begin(in.id, kind, key, "")
+	err := in.call(in.ctx, f)
+	if err != nil {
+		op.End(linearizability.Unknown)
+		return err
+	}
+	op.End(linearizability.OK)
+	return nil
+}
+
+// update writes value through Update. around must call commit; what else it does happens inside the write.
+func (in *instance) update(key, value string, around func(ctx context.Context, commit func()) error) error {
+	op := in.t.recorder.Begin(in.id, linearizability.Update, key, value)
+	var once sync.Once // the commit happens once, and never after the call has returned
+	outcome := linearizability.Unknown
+	err := in.call(in.ctx, func(ctx context.Context) error {
+		return updateThrough(ctx, in.cache, key, func(ctx context.Context) error {
+			return around(ctx, func() { once.Do(func() { in.t.origin.commit(key, value, op) }) })
+		})
+	})
+	once.Do(func() { outcome = linearizability.Failed })
+	if err == nil && outcome == linearizability.Failed {
+		in.t.violate(Linearizable, "Update returned nil without running its write")
+	} else if err == nil {
+		outcome = linearizability.OK
+	}
+	op.End(outcome)
+	return err
+}
+
+func updateThrough(ctx context.Context, cache Cache, key string, commit func(context.Context) error) error {
+	if updater, ok := cache.(Updater); ok {
+		return updater.Update(ctx, key, commit)
+	}
+	if err := commit(ctx); err != nil {
+		return err
+	}
+	return cache.Invalidate(ctx, key)
+}
+
+// set writes value in the way that key's name asks for.
+func (in *instance) set(key, value string) error {
+	if !strings.HasPrefix(key, updatedPrefix) {
+		return in.write(key, value)
+	}
+	return in.update(key, value, func(_ context.Context, commit func()) error {
+		commit()
+		return nil
+	})
+}

@@ -1,0 +1,18 @@
+// Command resicache-chaos runs ResiCache, and textbook recipes for comparison, through the chaos suite.
+// Run it with -h for its flags, and with -list for its subjects and scenarios.
+package main
+
+import (
+	"github.com/resicache/resicache-go/chaos/cli"
+	"github.com/resicache/resicache-go/chaos/container"
+	"github.com/resicache/resicache-go/chaos/recipe"
+	"github.com/resicache/resicache-go/chaos/server"
+)
+
+func main() {
+	cli.Command{
+		Name:     "resicache-chaos",
+		Subjects: recipe.Subjects(),
+		Docker:   func(image string) server.Launcher { return container.Launcher{Image: image} },
+	}.Main()
+}

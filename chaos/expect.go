@@ -1,0 +1,131 @@
+package chaos
+
+import (
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/proxy"
+)
+
+// put gives each key a new value, and insists until the cache has been told.
+func (in *instance) put(keys ...string) {
+	for _, key := range keys {
+		var err error
+		if !in.t.eventually(func() bool {
+			err = in.set(key, in.t.origin.newValue())
+			return err == nil
+		}) {
+			in.t.abort(Available, "with no fault in force, writes still failed after %v: %v", patience, err)
+		}
+	}
+}
+
+// spared reads key, and reports whether the origin was spared.
+func (in *instance) spared(key string) bool {
+	before := in.t.origin.loadsOf(key)
+	_, ok := in.read(key)
+	return ok && in.t.origin.loadsOf(key) == before
+}
+
+// awaitCached demands that each key comes to be served from the cache.
+func (in *instance) awaitCached(keys ...string) {
+	for _, key := range keys {
+		if !in.t.eventually(func() bool { return in.spared(key) }) {
+			in.t.abort(Available, "with no fault in force, instance %d still did not serve %s from the cache after %v", in.id, key, patience)
+		}
+	}
+}
+
+// awaitLocal demands that key comes to be served without Redis.
+func (in *instance) awaitLocal(key string) {
+	const reads = 40
+	var commands atomic.Int64
+	counter := in.inject(proxy.Rule{Fault: proxy.Reset, When: func(*proxy.Command) bool {
+		commands.Add(1)
+		return false
+	}})
+	defer counter.Remove()
+	if !in.t.eventually(func() bool {
+		commands.Store(0)
+		for range reads {
+			if !in.spared(key) || commands.Load() > reads/4 { // a few are heartbeats
+				return false
+			}
+		}
+		return true
+	}) {
+		in.t.abort(Available, "the local tier of instance %d did not serve within %v", in.id, patience)
+	}
+}
+
+// awaitGuard demands that a key which was never seen comes to be rejected without a load.
+func (in *instance) awaitGuard() {
+	if !in.t.eventually(func() bool { return in.spared("unknown-" + in.t.origin.newValue()) }) {
+		in.t.must(fmt.Errorf("the guard of instance %d rejected no unknown key within %v", in.id, patience))
+	}
+}
+
+// ready waits until the instances cache, and show the features that the subject says it has.
+// Without it, a scenario could pass because what it attacks was not yet switched on.
+func (t *trial) ready(instances ...*instance) {
+	key := "probe-" + t.origin.newValue()
+	instances[0].put(key)
+	for _, in := range instances {
+		in.awaitCached(key)
+		if t.subject.LocalTier && !in.plain {
+			in.awaitLocal(key)
+		}
+		if t.subject.Guard && !in.plain {
+			in.awaitGuard()
+		}
+	}
+}
+
+// settle is long enough for a task that was let go to reach Redis, and for its news to spread.
+const settle = 100 * time.Millisecond
+
+// expectNothingStale is for after a delayed task has ended. It allows for slow news, which is P1's business.
+func (t *trial) expectNothingStale(key, task string, instances ...*instance) {
+	t.sleep(settle)
+	for _, in := range instances {
+		stale := func() bool {
+			got, ok := in.read(key)
+			return ok && got != t.origin.current(key)
+		}
+		if !stale() {
+			continue
+		}
+		if t.sleep(3 * settle); stale() {
+			t.violate(HarmlessTasks, "%s left a stale value in the cache", task)
+		}
+	}
+}
+
+// expectPresent reads a row whose creation was announced.
+func (in *instance) expectPresent(key string) {
+	if got, ok := in.read(key); ok && got == absent {
+		in.t.violate(NoFalseAbsence, "instance %d reported %s absent after its creation was announced", in.id, key)
+	}
+}
+
+// expectBoundedLoads checks and measures the greatest number of loads that one instance ran at once.
+func (t *trial) expectBoundedLoads(instances ...*instance) {
+	peak := 0
+	for _, in := range instances {
+		peak = max(peak, in.takePeak())
+	}
+	t.measure("most loads at once", float64(peak))
+	if peak > t.subject.Limits.Loads {
+		t.violate(Available, "one instance ran %d loads at once; the limit is %d", peak, t.subject.Limits.Loads)
+	}
+}
+
+func numbered(prefix string, n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = prefix + strconv.Itoa(i)
+	}
+	return keys
+}

@@ -1,0 +1,75 @@
+package chaos
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/resicache/resicache-go/linearizability"
+)
+
+// updatedPrefix starts the keys that are only ever written through Update, and so must be linearizable.
+const updatedPrefix = "updated-"
+
+// checkHistory judges what was recorded since the last check.
+func (t *trial) checkHistory(minOps int) {
+	history := t.recorder.Take()
+	if len(history.Ops) == 0 {
+		return
+	}
+	succeeded := t.judge(history, Fresh, minOps)
+	t.update(func(r *Result) { r.Ops += succeeded })
+	if t.scenario.losesData {
+		return
+	}
+	history.Ops = slices.DeleteFunc(history.Ops, func(op linearizability.Op) bool { return !strings.HasPrefix(op.Key, updatedPrefix) })
+	if len(history.Ops) > 0 {
+		t.judge(history, Linearizable, 1)
+	}
+}
+
+func (t *trial) judge(history linearizability.History, promise Promise, minOps int) (succeeded int) {
+	result, err := linearizability.Check(history, linearizability.Promise(promise), linearizability.Options{MinOps: minOps})
+	if !errors.Is(err, linearizability.ErrViolation) {
+		t.inconclusive(err)
+		return result.Succeeded
+	}
+	first := result.Violations[0]
+	var view strings.Builder
+	t.inconclusive(first.WriteHTML(&view))
+	t.record("history", Finding{Promise: promise, Text: strings.Join(first.Lines, "\n"), View: view.String()})
+	t.inconclusive(t.save(history))
+	return result.Succeeded
+}
+
+// save keeps the first history that violated a promise.
+func (t *trial) save(history linearizability.History) (err error) {
+	t.update(func(r *Result) {
+		if t.opts.Dir == "" || r.History != "" {
+			return
+		}
+		var lines bytes.Buffer
+		r.History = filepath.Join(t.opts.Dir, r.Subject+"."+r.Scenario+".jsonl")
+		err = errors.Join(history.Save(&lines), os.MkdirAll(t.opts.Dir, 0o755), os.WriteFile(r.History, lines.Bytes(), 0o644))
+	})
+	return err
+}
+
+// An amnesty covers the reads that overlap a loss of data and the subject's FailoverWindow after it.
+// They are left out of the history.
+type amnesty struct{ until atomic.Pointer[time.Time] }
+
+func (a *amnesty) begin() { a.until.Store(new(time.Now().Add(overtime))) }
+
+func (a *amnesty) endIn(window time.Duration) { a.until.Store(new(time.Now().Add(window))) }
+
+// covers is asked when a read has ended.
+func (a *amnesty) covers(began time.Time) bool {
+	until := a.until.Load()
+	return until != nil && began.Before(*until)
+}

@@ -1,0 +1,62 @@
+package chaos
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/server"
+)
+
+// A Scenario is one way of breaking things.
+type Scenario struct {
+	Name string
+	// Fault says what it does.
+	Fault string
+	// Aims lists the promises that it is built to break. Every scenario also checks P1 and P7.
+	Aims []Promise
+
+	topology  server.Topology // the default is standalone
+	real      bool            // miniredis cannot run it, even standalone
+	localTier bool            // only for subjects that have one
+	losesData bool            // Redis may lose a write mark, so P2 is not promised
+	ttl       time.Duration   // the default outlasts the scenario
+	script    func(*trial)
+}
+
+// Scenarios lists every scenario.
+func Scenarios() []Scenario {
+	return slices.Concat(failoverScenarios(), peerScenarios(), processScenarios(), serverScenarios(),
+		networkScenarios(), loadScenarios(), raceScenarios(), []Scenario{soakScenario()})
+}
+
+// selectScenarios returns the scenarios that match a pattern. The soak runs only when named in full.
+func selectScenarios(patterns []string) ([]Scenario, error) {
+	if len(patterns) == 0 {
+		patterns = []string{"*"}
+	}
+	all, chosen := Scenarios(), map[string]bool{}
+	for _, pattern := range patterns {
+		found := false
+		for _, s := range all {
+			match, err := path.Match(pattern, s.Name)
+			if err != nil {
+				return nil, fmt.Errorf("chaos: scenario %q: %w", pattern, err)
+			}
+			if match && (s.Name != soakName || pattern == soakName) {
+				chosen[s.Name], found = true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("chaos: no scenario matches %q", pattern)
+		}
+	}
+	return slices.DeleteFunc(all, func(s Scenario) bool { return !chosen[s.Name] }), nil
+}
+
+// on returns s for another topology, whose name it then starts with.
+func (s Scenario) on(topology server.Topology) Scenario {
+	s.topology, s.Name = topology, string(topology)+"-"+s.Name
+	return s
+}

@@ -1,0 +1,169 @@
+package chaos
+
+import (
+	"errors"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/proxy"
+)
+
+func raceScenarios() []Scenario {
+	return []Scenario{
+		{Name: "overtaken-load", Fault: "A load reads a row, and returns only after the row was changed and invalidated.", Aims: []Promise{HarmlessTasks, Fresh}, script: overtakenLoad},
+		{Name: "overtaken-refresh", Fault: "The same happens to the load that renews an entry about to expire.", Aims: []Promise{HarmlessTasks, Fresh}, ttl: time.Second, script: overtakenRefresh},
+		{Name: "replayed-commands", Fault: "Every command of a load runs again after the row was invalidated.", Aims: []Promise{HarmlessTasks, Fresh}, script: replayedCommands},
+		{Name: "late-joiner", Fault: "A read begins after an invalidation, while a load from before it still runs in the same process.", Aims: []Promise{Fresh}, script: lateJoiner},
+		{Name: "read-after-invalidate", Fault: "One instance reads the moment another's invalidation has returned.", Aims: []Promise{Fresh}, script: readAfterInvalidate},
+		{Name: "new-rows", Fault: "Rows are created while readers ask for them, and Redis loses everything on the way.", Aims: []Promise{NoFalseAbsence}, losesData: true, script: newRows},
+	}
+}
+
+// holdLoad starts a read of an uncached key, and returns once its load has read the row.
+// finish lets the load go on, and waits for the read.
+func (in *instance) holdLoad(key string) (finish func()) {
+	t := in.t
+	held := t.origin.hold(t.ctx, key)
+	reading := t.start(func() { _, _ = in.get(in.ctx, key) }) // it may fail; what it returns is in the history
+	t.await("a load to begin", held.reached)
+	healed := t.fault("a load of " + key + " is held")
+	return func() {
+		healed()
+		held.open(nil)
+		t.await("the held read to return", reading)
+	}
+}
+
+// newRow creates a row that nobody has read.
+func (in *instance) newRow() string {
+	key := "row-" + in.t.origin.newValue()
+	in.put(key)
+	return key
+}
+
+func overtakenLoad(t *trial) {
+	a, b := t.openPair()
+	t.repeat(func() {
+		key := b.newRow()
+		finish := a.holdLoad(key)
+		b.put(key)
+		finish()
+		t.expectNothingStale(key, "a load that an invalidation had overtaken", a, b)
+	})
+}
+
+func overtakenRefresh(t *trial) {
+	a, b := t.openPair()
+	key := b.newRow()
+	a.awaitCached(key)
+	held := t.origin.hold(t.ctx, key)
+	reading := t.start(func() {
+		for !held.reached.within(10*time.Millisecond) && t.ctx.Err() == nil {
+			_, _ = a.get(a.ctx, key)
+		}
+	})
+	t.await("the entry to be reloaded within its TTL of a second", held.reached)
+	healed := t.fault("a reload is held")
+	b.put(key)
+	healed()
+	held.open(nil)
+	t.await("the held read to return", reading)
+	t.expectNothingStale(key, "a reload that an invalidation had overtaken", a, b)
+}
+
+func replayedCommands(t *trial) {
+	a, b := t.openPair()
+	// Removing the rule delivers the copies.
+	replay := proxy.Rule{Fault: proxy.Duplicate, Delay: patience, When: changesData}
+	t.repeat(func() {
+		key := b.newRow()
+		copies := a.inject(replay)
+		finish := a.holdLoad(key)
+		b.put(key)
+		copies.Remove()
+		finish()
+		t.expectNothingStale(key, "a load whose first commands arrived again after an invalidation", a, b)
+
+		key = b.newRow()
+		copies = a.inject(replay)
+		a.awaitCached(key)
+		b.put(key)
+		copies.Remove()
+		t.expectNothingStale(key, "a fill that arrived again after an invalidation", a, b)
+	})
+}
+
+func lateJoiner(t *trial) {
+	const rounds = 20
+	a, b := t.openPair()
+	stale := 0
+	for range rounds {
+		key := b.newRow()
+		finish := a.holdLoad(key)
+		b.put(key)
+		joiner := t.start(func() {
+			if got, ok := a.read(key); ok && got != t.origin.current(key) {
+				stale++
+			}
+		})
+		joiner.within(settle) // one that joined the old load waits for it
+		finish()
+		t.await("the later read to return", joiner)
+	}
+	t.measure("reads", rounds)
+	t.measure("stale reads", float64(stale))
+}
+
+func readAfterInvalidate(t *trial) {
+	reader, writer := t.openPair()
+	key, reads, stale := writer.newRow(), 0, 0
+	t.repeat(func() {
+		if t.subject.LocalTier {
+			reader.awaitLocal(key)
+		}
+		for range 100 {
+			reader.awaitCached(key)
+			writer.put(key)
+			t.fault("the row changes")()
+			if got, ok := reader.read(key); ok && got != t.origin.current(key) {
+				stale++
+			}
+			reads++
+		}
+		if t.recorder.Len() > 100_000 { // a long run is checked in rounds
+			t.checkHistory(minWorkloadOps)
+			key = writer.newRow()
+		}
+	})
+	t.measure("reads", float64(reads))
+	t.measure("stale reads", float64(stale))
+}
+
+func newRows(t *trial) {
+	a, b := t.openPair()
+	writers, created := []*instance{b, t.openAs(true)}, []string{}
+	create := func() {
+		i := len(created)
+		key := []string{"row-", updatedPrefix}[i/2%2] + t.origin.newValue()
+		a.read(key) // it may remember the absence
+		asking := t.start(func() { a.read(key) })
+		writers[i%2].put(key)
+		a.expectPresent(key)
+		t.await("a read to return", asking)
+		created = append(created, key)
+		t.sleep(10 * time.Millisecond)
+	}
+	t.repeat(create)
+	t.must(t.servers.FlushAll(t.ctx))
+	t.fault("FLUSHALL")()
+	// Creations go on all through the rebuilding of a guard.
+	if !t.eventually(func() bool {
+		create()
+		return !t.subject.Guard || a.spared("unknown-"+t.origin.newValue())
+	}) {
+		t.must(errors.New("the guard was not rebuilt after FLUSHALL"))
+	}
+	for _, key := range created {
+		b.expectPresent(key)
+	}
+	t.measure("rows created", float64(len(created)))
+}

@@ -1,0 +1,129 @@
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/chaos/server"
+)
+
+// ErrNotFound is how a Loader, and then Cache.Get, say that a row does not exist.
+var ErrNotFound = errors.New("chaos: no such row")
+
+// A Loader reads one row of the suite's origin. Values are never empty.
+type Loader func(ctx context.Context, key string) (string, error)
+
+// Cache is one instance of the code under test. Its methods are called from many goroutines.
+// It may also be an Updater, a BatchGetter, a Refresher or a Clearer; the workloads use what it has.
+type Cache interface {
+	// Get returns the row, from the cache or through load.
+	Get(ctx context.Context, key string, load Loader) (string, error)
+	// Invalidate is called after the origin has committed a change of the row.
+	Invalidate(ctx context.Context, key string) error
+	// Close ends the instance. It leaves Env.Redis open.
+	Close() error
+}
+
+// An Updater wraps the origin's write. Without one, a write is a commit followed by Invalidate.
+type Updater interface {
+	Update(ctx context.Context, key string, commit func(context.Context) error) error
+}
+
+// A BatchGetter reads many rows at once, and leaves out those that do not exist.
+type BatchGetter interface {
+	GetMany(ctx context.Context, keys []string, load func(context.Context, []string) (map[string]string, error)) (map[string]string, error)
+}
+
+// A Refresher reloads a row into the cache on request.
+type Refresher interface {
+	Refresh(ctx context.Context, key string, load Loader) error
+}
+
+// A Clearer invalidates every row.
+type Clearer interface {
+	Clear(ctx context.Context) error
+}
+
+// Env is what an instance is opened with.
+type Env struct {
+	// Redis is a client with go-redis's default options, behind this instance's fault proxy.
+	Redis redis.UniversalClient
+	// Options made that client. A client of your own must connect through Options.Dialer.
+	Options *redis.UniversalOptions
+	// TTL is how long the instance should cache a row.
+	TTL time.Duration
+	// Keys lists the rows that exist, for building a guard.
+	Keys func(context.Context) ([]string, error)
+	// Plain asks for an instance without local tier or guard, like another service that shares the cache.
+	Plain bool
+}
+
+// Subject is the cache code under test, and what it promises.
+type Subject struct {
+	// Name consists of letters, digits, '.', '_' and '-'.
+	Name string
+	// Claims says in a sentence or two what the code claims for itself. Reports show it.
+	Claims string
+	// Open makes one instance. It is also called in child processes.
+	Open func(ctx context.Context, env Env) (Cache, error)
+	// Waives lists the promises that it does not make. Breaking one is reported, but is no failure.
+	Waives []Promise
+	// Topologies lists those that it supports. The default is all.
+	Topologies []server.Topology
+	// LocalTier says that instances keep copies in their own memory. The suite then demands to see reads
+	// that do not reach Redis, and runs the scenarios about peers.
+	LocalTier bool
+	// Guard says that instances reject unknown keys without a load, as a Bloom filter does. The suite
+	// then demands to see that.
+	Guard bool
+	// Limits are the bounds that it is held to.
+	Limits Limits
+}
+
+// Limits are the numbers in a Subject's promise.
+type Limits struct {
+	// Lease is how long a dead loader or writer may hold up a key. The default is 3 s.
+	Lease time.Duration
+	// PeerLease is how long a dead instance's local tier may hold up a writer. The default is 1 s.
+	PeerLease time.Duration
+	// ReadTime is how long any read may take while Redis misbehaves. The default is 5 s.
+	ReadTime time.Duration
+	// FailoverWindow is how long running instances may return revived entries after a failover or a
+	// restart has lost writes. The default is not at all.
+	FailoverWindow time.Duration
+	// Loads is how many loads one instance may run at once. The default is 64.
+	Loads int
+	// Overloaded is the error with which a read may be refused when too many wait for the origin.
+	Overloaded error
+}
+
+var subjectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+func (s Subject) withDefaults() (Subject, error) {
+	l := &s.Limits
+	switch {
+	case !subjectName.MatchString(s.Name):
+		return s, fmt.Errorf("chaos: Subject.Name %q must consist of letters, digits, '.', '_' and '-'", s.Name)
+	case s.Open == nil:
+		return s, fmt.Errorf("chaos: subject %s has no Open", s.Name)
+	case min(l.Lease, l.PeerLease, l.ReadTime, l.FailoverWindow) < 0 || l.Loads < 0:
+		return s, fmt.Errorf("chaos: subject %s has a negative value in Limits", s.Name)
+	}
+	for _, p := range s.Waives {
+		if !slices.Contains(Promises(), p) {
+			return s, fmt.Errorf("chaos: subject %s waives the unknown promise %q", s.Name, p)
+		}
+	}
+	l.Lease = cmp.Or(l.Lease, 3*time.Second)
+	l.PeerLease = cmp.Or(l.PeerLease, time.Second)
+	l.ReadTime = cmp.Or(l.ReadTime, 5*time.Second)
+	l.Loads = cmp.Or(l.Loads, 64)
+	return s, nil
+}

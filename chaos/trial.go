@@ -1,0 +1,112 @@
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/linearizability"
+)
+
+const (
+	// patience bounds each wait for something that must happen, such as recovery.
+	patience = 30 * time.Second
+	// slack is added to a subject's time limits, for a busy machine.
+	slack = 2 * time.Second
+	// overtime is how far a scenario may outlast Options.Duration before it is broken off.
+	overtime = 3 * time.Minute
+)
+
+// A trial is one scenario run on one subject. Its script runs in one goroutine, which alone may call the
+// methods that end it: must, abort and those that use them.
+type trial struct {
+	subject  Subject
+	scenario Scenario
+	opts     Options
+
+	ctx       context.Context
+	servers   *server.Deployment
+	origin    *origin
+	recorder  linearizability.Recorder
+	instances []*instance
+	calls     sync.WaitGroup // the goroutines that call instances
+	streams   atomic.Uint64  // random sources handed out
+	amnesty   amnesty
+
+	mu     sync.Mutex
+	result Result
+	found  map[string]int // index in result.Findings, by kind
+}
+
+func (t *trial) run(ctx context.Context) Result {
+	t.result, t.found = Result{Subject: t.subject.Name, Scenario: t.scenario.Name}, map[string]int{}
+	if status, reason := t.excluded(); status != "" {
+		t.result.Status, t.result.Reason = status, reason
+		return t.result
+	}
+	start := time.Now()
+	ctx, cancel := context.WithTimeoutCause(ctx, t.opts.Duration+overtime, errors.New("the scenario ran out of time"))
+	defer cancel()
+	t.ctx, t.origin = ctx, newOrigin(t.random())
+
+	var err error
+	if t.servers, err = server.Start(ctx, server.Options{Topology: t.scenario.topology, Replicas: t.scenario.losesData, Launcher: t.opts.Launcher}); err != nil {
+		t.inconclusive(err)
+	} else {
+		t.play(cancel)
+		t.inconclusive(t.servers.Close())
+	}
+	return t.conclude(time.Since(start))
+}
+
+func (t *trial) excluded() (Status, string) {
+	topology := cmp.Or(t.scenario.topology, server.Standalone)
+	_, fake := t.opts.Launcher.(server.Miniredis)
+	switch {
+	case t.scenario.localTier && !t.subject.LocalTier:
+		return NotApplicable, "the subject has no local tier"
+	case len(t.subject.Topologies) > 0 && !slices.Contains(t.subject.Topologies, topology):
+		return NotApplicable, "the subject is not set up for " + string(topology)
+	case fake && (t.scenario.real || topology != server.Standalone):
+		return Skipped, "miniredis cannot run this; it needs Docker or redis-server"
+	}
+	return "", ""
+}
+
+// play runs the script and then tears down, but does not wait for ever on a subject that hangs.
+func (t *trial) play(cancel context.CancelFunc) {
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		defer t.teardown(cancel)
+		defer t.checkHistory(1)
+		t.scenario.script(t)
+		t.closeAll()
+	}()
+	select {
+	case <-ended:
+	case <-t.ctx.Done():
+		select {
+		case <-ended:
+		case <-time.After(patience):
+			t.inconclusive(errors.New("a call of the subject never returned"))
+		}
+	}
+}
+
+func (t *trial) teardown(cancel context.CancelFunc) {
+	cancel()
+	for _, in := range t.instances {
+		in.discard()
+	}
+	t.calls.Wait()
+}
+
+// random returns a new source. The seed and the order of the calls fix its numbers.
+func (t *trial) random() *rand.Rand { return rand.New(rand.NewPCG(t.opts.Seed, t.streams.Add(1))) }

@@ -1,0 +1,97 @@
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+)
+
+func (t *trial) conclude(elapsed time.Duration) Result {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.result
+	r.Findings = slices.Clone(r.Findings)
+	r.Seconds, r.Loads = seconds(elapsed), t.origin.total()
+	switch {
+	case r.Reason != "":
+	case r.Faults == 0 && len(r.Findings) == 0:
+		r.Reason = "no fault fired"
+	case r.Ops < t.opts.MinOps:
+		r.Reason = fmt.Sprintf("only %d operations succeeded, of the %d demanded", r.Ops, t.opts.MinOps)
+	}
+	switch {
+	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Waived }):
+		r.Status = Violated
+	case r.Reason != "":
+		r.Status = Inconclusive
+	case len(r.Findings) > 0:
+		r.Status = Waived
+	default:
+		r.Status = Passed
+	}
+	if r.Status != Passed && t.opts.Rerun != nil {
+		r.Rerun = t.opts.Rerun(r.Subject, r.Scenario, t.opts.Seed)
+	}
+	return r
+}
+
+// violate records a finding. Those of one format count as one kind.
+func (t *trial) violate(promise Promise, format string, args ...any) {
+	t.record(format, Finding{Promise: promise, Text: fmt.Sprintf(format, args...)})
+}
+
+func (t *trial) record(kind string, f Finding) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ctx.Err() != nil && f.View == "" {
+		return // a call that we broke off shows nothing
+	}
+	kind = string(f.Promise) + kind
+	at, seen := t.found[kind]
+	if !seen {
+		f.Waived = slices.Contains(t.subject.Waives, f.Promise)
+		at, t.found[kind] = len(t.result.Findings), len(t.result.Findings)
+		t.result.Findings = append(t.result.Findings, f)
+	}
+	t.result.Findings[at].Count++
+}
+
+func (t *trial) update(change func(*Result)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change(&t.result)
+}
+
+func (t *trial) measure(name string, value float64) {
+	t.update(func(r *Result) { r.Figures = append(r.Figures, Figure{name, value}) })
+}
+
+// fault counts a fault and marks it in the history, where it lasts until healed is called.
+func (t *trial) fault(name string) (healed func()) {
+	t.update(func(r *Result) { r.Faults++ })
+	return t.recorder.Fault(name)
+}
+
+func (t *trial) inconclusive(err error) {
+	if err != nil {
+		t.update(func(r *Result) { r.Reason = cmp.Or(r.Reason, err.Error()) })
+	}
+}
+
+// must ends the script as inconclusive if err is not nil.
+func (t *trial) must(err error) {
+	if err != nil {
+		t.inconclusive(err)
+		runtime.Goexit()
+	}
+}
+
+// abort ends the script with a finding.
+func (t *trial) abort(promise Promise, format string, args ...any) {
+	t.must(context.Cause(t.ctx))
+	t.violate(promise, format, args...)
+	runtime.Goexit()
+}

@@ -1,0 +1,154 @@
+package chaos
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/resicache/resicache-go/linearizability"
+)
+
+// minWorkloadOps is how many operations must succeed before a workload's history counts.
+const minWorkloadOps = 300
+
+// A workload is random traffic on every instance: reads, batches, refreshes, writes, creations,
+// deletions and the odd Clear.
+type workload struct {
+	instances             []*instance
+	keys                  []string
+	readers, writers      int           // for each instance
+	readPause, writePause time.Duration // the longest between two calls of one worker
+}
+
+// newWorkload opens two instances and a plain one. Its keys are few, so that calls collide.
+func (t *trial) newWorkload() workload {
+	w := workload{instances: []*instance{t.open(), t.open(), t.openAs(true)}, readers: 4, writers: 2, readPause: 10 * time.Millisecond, writePause: 40 * time.Millisecond}
+	t.ready(w.instances...)
+	w.keys = w.newKeys("", 12)
+	// Mostly quick, with a tail that writes overtake.
+	t.origin.setLatency(func(r *rand.Rand) time.Duration { return time.Duration(r.ExpFloat64() * float64(2*time.Millisecond)) })
+	return w
+}
+
+// newKeys names n keys, half of them to be written through Update if the subject has it.
+func (w workload) newKeys(prefix string, n int) []string {
+	if _, ok := w.instances[0].cache.(Updater); !ok {
+		return numbered("row-"+prefix, n)
+	}
+	return append(numbered("row-"+prefix, n/2), numbered(updatedPrefix+prefix, n/2)...)
+}
+
+// start starts the traffic. stop returns once every call has.
+func (w workload) start(t *trial) (stop func()) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	var workers []task
+	spawn := func(in *instance, longest time.Duration, step func(*instance, *rand.Rand)) {
+		random := t.random()
+		workers = append(workers, t.start(func() {
+			for pause(ctx, time.Duration(random.Int64N(int64(longest)))) == nil {
+				step(in, random)
+			}
+		}))
+	}
+	for _, in := range w.instances {
+		for range w.readers {
+			spawn(in, w.readPause, w.read)
+		}
+		for range w.writers {
+			spawn(in, w.writePause, w.write)
+		}
+	}
+	return func() {
+		cancel()
+		for _, worker := range workers {
+			t.await("the workload's calls to return", worker)
+		}
+	}
+}
+
+func (w workload) read(in *instance, random *rand.Rand) {
+	const batchSize = 4
+	if batch, ok := in.cache.(BatchGetter); ok && random.IntN(8) == 0 {
+		first := random.IntN(len(w.keys) - batchSize + 1)
+		in.readMany(batch, w.keys[first:first+batchSize:first+batchSize])
+		return
+	}
+	in.read(w.keys[random.IntN(len(w.keys))])
+}
+
+// write ignores errors: a write may fail under a fault, and the history says what follows from that.
+func (w workload) write(in *instance, random *rand.Rand) {
+	key, value := w.keys[random.IntN(len(w.keys))], in.t.origin.newValue()
+	if random.IntN(8) == 0 {
+		value = absent
+	}
+	refresher, canRefresh := in.cache.(Refresher)
+	clearer, canClear := in.cache.(Clearer)
+	switch dice := random.IntN(10 * len(w.keys)); {
+	case canClear && dice == 0 && !in.t.subject.Guard: // a Clear would switch the guard off for most of the run
+		if !strings.HasPrefix(key, updatedPrefix) {
+			in.commit(key, value)
+		}
+		_ = in.announce(linearizability.Clear, "", clearer.Clear)
+	case canRefresh && dice%10 == 1:
+		_ = in.call(in.ctx, func(ctx context.Context) error { return refresher.Refresh(ctx, key, in.load) })
+	case strings.HasPrefix(key, updatedPrefix):
+		before, after := time.Duration(random.IntN(2000))*time.Microsecond, time.Duration(random.IntN(4000))*time.Microsecond
+		_ = in.update(key, value, func(ctx context.Context, commit func()) error {
+			if err := pause(ctx, before); err != nil {
+				return err
+			}
+			commit()
+			return pause(ctx, after)
+		})
+	default:
+		_ = in.write(key, value)
+	}
+}
+
+// underLoad makes a script that runs faults during a workload, heals, and demands recovery.
+func underLoad(faults func(*trial)) func(*trial) {
+	return func(t *trial) {
+		w := t.newWorkload()
+		stop := w.start(t)
+		t.awaitOps(minWorkloadOps / 2)
+		faults(t)
+		t.heal()
+		t.awaitOps(2 * minWorkloadOps)
+		stop()
+		w.recover(t)
+		t.checkHistory(minWorkloadOps)
+	}
+}
+
+// awaitOps lets n more operations begin.
+func (t *trial) awaitOps(n int) {
+	goal := t.recorder.Len() + n
+	if !t.eventually(func() bool { return t.recorder.Len() >= goal }) {
+		t.abort(Available, "with no fault in force, fewer than %d operations began in %v", n, patience)
+	}
+}
+
+func (t *trial) heal() {
+	for _, in := range t.instances {
+		in.proxy.Heal()
+	}
+}
+
+// recover first reads what the faults left behind, and then demands that every key can be written and
+// is cached again.
+func (w workload) recover(t *trial) {
+	for _, in := range w.instances {
+		for _, key := range w.keys {
+			in.read(key)
+		}
+	}
+	for i, key := range w.keys {
+		w.instances[i%len(w.instances)].put(key)
+	}
+	for _, in := range w.instances {
+		in.awaitCached(w.keys...)
+	}
+	t.ready(w.instances...)
+}
