@@ -50,7 +50,7 @@ func Bind[V any](c Codec[V]) (*Binding[V], error) {
 		b.decode, members = own.decode, own.members
 	}
 	b.Fingerprint = xxhash.Sum64String(fmt.Sprintf("%q %s", c.Name(), describe(t, members, builtIn)))
-	b.Clone = cloneFunc[V](members, builtIn && !own.userCode)
+	b.Clone = cloneFunc[V](members, builtIn)
 	return b, nil
 }
 

@@ -41,25 +41,24 @@ func must[T any](v T, err error) T {
 type builtin[V any] struct {
 	planner
 	name      string
-	err       error
-	members   map[string]reflect.Type // OneOf's types by id
-	marshal   func(any) ([]byte, error)
 	unmarshal func([]byte, any) error
+	root      *plan
+	members   map[string]reflect.Type // OneOf's types by id
+	err       error
+}
+
+func newBuiltin[V any](name string, marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) *builtin[V] {
+	c := &builtin[V]{name: name, unmarshal: unmarshal}
+	c.planner = planner{json: name == "json", marshal: marshal, plans: map[reflect.Type]*plan{}}
+	c.root, c.err = c.plan(reflect.TypeFor[V](), reflect.TypeFor[V]().String())
+	return c
 }
 
 // CBOR implements codec.CBOR.
-func CBOR[V any]() Codec[V] {
-	c := &builtin[V]{name: "cbor", marshal: cborEncoder.Marshal, unmarshal: cborDecoder.Unmarshal}
-	c.err = c.add(reflect.TypeFor[V]())
-	return c
-}
+func CBOR[V any]() Codec[V] { return newBuiltin[V]("cbor", cborEncoder.Marshal, cborDecoder.Unmarshal) }
 
 // JSON implements codec.JSON.
-func JSON[V any]() Codec[V] {
-	c := &builtin[V]{name: "json", marshal: marshalJSON, unmarshal: json.Unmarshal, planner: planner{json: true}}
-	c.err = c.add(reflect.TypeFor[V]())
-	return c
-}
+func JSON[V any]() Codec[V] { return newBuiltin[V]("json", marshalJSON, json.Unmarshal) }
 
 // marshalJSON does not escape HTML, which would change a json.RawMessage.
 func marshalJSON(v any) ([]byte, error) {
@@ -73,38 +72,40 @@ func marshalJSON(v any) ([]byte, error) {
 func (c *builtin[V]) Name() string { return c.name }
 
 func (c *builtin[V]) Marshal(v V) ([]byte, error) {
-	if c.err != nil {
-		return nil, c.err
-	}
 	value := reflect.ValueOf(&v).Elem()
 	form, err := c.form(value)
 	if err != nil {
 		return nil, err
 	}
 	data, err := c.marshal(form)
+	if _, raw := any(&v).(*[]byte); err != nil || raw { // Bytes are safe, and checking them would copy them.
+		return data, err
+	}
+	// Rather than list what the library and users' marshalers may lose, look.
+	back, err := c.decode(unsafe.String(unsafe.SliceData(data), len(data)))
 	if err != nil {
 		return nil, err
 	}
-	// Rather than list what the library and users' marshalers may lose, look.
-	// CBOR holds strings and bytes as they are, so large ones are spared the copy.
-	if t := value.Type(); c.json || t != stringType && t != bytesType {
-		back, err := c.decode(unsafe.String(unsafe.SliceData(data), len(data)))
-		if err != nil {
-			return nil, err
-		}
-		if path, differs := diff(value, reflect.ValueOf(&back).Elem(), 0); differs {
-			return nil, refuse("%v%s would not come back from %s as it is", t, path, c.name)
-		}
+	if d := diff(value, reflect.ValueOf(&back).Elem()); d != nil {
+		return nil, refuse("%v%s would not come back from %s as it is", value.Type(), d.path, c.name)
 	}
 	return data, nil
 }
 
-func (c *builtin[V]) Unmarshal(data []byte) (V, error) {
-	var v V
+// form returns what the library is given for v.
+func (c *builtin[V]) form(v reflect.Value) (any, error) {
 	if c.err != nil {
-		return v, c.err
+		return nil, c.err
+	} else if c.members != nil {
+		return c.memberForm(v)
 	}
-	err := c.unmarshal(data, &v)
+	return c.root.form(v, 0)
+}
+
+func (c *builtin[V]) Unmarshal(data []byte) (v V, err error) {
+	if err = c.err; err == nil {
+		err = c.unmarshal(data, &v)
+	}
 	return v, err
 }
 

@@ -8,148 +8,134 @@ import (
 	"unsafe"
 )
 
-func flat(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return t.Len() == 0 || flat(t.Elem())
-	case reflect.Struct:
-		return slices.ContainsFunc(immutable, t.ConvertibleTo) ||
-			!slices.ContainsFunc(fieldsOf(t), func(f reflect.StructField) bool { return !flat(f.Type) })
-	}
-	return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
-}
+// detach turns an addressable shallow copy into a deep one. It is nil for a flat type.
+type detach func(reflect.Value)
 
-// detach turns the shallow copy at p into a deep one.
-type detach func(p unsafe.Pointer)
-
-// cloneFunc returns a deep copy of V, or nil. Only the libraries are known to
-// decode trees: other code may build a cycle out of a recursive type.
-func cloneFunc[V any](members map[string]reflect.Type, trees bool) func(V) V {
-	t := reflect.TypeFor[V]()
-	if flat(t) {
-		return func(v V) V { return v }
-	}
-	c := cloner{trees: trees, done: map[reflect.Type]*detach{}}
-	var root detach
-	if members == nil {
-		root = c.compile(t)
-	} else {
-		root = c.oneOf(t, members)
-	}
-	if c.failed {
-		return nil
-	}
-	return func(v V) V {
-		root(unsafe.Pointer(&v))
-		return v
-	}
-}
-
+// cloner compiles a detach for each part of a type.
 type cloner struct {
-	trees, failed bool
-	done          map[reflect.Type]*detach
+	members map[string]reflect.Type
+	done    map[part]*detach
+	failed  bool
 }
 
-func (c *cloner) oneOf(t reflect.Type, members map[string]reflect.Type) detach {
-	each := map[reflect.Type]detach{}
-	for _, member := range members {
-		each[member] = c.compile(member)
-	}
-	return func(p unsafe.Pointer) {
-		if v := reflect.NewAt(t, p).Elem(); !v.IsNil() && each[v.Elem().Type()] != nil {
-			member := addressable(v.Elem())
-			each[member.Type()](member.Addr().UnsafePointer())
-			v.Set(member)
+// part is a type, and whether the library decodes it: other code may build cycles.
+type part struct {
+	reflect.Type
+	tree bool
+}
+
+func cloneFunc[V any](members map[string]reflect.Type, builtIn bool) func(V) V {
+	c := cloner{members: members, done: map[part]*detach{}}
+	switch root := c.compile(reflect.TypeFor[V](), builtIn); {
+	case c.failed:
+		return nil
+	case root == nil:
+		return func(v V) V { return v }
+	default:
+		return func(v V) V {
+			root(reflect.ValueOf(&v).Elem())
+			return v
 		}
 	}
 }
 
-// compile returns nil for a type that has nothing to detach.
-func (c *cloner) compile(t reflect.Type) detach {
-	if flat(t) {
+func (c *cloner) compile(t reflect.Type, tree bool) detach {
+	p := part{t, tree && !unmarshalsItself(t)}
+	d := c.done[p]
+	switch {
+	case flat(t):
 		return nil
-	}
-	d := c.done[t]
-	if d == nil {
+	case d == nil:
 		d = new(detach)
-		c.done[t] = d
-		*d = c.build(t)
-	} else if *d == nil { // t is recursive.
-		c.failed = c.failed || !c.trees
-		return func(p unsafe.Pointer) { (*d)(p) }
+		c.done[p] = d
+		*d = c.build(t, p.tree)
+	case *d == nil: // t is recursive.
+		c.failed = c.failed || !p.tree
+		return func(v reflect.Value) { (*d)(v) }
 	}
 	return *d
 }
 
 func typed[T any](clone func(T) T) detach {
-	return func(p unsafe.Pointer) { *(*T)(p) = clone(*(*T)(p)) }
+	return func(v reflect.Value) {
+		p := (*T)(unsafe.Pointer(v.UnsafeAddr()))
+		*p = clone(*p)
+	}
 }
 
-// common types are copied without reflection, and so are types defined as them.
+// common types are copied without reflection.
 var common = map[reflect.Type]detach{
-	bytesType:                            typed(slices.Clone[[]byte]),
+	reflect.TypeFor[[]byte]():            typed(slices.Clone[[]byte]),
 	reflect.TypeFor[[]string]():          typed(slices.Clone[[]string]),
+	reflect.TypeFor[[]int]():             typed(slices.Clone[[]int]),
 	reflect.TypeFor[[]int64]():           typed(slices.Clone[[]int64]),
 	reflect.TypeFor[map[string]string](): typed(maps.Clone[map[string]string]),
+	reflect.TypeFor[map[string]int]():    typed(maps.Clone[map[string]int]),
 	bigIntType:                           typed(func(x big.Int) big.Int { return *new(big.Int).Set(&x) }),
 }
 
-func (c *cloner) build(t reflect.Type) detach {
-	for like, d := range common {
-		if t.Kind() == like.Kind() && t.ConvertibleTo(like) {
-			return d
-		}
-	}
-	switch t.Kind() {
-	case reflect.Struct:
-		var offsets []uintptr
+func (c *cloner) build(t reflect.Type, tree bool) detach {
+	switch kind := t.Kind(); {
+	case common[t] != nil:
+		return common[t]
+	case kind == reflect.Struct:
 		var parts []detach
-		for _, f := range fieldsOf(t) {
-			if !f.IsExported() && !flat(f.Type) && (!f.Anonymous || f.Type.Kind() != reflect.Struct) {
-				c.failed = true // Only its owner knows what a copy must do.
-			} else if d := c.compile(f.Type); d != nil {
-				offsets, parts = append(offsets, f.Offset), append(parts, d)
+		for f := range t.Fields() {
+			// Only its owner knows how to copy what an unexported field points to.
+			if f.IsExported() || flat(f.Type) || f.Anonymous && f.Type.Kind() == reflect.Struct {
+				parts = append(parts, c.compile(f.Type, tree))
 			}
 		}
-		return func(p unsafe.Pointer) {
+		c.failed = c.failed || len(parts) < t.NumField()
+		return func(v reflect.Value) {
 			for i, d := range parts {
-				d(unsafe.Add(p, offsets[i]))
+				if d != nil {
+					d(v.Field(i))
+				}
 			}
 		}
-	case reflect.Array:
-		elem, n, size := c.compile(t.Elem()), t.Len(), t.Elem().Size()
-		return func(p unsafe.Pointer) { elem.each(p, n, size) }
-	case reflect.Pointer:
-		elem, to := c.compile(t.Elem()), t.Elem()
-		return func(p unsafe.Pointer) {
-			if at := (*unsafe.Pointer)(p); *at != nil {
-				*at = addressable(reflect.NewAt(to, *at).Elem()).Addr().UnsafePointer()
-				elem.each(*at, 1, 0)
-			}
-		}
-	case reflect.Slice:
-		elem, size := c.compile(t.Elem()), t.Elem().Size()
-		return func(p unsafe.Pointer) {
-			if v := reflect.NewAt(t, p).Elem(); v.Cap() > 0 {
+	case kind == reflect.Slice || kind == reflect.Array:
+		elem := c.compile(t.Elem(), tree)
+		return func(v reflect.Value) {
+			if kind == reflect.Slice && v.Cap() > 0 {
 				fresh := reflect.MakeSlice(t, v.Len(), v.Len())
 				reflect.Copy(fresh, v)
-				elem.each(fresh.UnsafePointer(), v.Len(), size)
+				v.Set(fresh)
+			}
+			for i := 0; elem != nil && i < v.Len(); i++ {
+				elem(v.Index(i))
+			}
+		}
+	case kind == reflect.Pointer:
+		elem := c.compile(t.Elem(), tree)
+		return func(v reflect.Value) {
+			if !v.IsNil() {
+				v.Set(elem.copy(v.Elem()).Addr())
+			}
+		}
+	case kind == reflect.Map && flat(t.Key()):
+		elem := c.compile(t.Elem(), tree)
+		return func(v reflect.Value) {
+			if !v.IsNil() {
+				fresh, key, value := reflect.MakeMapWithSize(t, v.Len()), reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
+				for it := v.MapRange(); it.Next(); {
+					key.SetIterKey(it)
+					if value.SetIterValue(it); elem != nil {
+						elem(value)
+					}
+					fresh.SetMapIndex(key, value)
+				}
 				v.Set(fresh)
 			}
 		}
-	case reflect.Map:
-		elem := c.compile(t.Elem())
-		c.failed = c.failed || !flat(t.Key())
-		return func(p unsafe.Pointer) {
-			if v := reflect.NewAt(t, p).Elem(); !v.IsNil() {
-				fresh, key, value := reflect.MakeMapWithSize(t, v.Len()), reflect.New(t.Key()).Elem(), reflect.New(t.Elem())
-				for it := v.MapRange(); it.Next(); {
-					key.SetIterKey(it)
-					value.Elem().SetIterValue(it)
-					elem.each(value.UnsafePointer(), 1, 0)
-					fresh.SetMapIndex(key, value.Elem())
-				}
-				v.Set(fresh)
+	case kind == reflect.Interface && tree: // Bind allows that only as the whole of a OneOf.
+		each := map[reflect.Type]detach{}
+		for _, member := range c.members {
+			each[member] = c.compile(member, tree)
+		}
+		return func(v reflect.Value) {
+			if !v.IsNil() {
+				v.Set(each[v.Elem().Type()].copy(v.Elem()))
 			}
 		}
 	}
@@ -157,9 +143,9 @@ func (c *cloner) build(t reflect.Type) detach {
 	return nil
 }
 
-// each detaches the n elements of an array.
-func (d detach) each(p unsafe.Pointer, n int, size uintptr) {
-	for i := 0; d != nil && i < n; i++ {
-		d(unsafe.Add(p, uintptr(i)*size))
+func (d detach) copy(v reflect.Value) reflect.Value {
+	if v = addressable(v); d != nil {
+		d(v)
 	}
+	return v
 }

@@ -4,97 +4,101 @@ import (
 	"bytes"
 	"math"
 	"reflect"
-	"sync"
 	"time"
 )
 
-// diff compares two addressable values of one type, and returns the path of the
-// first difference. The path holds no index or key, since those are data.
-func diff(a, b reflect.Value, depth int) (path string, differs bool) {
-	t := a.Type()
-	if t.PkgPath() != "" {
-		if equal := equalFunc(t); equal != nil {
-			return "", !equal(a, b)
-		}
+// difference is where two values part. Its path holds no index or key, since those are data.
+type difference struct {
+	path  string
+	cycle bool
+}
+
+// diff compares two addressable values of one type, and returns nil if they are the same.
+func diff(a, b reflect.Value) *difference { return diffAt("", a, b, 0) }
+
+func diffAt(step string, a, b reflect.Value, depth int) *difference {
+	if depth > 2*maxDepth { // Only a user's marshaler lets a cycle come this far.
+		return &difference{cycle: true}
 	}
-	switch kind := t.Kind(); {
-	case depth > 2*maxDepth: // Only a user's marshaler lets a cycle come this far.
-		return "", true
-	case kind == reflect.Float32 || kind == reflect.Float64:
+	if !a.CanInterface() { // A marshaler answers for unexported fields too.
+		a, b = expose(a), expose(b)
+	}
+	d := diffParts(a, b, depth+1)
+	if d == nil || !d.cycle && saysEqual(a, b) {
+		return nil
+	} else if !d.cycle {
+		d.path = step + d.path
+	}
+	return d
+}
+
+func expose(v reflect.Value) reflect.Value {
+	return reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem()
+}
+
+func diffParts(a, b reflect.Value, depth int) (d *difference) {
+	same := true
+	switch t, kind := a.Type(), a.Kind(); {
+	case a.CanFloat():
 		x, y := a.Float(), b.Float()
-		return "", math.Float64bits(x) != math.Float64bits(y) && (!math.IsNaN(x) || !math.IsNaN(y))
+		same = math.Float64bits(x) == math.Float64bits(y) || math.IsNaN(x) && math.IsNaN(y)
+	case kind == reflect.Struct && t.ConvertibleTo(timeType):
+		x, y := (*time.Time)(a.Addr().UnsafePointer()), (*time.Time)(b.Addr().UnsafePointer())
+		_, xOffset := x.Zone()
+		_, yOffset := y.Zone()
+		same = x.Equal(*y) && xOffset == yOffset
 	case kind == reflect.Struct:
-		for i := range t.NumField() {
-			if path, differs = diff(expose(a.Field(i)), expose(b.Field(i)), depth+1); differs {
-				return "." + t.Field(i).Name + path, true
+		for i := 0; d == nil && i < t.NumField(); i++ {
+			if d = diffAt("", a.Field(i), b.Field(i), depth); d != nil && !d.cycle {
+				d.path = "." + t.Field(i).Name + d.path
 			}
 		}
-	case kind == reflect.Pointer || kind == reflect.Interface:
-		if a.IsNil() || b.IsNil() || a.Elem().Type() != b.Elem().Type() {
-			return "", !a.IsNil() || !b.IsNil()
+	case kind < reflect.Array || kind == reflect.String || kind == reflect.Chan || kind == reflect.UnsafePointer:
+		same = a.Equal(b)
+	case kind != reflect.Array && (a.IsNil() || b.IsNil() || kind == reflect.Func):
+		same = a.IsNil() == b.IsNil()
+	case kind == reflect.Pointer:
+		d = diffAt("", a.Elem(), b.Elem(), depth)
+	case kind == reflect.Interface:
+		if same = a.Elem().Type() == b.Elem().Type(); same {
+			d = diffAt("", addressable(a.Elem()), addressable(b.Elem()), depth)
 		}
-		return diff(addressable(a.Elem()), addressable(b.Elem()), depth+1)
-	case kind == reflect.Func:
-		return "", a.IsNil() != b.IsNil()
-	case kind != reflect.Slice && kind != reflect.Array && kind != reflect.Map:
-		return "", !a.Equal(b)
-	case a.Len() != b.Len() || kind != reflect.Array && a.IsNil() != b.IsNil():
-		return "", true
+	case a.Len() != b.Len():
+		same = false
 	case kind == reflect.Map:
-		for it := a.MapRange(); it.Next(); {
+		for it := a.MapRange(); d == nil && it.Next(); {
 			other := b.MapIndex(it.Key())
 			if !other.IsValid() {
-				return "[key]", true
+				return &difference{path: "[key]"}
 			}
-			if path, differs = diff(addressable(it.Value()), addressable(other), depth+1); differs {
-				return "[]" + path, true
-			}
+			d = diffAt("[]", addressable(it.Value()), addressable(other), depth)
 		}
 	case t.Elem().Kind() == reflect.Uint8:
-		return "", !bytes.Equal(a.Bytes(), b.Bytes())
+		same = bytes.Equal(a.Bytes(), b.Bytes())
 	default:
-		for i := range a.Len() {
-			if path, differs = diff(a.Index(i), b.Index(i), depth+1); differs {
-				return "[]" + path, true
-			}
+		for i := 0; d == nil && i < a.Len(); i++ {
+			d = diffAt("[]", a.Index(i), b.Index(i), depth)
 		}
 	}
-	return "", false
+	if !same {
+		return &difference{}
+	}
+	return d
 }
 
-var equalFuncs sync.Map // by type, since looking for methods is slow
-
-// equalFunc returns the equality of a type whose equal values may differ in
-// memory: a time, or a type with an unmarshaler and an Equal or Cmp method.
-func equalFunc(t reflect.Type) func(a, b reflect.Value) bool {
-	if f, ok := equalFuncs.Load(t); ok {
-		return f.(func(a, b reflect.Value) bool)
+// saysEqual asks a type that unmarshals itself, since its equal values may
+// differ in memory, as 1.50 and 1.5 do.
+func saysEqual(a, b reflect.Value) bool {
+	method, isCmp := a.Addr().MethodByName("Equal"), false
+	if !method.IsValid() {
+		method, isCmp = a.Addr().MethodByName("Cmp"), true
 	}
-	var f func(a, b reflect.Value) bool
-	pointer := reflect.PointerTo(t)
-	m, ok := pointer.MethodByName("Equal")
-	if !ok {
-		m, ok = pointer.MethodByName("Cmp")
+	if !method.IsValid() || !unmarshalsItself(a.Type()) || a.Type() == timeType { // Time.Equal ignores the offset.
+		return false
 	}
-	switch {
-	case t.ConvertibleTo(timeType):
-		f = sameTime
-	case ok && unmarshalsItself(t) && m.Type.NumIn() == 2 && deref(m.Type.In(1)) == t && m.Type.NumOut() == 1:
-		f = func(a, b reflect.Value) bool {
-			if m.Type.In(1) == pointer {
-				b = b.Addr()
-			}
-			result := m.Func.Call([]reflect.Value{a.Addr(), b})[0]
-			return result.IsZero() == (m.Name == "Cmp") // Cmp says 0, Equal says true.
-		}
+	m := method.Type()
+	if m.NumIn() == 1 && m.In(0) != b.Type() {
+		b = b.Addr()
 	}
-	equalFuncs.Store(t, f)
-	return f
-}
-
-func sameTime(a, b reflect.Value) bool {
-	x, y := (*time.Time)(a.Addr().UnsafePointer()), (*time.Time)(b.Addr().UnsafePointer())
-	_, xOffset := x.Zone()
-	_, yOffset := y.Zone()
-	return x.Equal(*y) && xOffset == yOffset
+	return m.NumIn() == 1 && m.In(0) == b.Type() && m.NumOut() == 1 && method.Call([]reflect.Value{b})[0].IsZero() == isCmp
 }

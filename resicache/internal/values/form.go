@@ -19,7 +19,7 @@ func (n *plan) form(v reflect.Value, depth int) (_ any, err error) {
 		return nil, refuse("%v is in a cycle, or more than %d levels deep", v.Type(), maxDepth)
 	case n.asIs:
 		return v.Addr().Interface(), nil
-	case n.text:
+	case n.own != nil: // The CBOR library would prefer the text of every type that has one.
 		text, err := v.Addr().Interface().(encoding.TextMarshaler).MarshalText()
 		return string(text), err
 	case kind == reflect.Struct:
@@ -51,7 +51,8 @@ func (n *plan) structForm(v reflect.Value, depth int) (any, error) {
 	for i := range n.fields {
 		f := &n.fields[i]
 		value, err := v.FieldByIndexErr(f.index)
-		if err != nil || f.omit && !f.keep && exactlyZero(value) { // The error is a nil embedded pointer.
+		// The error is a nil embedded pointer. IsZero alone takes -0 for 0.
+		if err != nil || f.omit && !f.keep && value.IsZero() && diff(value, reflect.New(value.Type()).Elem()) == nil {
 			continue
 		}
 		form, err := f.form(value, depth+1)
@@ -66,13 +67,4 @@ func (n *plan) structForm(v reflect.Value, depth int) (any, error) {
 		out.Elem().Field(i).Set(reflect.ValueOf(form))
 	}
 	return out.Interface(), nil
-}
-
-// exactlyZero differs from IsZero in telling -0 from 0.
-func exactlyZero(v reflect.Value) bool {
-	if !v.IsZero() {
-		return false
-	}
-	_, differs := diff(v, reflect.New(v.Type()).Elem(), 0)
-	return !differs
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// OneOf implements codec.OneOf. A payload is the array [type id, value]; nil has the empty id.
+// OneOf implements codec.OneOf. A payload is the array [type id, value]; nil is ["", null].
 func OneOf[V any](samples []V) Codec[V] {
-	c := &builtin[V]{name: "oneof", marshal: cborEncoder.Marshal, members: map[string]reflect.Type{}}
-	c.unmarshal = c.unmarshalMember
+	c := newBuiltin[V]("oneof", cborEncoder.Marshal, nil)
+	c.unmarshal, c.members, c.err = c.unmarshalMember, map[string]reflect.Type{}, nil
 	if t := reflect.TypeFor[V](); t.Kind() != reflect.Interface || len(samples) == 0 {
 		c.err = refuse("codec.OneOf[%v] needs an interface type and a sample of each concrete type", t)
 	}
@@ -23,18 +23,14 @@ func OneOf[V any](samples []V) Codec[V] {
 		if other := c.members[typeID(t)]; other != nil && other != t {
 			c.err = refuse("codec.OneOf has two types named %v: rename one", t)
 		}
-		c.members[typeID(t)] = t
-		c.err = cmp.Or(c.err, c.add(t))
+		n, err := c.plan(t, t.String())
+		c.members[typeID(t)], c.plans[t], c.err = t, n, cmp.Or(c.err, err)
 	}
 	return c
 }
 
-// form returns what the library is given for v.
-func (c *builtin[V]) form(v reflect.Value) (any, error) {
-	switch {
-	case c.members == nil:
-		return c.plans[v.Type()].form(v, 0)
-	case v.IsNil():
+func (c *builtin[V]) memberForm(v reflect.Value) (any, error) {
+	if v.IsNil() {
 		return [2]any{"", nil}, nil
 	}
 	t := v.Elem().Type()
