@@ -2,14 +2,14 @@
 -- Replies S (stored) or F (fenced out).
 local spent = '0000000000000' .. stamp -- no deadline, then the value version
 
-return each(4, function(key, grant, tag, ttl, body)
+return each(5, function(key, grant, tag, ttl, fresh, body)
   local kind, head = read(key)
   if grant_of(head) ~= grant then return 'F' end
   if not granted(kind, head) then
     -- A spent grant stays in the value, so that a resent fill knows that it landed.
     return kind == 'value' and deadline_of(head) == 0 and 'S' or 'F'
   end
-  redis.call('SET', key, tag .. grant .. spent .. body, 'PX', ttl)
+  redis.call('SET', key, tag .. grant .. spent .. fresh .. body, 'PX', ttl)
   wake(key, kind, head)
   return 'S'
 end)

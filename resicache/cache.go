@@ -1,0 +1,176 @@
+package resicache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/resicache/resicache-go/resicache/internal/values"
+)
+
+// Cache is a typed policy over a [Store]. It is safe for concurrent use. No two
+// callers ever share the mutable memory of a value.
+type Cache[K comparable, V any] struct {
+	space     *keyspace
+	options   Options[K, V]
+	encodeKey func(K) (string, error)
+	values    *values.Binding[V]
+	chain     []node[K, V]
+	local     *localTier[K, V] // nil if there is none
+	flights   flights[K, V]
+	counters  counters
+
+	entrySize atomic.Int64 // recently, to size batches by
+	building  atomic.Bool  // a Bloom filter
+}
+
+// New makes a cache. It does not call Redis. Its error, an [ErrInvalid], names
+// the bad option, or the field of V that the codec would damage.
+func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V], error) {
+	if store == nil {
+		return nil, invalid("store: it is nil")
+	}
+	if store.closed() {
+		return nil, ErrClosed
+	}
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	c := &Cache[K, V]{space: store.keyspace(options.Name), options: options}
+	var err error
+	if c.values, err = values.Bind(options.Codec); err != nil {
+		return nil, invalid("Options.Codec: %w", err)
+	}
+	if c.encodeKey, err = keyEncoder(c.space.prefix, options.Key); err != nil {
+		return nil, err
+	}
+	if c.chain, err = c.buildChain(); err != nil {
+		return nil, err
+	}
+	if c.local, err = c.newLocalTier(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Get returns the cached value of a key, or else loads and caches it. If Redis
+// fails, it loads.
+//
+// load runs on a goroutine of its own, on behalf of every caller that waits for
+// the key. Its context has the values of the first caller's, and ends when all
+// have left or the load times out. It returns [ErrNotFound] if there is no such row.
+func (c *Cache[K, V]) Get(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
+	one := [1]item[K, V]{{key: key}}
+	c.read(ctx, call[K, V]{op: OpGet, load: load}, one[:])
+	return one[0].value, one[0].err
+}
+
+// Fetch is Get, and also tells how the read was answered.
+func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, Outcome, error) {
+	one := [1]item[K, V]{{key: key}}
+	c.read(ctx, call[K, V]{op: OpGet, load: load}, one[:])
+	return one[0].value, one[0].outcome, one[0].err
+}
+
+// Peek returns what is cached, and never loads or starts a task. Its error is
+// [ErrNotFound] for a cached absence, and [ErrMiss] if the cache has no answer.
+func (c *Cache[K, V]) Peek(ctx context.Context, key K) (V, Outcome, error) {
+	one := [1]item[K, V]{{key: key}}
+	c.read(ctx, call[K, V]{op: OpPeek}, one[:])
+	return one[0].value, one[0].outcome, one[0].err
+}
+
+// GetMany is Get for many keys. It calls loadAll once for the keys that nobody
+// else is loading, and again only for those whose loader elsewhere gives up.
+// Keys that loadAll leaves out of its map are not found, and are left out of the
+// result. On failure it returns what it has, and the first error.
+func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(context.Context, []K) (map[K]V, error)) (map[K]V, error) {
+	if err := checkBatch(len(keys), MaxBatchKeys); err != nil {
+		return nil, err
+	}
+	found := make(map[K]V, len(keys))
+	items := make([]item[K, V], 0, len(keys))
+	for _, key := range keys {
+		var placeholder V
+		if found[key] = placeholder; len(found) > len(items) { // not a duplicate
+			items = items[:len(items)+1]
+			items[len(items)-1].key = key
+		}
+	}
+	c.read(ctx, call[K, V]{op: OpGetMany, loadAll: loadAll}, items)
+	for i := range items {
+		if it := &items[i]; it.err == nil {
+			found[it.key] = it.value
+		} else {
+			delete(found, it.key)
+		}
+	}
+	return found, firstFailure(items)
+}
+
+// Set stores a value that the caller already has. It may be out of date by the
+// time it lands, so prefer Refresh. The error is [ErrFenced] if a concurrent
+// write overtook it.
+func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
+	it := (&item[K, V]{key: key}).inChain()
+	if c.accept(it, value, nil); it.unstorable != nil {
+		return it.unstorable
+	}
+	return c.overwrite(ctx, call[K, V]{op: OpSet}, orderLoad, it)
+}
+
+// Refresh loads a key and replaces its entry, under the fence: the safe way to
+// pre-warm. Readers keep the current value meanwhile. If the origin gave a value
+// that could not be stored, it returns both the value and the error.
+func (c *Cache[K, V]) Refresh(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
+	it := (&item[K, V]{key: key}).inChain()
+	err := errNoLoader
+	if load != nil {
+		err = c.overwrite(ctx, call[K, V]{op: OpRefresh, load: load}, OrderSingleFlight, it)
+	}
+	return it.value, err
+}
+
+// Update runs write, which must commit to the origin before it returns, with the
+// key marked: no instance caches it meanwhile. It covers creation and deletion too.
+//
+// Its error is one of [ErrNotRun], [ErrWriteFailed] and [ErrNotInvalidated],
+// with the cause. If Redis is down, write is not run; to write regardless,
+// commit first and call Invalidate.
+func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) error) error {
+	return c.UpdateMany(ctx, []K{key}, write)
+}
+
+// UpdateMany is Update for a write that changes several keys.
+func (c *Cache[K, V]) UpdateMany(ctx context.Context, keys []K, write func(context.Context) error) error {
+	ids, err := c.encodeKeys(keys, MaxUpdateKeys)
+	if write == nil {
+		err = invalid("write: it is nil")
+	}
+	if err == nil {
+		err = c.space.perform(ctx, OpUpdate, len(keys), func(ctx context.Context) error { return c.space.update(ctx, ids, write) })
+	}
+	if err != nil && !errors.Is(err, ErrWriteFailed) && !errors.Is(err, ErrNotInvalidated) {
+		return fmt.Errorf("%w: %w", ErrNotRun, err)
+	}
+	return err
+}
+
+// Invalidate removes keys after a commit that was made elsewhere. If Redis
+// fails it returns [ErrNotInvalidated], keeps trying in the background, and
+// until then this store reads those keys from the origin.
+func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
+	ids, err := c.encodeKeys(keys, MaxBatchKeys)
+	if len(keys) > MaxBatchKeys {
+		return err
+	}
+	// A key that cannot be encoded is no reason to leave the others stale.
+	return errors.Join(err, c.space.perform(ctx, OpInvalidate, len(ids), func(ctx context.Context) error { return c.space.invalidate(ctx, ids) }))
+}
+
+// Clear invalidates every key of this cache, and touches nothing else in Redis.
+// It scans all of Redis's keys to find them, and fails as Invalidate does.
+func (c *Cache[K, V]) Clear(ctx context.Context) error {
+	return c.space.perform(ctx, OpClear, 0, c.space.clear)
+}

@@ -1,0 +1,183 @@
+package resicache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// The orders of the chain's own handlers. The lookup comes before them all, so
+// a fresh hit meets none. The origin is read at order 275.
+const (
+	OrderBloom           = 100
+	OrderSingleFlight    = 200
+	OrderEarlyExpiration = 250
+	orderLoad            = 275
+	OrderTTL             = 300
+	OrderNotFound        = 400
+	OrderStore           = 500
+)
+
+// Verdict is a handler's answer for one key.
+type Verdict uint8
+
+const (
+	// Continue goes on to the next handler.
+	Continue Verdict = iota
+	// Skip passes over the remaining handlers: the caller gets the origin's answer, and nothing is stored.
+	Skip
+	// Terminate ends the read here. If it has no answer yet, it fails with [ErrRefused].
+	Terminate
+)
+
+func (v Verdict) String() string { return label(v, "continue", "skip", "terminate") }
+
+// Handler is a user's step in the chain. It may refuse a load, skip the store or
+// shorten a TTL, but not supply a value. Below [OrderSingleFlight] it runs for
+// each caller that misses, and above it once for each flight.
+type Handler[K comparable, V any] struct {
+	// Name labels it for observers.
+	Name string
+	// Order places it: from 1 to 499, and unlike any other handler's.
+	Order int
+	// Handle is called for each key. A panic fails that key with a [*PanicError].
+	Handle func(context.Context, *Request[K, V]) Verdict
+}
+
+// Request is a handler's view of one key, valid until Handle returns.
+type Request[K comparable, V any] struct {
+	item    *item[K, V]
+	refusal error
+}
+
+// Key returns the key.
+func (r *Request[K, V]) Key() K { return r.item.key }
+
+// Value returns the value that the origin gave, if it has given one. Do not change it.
+func (r *Request[K, V]) Value() (value V, ok bool) {
+	if ok = r.item.loaded && r.item.err == nil; ok {
+		value = r.item.value
+	}
+	return value, ok
+}
+
+// ShortenTTL limits how long the answer is cached. Under a millisecond, it is not cached.
+func (r *Request[K, V]) ShortenTTL(ttl time.Duration) {
+	r.item.maxTTL = min(cmp.Or(r.item.maxTTL, MaxTTL), choose(ttl))
+}
+
+// Refuse returns Terminate, and makes err the error of a read that has no answer yet.
+func (r *Request[K, V]) Refuse(err error) Verdict {
+	r.refusal = err
+	return Terminate
+}
+
+// node is a handler over a batch: it leaves a verdict on each item.
+type node[K comparable, V any] struct {
+	name   string
+	order  int
+	handle func(context.Context, *call[K, V], []*item[K, V])
+}
+
+func (c *Cache[K, V]) buildChain() ([]node[K, V], error) {
+	chain := []node[K, V]{
+		{"bloom", OrderBloom, c.checkBloom},
+		{"single_flight", OrderSingleFlight, c.singleFlight},
+		{"early_expiration", OrderEarlyExpiration, c.expireEarly},
+		{"load", orderLoad, c.load},
+		{"ttl", OrderTTL, c.chooseTTL},
+		{"not_found", OrderNotFound, c.rememberAbsence},
+		{"store", OrderStore, c.fill},
+	}
+	for i, h := range c.options.Handlers {
+		taken := slices.ContainsFunc(chain, func(n node[K, V]) bool { return n.order == h.Order })
+		if h.Handle == nil || taken || h.Order < 1 || h.Order >= OrderStore {
+			return nil, invalid("Options.Handlers[%d]: it needs a Handle, and an Order from 1 to 499 that no other handler has", i)
+		}
+		chain = append(chain, node[K, V]{cmp.Or(h.Name, "custom"), h.Order, h.handleEach})
+	}
+	slices.SortFunc(chain, func(a, b node[K, V]) int { return a.order - b.order })
+	return slices.DeleteFunc(chain, func(n node[K, V]) bool {
+		return n.order == OrderBloom && c.options.Bloom == nil || n.order == OrderEarlyExpiration && c.options.Early.Mode == EarlyOff
+	}), nil
+}
+
+func (h Handler[K, V]) handleEach(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
+	for _, it := range items {
+		request := &Request[K, V]{item: it}
+		guard(func() error {
+			it.verdict = min(h.Handle(ctx, request), Terminate)
+			return nil
+		}, func(panicked error) {
+			if panicked != nil || it.verdict == Terminate {
+				it.fail(Refused, cmp.Or(panicked, request.refusal, ErrRefused))
+			}
+		})
+	}
+}
+
+// fail ends an item's way through the chain. An answer that it has already is never lost.
+func (it *item[K, V]) fail(status Status, err error) {
+	it.verdict = Terminate
+	if !it.answered {
+		it.outcome.Status, it.err = status, err
+	} else if !errors.Is(err, ErrRefused) {
+		it.outcome.Err = err
+	}
+}
+
+// resume runs the handlers after an order. A handler that wraps the later ones
+// calls it for them, as a fragment of the same chain, and then terminates.
+func (c *Cache[K, V]) resume(ctx context.Context, call *call[K, V], after int, items []*item[K, V]) {
+	for i := range c.chain {
+		n := &c.chain[i]
+		if n.order <= after {
+			continue
+		}
+		active := only(items, func(it *item[K, V]) bool {
+			return it.verdict == Continue || it.verdict == Skip && n.order == orderLoad && !it.answered
+		})
+		switch {
+		case len(active) == 0:
+		case c.space.observers == nil:
+			n.handle(ctx, call, active)
+		default:
+			c.handleObserved(ctx, call, n, active)
+		}
+	}
+}
+
+func (c *Cache[K, V]) handleObserved(ctx context.Context, call *call[K, V], n *node[K, V], items []*item[K, V]) {
+	event := Node{Cache: c.options.Name, Op: call.op, Name: n.name, Order: n.order, Keys: len(items)}
+	ctx, scopes := c.space.observers.nodeStart(ctx, event)
+	defer func() {
+		result := NodeResult{Followed: call.followed}
+		call.followed = nil
+		for _, it := range items {
+			result.Verdicts[it.verdict]++
+			if it.outcome.Status == LoadFailed || it.outcome.Status == WriteBackFailed {
+				result.Failed++
+			}
+		}
+		c.space.observers.nodeEnd(scopes, event, result)
+	}()
+	n.handle(ctx, call, items)
+}
+
+// only returns the elements that pass, without a copy if all do.
+func only[T any](all []T, pass func(T) bool) []T {
+	for i, element := range all {
+		if !pass(element) {
+			some := slices.Clone(all[:i])
+			for _, element := range all[i+1:] {
+				if pass(element) {
+					some = append(some, element)
+				}
+			}
+			return some
+		}
+	}
+	return all
+}

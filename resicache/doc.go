@@ -1,0 +1,40 @@
+// Package resicache is a Redis cache-aside library that does not serve stale
+// data and does not stampede the origin.
+//
+// Make one [Store] per Redis client and a [Cache] per kind of value. Read with
+// [Cache.Get], and write to the origin inside [Cache.Update].
+//
+// # The promise
+//
+//   - P1 Fresh. Once Invalidate, Update or Clear has returned nil, a read that
+//     begins later, on any instance and any tier, returns something that the
+//     origin held at or after that call began (for Update: its commit).
+//   - P2 Linearizable. If every origin write goes through Update, the reads and
+//     writes of a key are linearizable, even if a writer crashes after its
+//     commit. If Redis loses the write mark before the commit, P1 remains.
+//   - P3 One load. Concurrent misses of a key, across all instances, run one load
+//     per lease. Loads without a lease coalesce within each process.
+//   - P4 Stale tasks are harmless. A delayed load, refresh or duplicated command
+//     may cost a miss. It never installs or revives stale data.
+//   - P5 Available. A Redis failure never fails a read, and holds it for a bounded
+//     time. The origin sees a bounded number of loads at once.
+//   - P6 No false absence. The Bloom guard never reports a key as absent once its
+//     write was announced.
+//   - P7 Clean. Close ends our goroutines and subscription and releases our leases.
+//
+// # What it assumes
+//
+//   - The loader reads committed, current data: not a lagging replica, and not an
+//     old snapshot in an open transaction.
+//   - write has committed when it returns, and Invalidate is called after the
+//     commit. Invalidating inside an open transaction breaks P1.
+//   - A commit whose outcome is unknown lands within [StoreOptions.MarkTTL].
+//   - Clock rates are roughly right, and Redis's clock does not jump. No
+//     instance's wall clock is used.
+//   - Redis keeps what it acknowledged. After a failover or restart that does
+//     not, revived entries can be served for at most 500 ms.
+//
+// Commit-then-Invalidate gives P1 only: between the two, one reader can load the
+// new value and a later one hit the old. [Cache.Set] stores what it is handed,
+// and so stands outside P1 and P2.
+package resicache

@@ -1,0 +1,73 @@
+package resicache
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/resicache/resicache-go/resicache/internal/link"
+)
+
+// Match these with [errors.Is]. No error made by this package holds a key or a value.
+var (
+	// ErrNotFound is how a loader says that there is no such row, and what Get then returns.
+	ErrNotFound = errors.New("resicache: not found")
+	// ErrMiss is Peek's answer when the cache has none.
+	ErrMiss = errors.New("resicache: not cached")
+	// ErrClosed is returned once the store is closed.
+	ErrClosed = errors.New("resicache: the store is closed")
+	// ErrInvalid means a bad option, client, key or argument. The message names it.
+	ErrInvalid = errors.New("resicache: invalid")
+	// ErrTooLarge means a key, value or batch over its limit.
+	ErrTooLarge = errors.New("resicache: too large")
+	// ErrOverloaded means that the queue of loads, or of one key's writers, is full.
+	ErrOverloaded = errors.New("resicache: overloaded")
+	// ErrLoadTimeout means that a load outlasted [Options.LoadTimeout].
+	ErrLoadTimeout = errors.New("resicache: the load timed out")
+	// ErrRefused means that a [Handler] terminated a read and gave no error of its own.
+	ErrRefused = errors.New("resicache: a handler refused the load")
+	// ErrFenced means that a concurrent write overtook Set, Refresh or a Bloom build, which stored nothing.
+	ErrFenced = errors.New("resicache: overtaken by a concurrent write")
+	// ErrUnavailable is the cause when Redis did not answer, or answered with an error.
+	ErrUnavailable = link.ErrUnavailable
+
+	// ErrNotRun means that Update did not call write. It is safe to retry.
+	ErrNotRun = errors.New("resicache: the write was not run")
+	// ErrWriteFailed wraps the error that write returned.
+	ErrWriteFailed = errors.New("resicache: the write failed")
+	// ErrNotInvalidated means that the change stands at the origin, but other
+	// instances may serve the old value until a background retry lands. Do not
+	// repeat the write.
+	ErrNotInvalidated = errors.New("resicache: committed, but not yet invalidated")
+)
+
+// PanicError is what callers get when a loader or a handler panics, or calls runtime.Goexit.
+type PanicError struct {
+	Value any // nil for Goexit
+	Stack []byte
+}
+
+func (e *PanicError) Error() string {
+	if e.Value == nil {
+		return fmt.Sprintf("resicache: runtime.Goexit was called\n%s", e.Stack)
+	}
+	return fmt.Sprintf("resicache: panic: %v\n%s", e.Value, e.Stack)
+}
+
+// guard runs a user's function, and hands its error to done however it ends.
+func guard(run func() error, done func(error)) {
+	var err error
+	returned := false
+	defer func() {
+		if !returned {
+			err = &PanicError{Value: recover(), Stack: debug.Stack()}
+		}
+		done(err)
+	}()
+	err = run()
+	returned = true
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w %w", ErrInvalid, fmt.Errorf(format, args...))
+}

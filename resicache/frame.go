@@ -1,0 +1,180 @@
+package resicache
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// slots is the store's limit on concurrent loads.
+type slots struct {
+	running   chan struct{}
+	queued    atomic.Int64
+	maxQueued int64
+}
+
+// frame is the context of one loader call. It knows which keys are being loaded,
+// holds the load's slot, and collects the TTLs that the loader chooses.
+type frame struct {
+	context.Context
+	parent       *frame
+	depth        int
+	slots        *slots
+	ids, leading []string
+
+	mu       sync.Mutex
+	idSet    map[string]bool // made on the first nested read
+	hasSlot  bool
+	nested   int
+	finished bool
+	ttl      time.Duration
+	keyTTLs  map[any]time.Duration
+}
+
+type frameKey struct{}
+
+func newFrame(ctx context.Context, slots *slots, ids, leading []string) *frame {
+	f := &frame{Context: ctx, parent: frameOf(ctx), slots: slots, ids: ids, leading: leading}
+	if f.parent != nil {
+		f.depth = f.parent.depth + 1
+	}
+	return f
+}
+
+func frameOf(ctx context.Context) *frame {
+	f, _ := ctx.Value(frameKey{}).(*frame)
+	return f
+}
+
+func (f *frame) Value(key any) any {
+	if key == (frameKey{}) {
+		return f
+	}
+	return f.Context.Value(key)
+}
+
+// loading reports whether this loader, or one that waits for it, holds up a key.
+func (f *frame) loading(id string) bool {
+	if f == nil {
+		return false
+	}
+	f.mu.Lock()
+	if f.idSet == nil {
+		f.idSet = map[string]bool{}
+		for _, ids := range [][]string{f.ids, f.leading} {
+			for _, id := range ids {
+				f.idSet[id] = true
+			}
+		}
+	}
+	found := f.idSet[id] && !f.finished
+	f.mu.Unlock()
+	return found || f.parent.loading(id)
+}
+
+func (f *frame) takeSlot(stop <-chan struct{}) error {
+	if f.Err() != nil {
+		return whyEnded(f)
+	} else if isClosed(stop) {
+		return ErrClosed
+	}
+	select {
+	case f.slots.running <- struct{}{}:
+	default:
+		defer f.slots.queued.Add(-1)
+		if f.slots.queued.Add(1) > f.slots.maxQueued {
+			return fmt.Errorf("%w: %d loads are running and %d are queued", ErrOverloaded, cap(f.slots.running), f.slots.maxQueued)
+		}
+		select {
+		case f.slots.running <- struct{}{}:
+		case <-f.Done():
+			return whyEnded(f)
+		case <-stop:
+			return ErrClosed
+		}
+	}
+	f.hasSlot = true
+	return nil
+}
+
+// change makes a change, and gives back the slot unless the loader is now running.
+func (f *frame) change(change func()) (needsSlot bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	running := f.nested == 0 && !f.finished
+	if f.hasSlot && !running {
+		f.hasSlot = false
+		<-f.slots.running
+	}
+	return running && !f.hasSlot
+}
+
+func (f *frame) finish() { f.change(func() { f.finished = true }) }
+
+// yield gives up the slot during a nested read. Otherwise loaders that fill the
+// limit and each need one more load would wait for ever.
+func (f *frame) yield() (resume func()) {
+	if f == nil {
+		return func() {}
+	}
+	f.change(func() { f.nested++ })
+	return func() {
+		if !f.change(func() { f.nested-- }) {
+			return
+		}
+		select {
+		case f.slots.running <- struct{}{}:
+			f.change(func() {
+				if f.hasSlot { // another goroutine of the loader was quicker
+					<-f.slots.running
+				}
+				f.hasSlot = true
+			})
+		case <-f.Done():
+		}
+	}
+}
+
+// SetTTL, called by a loader with its context, chooses the TTL of what it
+// returns, up to [MaxTTL]. Under a millisecond, that is not cached.
+func SetTTL(ctx context.Context, ttl time.Duration) {
+	if f := frameOf(ctx); f != nil {
+		f.change(func() { f.ttl = choose(ttl) })
+	}
+}
+
+// SetKeyTTL is SetTTL for one key of a batch. K must be the cache's key type.
+func SetKeyTTL[K comparable](ctx context.Context, key K, ttl time.Duration) {
+	if f := frameOf(ctx); f != nil {
+		f.change(func() {
+			if f.keyTTLs == nil {
+				f.keyTTLs = map[any]time.Duration{}
+			}
+			f.keyTTLs[key] = choose(ttl)
+		})
+	}
+}
+
+// DoNotCache, called by a loader with its context, keeps what it returns out of the cache.
+func DoNotCache(ctx context.Context) { SetTTL(ctx, 0) }
+
+// choose turns a user's TTL into an item's, where zero means "none chosen".
+func choose(ttl time.Duration) time.Duration {
+	if ttl < time.Millisecond {
+		return -1
+	}
+	return min(ttl, MaxTTL)
+}
+
+func chosenTTL[K comparable](f *frame, key K) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.keyTTLs == nil {
+		return f.ttl
+	}
+	return cmp.Or(f.keyTTLs[key], f.ttl)
+}

@@ -1,0 +1,126 @@
+package roster
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/lua"
+)
+
+// The widths of the fields of a message: a position, its sender, and the rest.
+const incarnationEnd, sequenceEnd, senderEnd = 24, 40, 51
+
+var errNoLease = errors.New("resicache: the local tier has no lease yet")
+
+// lease is replaced whole, so that a hit needs no lock.
+type lease struct {
+	era         uint64 // copies of an earlier era are void
+	from, until time.Duration
+}
+
+// offer is a heartbeat's lease, which counts once its position is applied.
+type offer struct {
+	sequence    uint64
+	from, until time.Duration
+}
+
+type member struct {
+	tables       map[uint32]*Table
+	applied      position
+	offer        *offer
+	heartbeatErr error
+	resigned     bool
+}
+
+// Void empties every tier, voids the lookups in flight, and gives up the lease.
+func (r *Roster) Void() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.void()
+}
+
+func (r *Roster) void() {
+	r.offer = nil
+	r.lease.Store(&lease{era: r.lease.Load().era + 1})
+}
+
+// skipTo gets past announcements that never came: with no copy left, they have nothing to remove.
+func (r *Roster) skipTo(at position) {
+	r.void()
+	r.applied = at
+}
+
+// onListed takes a heartbeat's reply. For its first lease on the roster a member
+// keeps nothing, since writers may still be going by an idle roster.
+func (r *Roster) onListed(at position, until, warming time.Duration) {
+	if at.incarnation != r.applied.incarnation {
+		r.skipTo(at)
+	} else if r.offer != nil { // a whole beat has passed without its announcements
+		r.skipTo(at)
+		r.link.Resubscribe()
+	}
+	r.offer = &offer{sequence: at.sequence, until: until}
+	if warming > 0 {
+		r.offer.from = r.link.Now() + warming
+	}
+	r.acceptOffer()
+}
+
+func (r *Roster) acceptOffer() {
+	if r.offer == nil || r.offer.sequence > r.applied.sequence {
+		return
+	}
+	next := *r.lease.Load()
+	if r.link.Now() >= next.until {
+		next.era++ // while we were off the roster, nothing was announced to us
+	}
+	next.from, next.until = r.offer.from, r.offer.until
+	r.offer = nil
+	r.lease.Store(&next)
+}
+
+func (r *Roster) onAnnounce(message string) {
+	at, writer, changes, ok := parse(message)
+	if !ok {
+		return
+	}
+	r.mu.Lock()
+	if at != (position{r.applied.incarnation, r.applied.sequence + 1}) {
+		r.skipTo(at)
+	} else if writer != r.id { // our own changes were applied when they were made
+		r.apply(changes)
+	}
+	r.applied = at
+	r.acceptOffer()
+	r.mu.Unlock()
+
+	if writer != r.id && changes != "" {
+		r.link.Post(link.Op{Script: lua.Acknowledge, Key: r.key, Args: []string{writer, message[:sequenceEnd] + r.id}})
+	}
+}
+
+func parse(message string) (at position, sender, rest string, ok bool) {
+	if len(message) < senderEnd {
+		return at, "", "", false
+	}
+	sequence, err := strconv.ParseUint(message[incarnationEnd:sequenceEnd], 10, 64)
+	return position{message[:incarnationEnd], sequence}, message[sequenceEnd:senderEnd], message[senderEnd:], err == nil
+}
+
+// Serving returns nil if the store has no tier or its tiers can keep copies, and else the reason.
+func (r *Roster) Serving() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now, l := r.link.Now(), r.lease.Load(); r.tables == nil || l.from <= now && now < l.until {
+		return nil
+	}
+	for _, err := range []error{r.link.Listening("changes"), r.heartbeatErr} {
+		if err != nil {
+			return fmt.Errorf("resicache: the local tier is off: %w", err)
+		}
+	}
+	return errNoLease
+}

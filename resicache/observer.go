@@ -1,0 +1,150 @@
+package resicache
+
+import (
+	"context"
+	"errors"
+)
+
+// Observer watches a store. Its methods are called concurrently, and must not
+// block. A panic in one changes nothing.
+//
+// A start returns its scope token: the context that it was given, or one derived
+// from it by adding values. The matching end always follows, with that token.
+// What runs in between, loaders included, runs in that context. A flight goes on
+// without the caller that began it, so a node may end after its chain has.
+type Observer interface {
+	ChainStart(ctx context.Context, chain Chain) (scope context.Context)
+	// ChainEnd has the outcome of each key of a read. err is never ErrNotFound for one.
+	ChainEnd(scope context.Context, chain Chain, outcomes []Outcome, err error)
+	NodeStart(ctx context.Context, node Node) (scope context.Context)
+	NodeEnd(scope context.Context, node Node, result NodeResult)
+	Notice(notice Notice)
+}
+
+// Op is a kind of call.
+type Op string
+
+// The calls that observers see. OpReload and OpBuildBloom also run in the background.
+const (
+	OpGet        Op = "get"
+	OpGetMany    Op = "get_many"
+	OpPeek       Op = "peek"
+	OpSet        Op = "set"
+	OpRefresh    Op = "refresh"
+	OpUpdate     Op = "update"
+	OpInvalidate Op = "invalidate"
+	OpClear      Op = "clear"
+	OpReload     Op = "reload"
+	OpBuildBloom Op = "build_bloom"
+)
+
+// Chain is one call, whether or not it meets a handler.
+type Chain struct {
+	Cache string
+	Op    Op
+	Keys  int
+}
+
+// Node is one handler's turn in a chain. The built-in ones are named bloom,
+// single_flight, early_expiration, load, ttl, not_found and store.
+type Node struct {
+	Cache string
+	Op    Op
+	Name  string
+	Order int
+	Keys  int
+}
+
+// NodeResult is how a handler answered.
+type NodeResult struct {
+	// Verdicts counts the keys by [Verdict].
+	Verdicts [Terminate + 1]int
+	// Failed counts the keys whose load or write-back has failed.
+	Failed int
+	// Followed has the values of the scope in which another call began a flight that this one joined, or is nil.
+	Followed context.Context
+}
+
+// Notice is a change in the store's state.
+type Notice struct {
+	Kind  NoticeKind
+	Cache string // if it concerns one
+	Err   error  // the cause, if any
+}
+
+// NoticeKind names a change.
+type NoticeKind string
+
+// The changes that observers are told of.
+const (
+	BreakerOpened         NoticeKind = "breaker_opened"
+	BreakerClosed         NoticeKind = "breaker_closed"
+	PrimaryChanged        NoticeKind = "primary_changed"
+	InvalidationPostponed NoticeKind = "invalidation_postponed"
+	CacheBypassed         NoticeKind = "cache_bypassed" // until a Clear lands
+)
+
+var errPanicked = errors.New("resicache: the call panicked")
+
+type (
+	observers []Observer
+	scopes    []context.Context // one for each observer
+)
+
+func harmless(hook func()) {
+	defer func() { _ = recover() }()
+	hook()
+}
+
+func (all observers) start(ctx context.Context, hook func(Observer, context.Context) context.Context) (context.Context, scopes) {
+	scopes := make(scopes, len(all))
+	for i, o := range all {
+		harmless(func() {
+			if scope := hook(o, ctx); scope != nil {
+				ctx = scope
+			}
+		})
+		scopes[i] = ctx
+	}
+	return ctx, scopes
+}
+
+func (all observers) end(scopes scopes, hook func(Observer, context.Context)) {
+	for i := len(all) - 1; i >= 0; i-- {
+		harmless(func() { hook(all[i], scopes[i]) })
+	}
+}
+
+func (all observers) chainStart(ctx context.Context, chain Chain) (context.Context, scopes) {
+	return all.start(ctx, func(o Observer, ctx context.Context) context.Context { return o.ChainStart(ctx, chain) })
+}
+
+func (all observers) chainEnd(scopes scopes, chain Chain, outcomes []Outcome, err error) {
+	all.end(scopes, func(o Observer, scope context.Context) { o.ChainEnd(scope, chain, outcomes, err) })
+}
+
+func (all observers) nodeStart(ctx context.Context, node Node) (context.Context, scopes) {
+	return all.start(ctx, func(o Observer, ctx context.Context) context.Context { return o.NodeStart(ctx, node) })
+}
+
+func (all observers) nodeEnd(scopes scopes, node Node, result NodeResult) {
+	all.end(scopes, func(o Observer, scope context.Context) { o.NodeEnd(scope, node, result) })
+}
+
+func (all observers) notice(notice Notice) {
+	for _, o := range all {
+		harmless(func() { o.Notice(notice) })
+	}
+}
+
+// observe runs a call that is not a read as one chain.
+func (k *keyspace) observe(ctx context.Context, op Op, keys int, run func(context.Context) error) error {
+	if k.observers == nil {
+		return run(ctx)
+	}
+	chain, err := Chain{Cache: k.name, Op: op, Keys: keys}, errPanicked
+	ctx, scopes := k.observers.chainStart(ctx, chain)
+	defer func() { k.observers.chainEnd(scopes, chain, nil, err) }()
+	err = run(ctx)
+	return err
+}

@@ -1,0 +1,139 @@
+package resicache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/roster"
+)
+
+var errNoFailoverFence = errors.New("resicache: the failover fence is off: StoreOptions.NoFailoverFence is set")
+
+// Store owns all that runs in the background for the caches of one Redis client:
+// batching, the subscription, the heartbeat, the breaker and the load limit.
+type Store struct {
+	options   StoreOptions
+	observers observers
+	link      *link.Link
+	roster    *roster.Roster
+	wakes     wakes
+	slots     slots
+	tasks     tasks
+
+	closing, aborting context.Context // end, in turn, foreground work and everything else
+	close, abort      context.CancelFunc
+	work              gate // flights, writes, loaders and tasks
+	loops             sync.WaitGroup
+	closeOnce         func() error
+
+	mu     sync.Mutex
+	spaces map[string]*keyspace
+}
+
+// NewStore makes a store on a standalone, Sentinel or Cluster client. It does
+// not wait for Redis, which may be down.
+func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	s := &Store{options: options, observers: options.Observers, spaces: map[string]*keyspace{}}
+	var err error
+	s.link, err = link.New(rdb, link.Config{
+		Namespace: options.Namespace, Timeout: options.Timeout, Fence: !options.NoFailoverFence,
+		Breaker: s.onBreaker, Failover: s.onFailover,
+	})
+	if err != nil {
+		return nil, invalid("client: %w", err)
+	}
+	s.roster = roster.New(s.link, newToken())
+	s.slots = slots{running: make(chan struct{}, options.MaxLoads), maxQueued: int64(options.MaxQueuedLoads)}
+	s.closing, s.close = context.WithCancel(context.Background())
+	s.aborting, s.abort = context.WithCancel(context.Background())
+	s.closeOnce = sync.OnceValue(s.shutDown)
+
+	s.link.Listen(wakeChannel, link.Listener{Message: s.wakes.wake})
+	s.link.Start()
+	s.loops.Go(func() { s.roster.Run(s.aborting) })
+	s.loops.Go(func() {
+		for link.Sleep(s.closing, link.Beat) {
+			s.retryBacklogs(s.closing)
+		}
+	})
+	return s, nil
+}
+
+// Close fails the reads that are waiting for a load with [ErrClosed], and
+// releases their leases. It gives running writes and queued tasks one lease to
+// finish, tries the failed invalidations once more, and ends every goroutine.
+// Its error tells what it had to abandon. It never closes the Redis client.
+func (s *Store) Close() error { return s.closeOnce() }
+
+func (s *Store) shutDown() error {
+	s.work.close()
+	s.close()
+	s.roster.Resign()
+	s.work.wait(s.options.LeaseTTL)
+	s.abort()
+
+	var errs []error
+	if left := s.work.wait(s.options.Timeout + roster.Lease); left > 0 {
+		errs = append(errs, fmt.Errorf("resicache: closed with %d loaders or writes still running", left))
+	}
+	s.loops.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*(s.options.Timeout+roster.Lease))
+	defer cancel()
+	s.retryBacklogs(ctx)
+	if h := s.Health(); h.Backlog+h.BypassedCaches > 0 {
+		errs = append(errs, fmt.Errorf("%w: Close abandoned the invalidation of %d keys and %d whole caches", ErrNotInvalidated, h.Backlog, h.BypassedCaches))
+	}
+	return errors.Join(append(errs, s.link.Close())...)
+}
+
+func (s *Store) closed() bool { return s.closing.Err() != nil }
+
+func (s *Store) onBreaker(err error) {
+	if err == nil {
+		s.observers.notice(Notice{Kind: BreakerClosed})
+	} else {
+		s.observers.notice(Notice{Kind: BreakerOpened, Err: err})
+	}
+}
+
+// onFailover drops the copies that were taken from revived entries before the change was noticed.
+func (s *Store) onFailover() {
+	s.roster.Void()
+	s.observers.notice(Notice{Kind: PrimaryChanged})
+}
+
+// keyspace is the part of a cache that does not depend on its types. Caches of
+// one name share it, so that each honours the failed invalidations of all.
+type keyspace struct {
+	*Store
+	name    string
+	prefix  string // of its entries
+	filter  string // the key of its Bloom filter
+	backlog backlog
+}
+
+func (s *Store) keyspace(name string) *keyspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spaces[name] == nil {
+		ns := s.options.Namespace
+		s.spaces[name] = &keyspace{Store: s, name: name, prefix: ns + ":" + name + ":", filter: ns + ":{" + name + "}:bloom"}
+	}
+	return s.spaces[name]
+}
+
+func (s *Store) keyspaces() []*keyspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.spaces))
+}
