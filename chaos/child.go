@@ -102,7 +102,7 @@ type childService struct {
 
 // Do runs one call of the parent.
 func (s *childService) Do(request message, reply *message) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience/2)
+	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
 	reply.Error = errorText(contain(func() (err error) {
 		switch request.Verb {

@@ -14,7 +14,7 @@ import (
 const labelKey = "chaos-instance"
 
 // grace is how long goroutines and subscriptions may take to go after Close.
-const grace = 3 * time.Second
+const grace = 5 * time.Second
 
 // close closes the instance, as the application would.
 func (in *instance) close() {

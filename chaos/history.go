@@ -42,7 +42,7 @@ func (t *trial) judge(history linearizability.History, promise Promise, minOps i
 	first := result.Violations[0]
 	var view strings.Builder
 	t.inconclusive(first.WriteHTML(&view))
-	t.record("history", Finding{Promise: promise, Text: strings.Join(first.Lines, "\n"), View: view.String()})
+	t.record("history", Finding{Promise: promise, Text: strings.TrimPrefix(strings.Join(first.Lines, "\n"), string(promise)+" "), View: view.String()})
 	t.inconclusive(t.save(history))
 	return result.Succeeded
 }

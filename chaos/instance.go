@@ -72,14 +72,21 @@ func (t *trial) openPair() (a, b *instance) {
 	return a, b
 }
 
-var errPanicked = errors.New("the call panicked")
+var (
+	errPanicked = errors.New("the call panicked")
+	errHung     = errors.New("a call hung")
+)
 
-// call runs one call of the subject, within patience and under the instance's label.
+// call runs one call of the subject, with a deadline and under the instance's label.
 func (in *instance) call(ctx context.Context, f func(context.Context) error) error {
 	pprof.SetGoroutineLabels(in.ctx)
 	defer pprof.SetGoroutineLabels(in.t.ctx)
-	ctx, cancel := context.WithTimeout(ctx, patience/2)
+	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
+	defer time.AfterFunc(hangTime, func() {
+		in.t.violate(Available, "a call ignored its deadline of %v, and still hung after %v", deadline, hangTime)
+		in.t.breakOff(errHung)
+	}).Stop()
 	return contain(func() error { return f(ctx) })
 }
 

@@ -61,7 +61,7 @@ func (c *child) start(t *trial, stderr *bytes.Buffer) error {
 		if err := errors.Join(errIn, errOut); err != nil {
 			return err
 		}
-		defer duplex{theirIn, theirOut}.Close() //nolint:errcheck // the child has its own copies
+		defer duplex{theirIn, theirOut}.Close()
 		ours[i], cmd.ExtraFiles = duplex{ourIn, ourOut}, append(cmd.ExtraFiles, theirIn, theirOut)
 	}
 	c.calls = rpc.NewClient(ours[0])

@@ -14,7 +14,7 @@ func loadScenarios() []Scenario {
 		{Name: "stampede-in-outage", Fault: "64 callers on each of 2 instances want one key while Redis is down.", Aims: []Promise{OneLoad, Available}, script: stampedeInOutage},
 		{Name: "first-caller-cancels", Fault: "The caller whose load the others wait for cancels.", Aims: []Promise{OneLoad}, script: firstCallerCancels},
 		{Name: "frozen-redis", Fault: "Redis accepts connections and answers nothing, for longer than a read may take.", Aims: []Promise{Available}, real: true, script: frozenRedis},
-		{Name: "origin-flood", Fault: "Redis is down, and one instance gets four times its limit of loads, on different keys.", Aims: []Promise{Available}, script: originFlood},
+		{Name: "origin-flood", Fault: "One instance gets four times its limit of loads, on different keys: first with Redis up, then down.", Aims: []Promise{Available}, script: originFlood},
 		{Name: "close-during-load", Fault: "An instance is closed while it loads, and another wants the key.", Aims: []Promise{Clean}, script: closeDuringLoad},
 	}
 }
@@ -100,8 +100,10 @@ func originFlood(t *trial) {
 	keys := numbered("row-", 4*t.subject.Limits.Loads)
 	a.put(keys...)
 	t.origin.setLatency(fixed(2 * settle))
+	flood := func() { t.await("the reads to return", t.startMany(len(keys), func(i int) { a.read(keys[i]) })) }
+	flood()
 	restart := t.redisDown()
-	t.await("the reads to return", t.startMany(len(keys), func(i int) { a.read(keys[i]) }))
+	flood()
 	t.expectBoundedLoads(a)
 	t.origin.setLatency(fixed(0))
 	restart()

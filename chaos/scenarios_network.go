@@ -63,12 +63,13 @@ func (t *trial) injectAll(rules []proxy.Rule) {
 	}
 }
 
-// endure waits for Options.Duration, and on a slow machine until a fault has fired.
+// endure waits for Options.Duration, and on a slow machine until a fault has fired or has had every chance to.
 func (t *trial) endure() {
 	t.sleep(t.opts.Duration)
+	enough := t.recorder.Len() + 10*minWorkloadOps
 	t.eventually(func() (fired bool) { // if none does, the verdict says so
 		t.update(func(r *Result) { fired = r.Faults > 0 })
-		return fired
+		return fired || t.recorder.Len() > enough
 	})
 }
 

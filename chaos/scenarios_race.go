@@ -117,6 +117,10 @@ func readAfterInvalidate(t *trial) {
 	reader, writer := t.openPair()
 	key, reads, stale := writer.newRow(), 0, 0
 	t.repeat(func() {
+		if t.recorder.Len() > roundOps {
+			t.checkHistory(minWorkloadOps)
+			key = writer.newRow()
+		}
 		if t.subject.LocalTier {
 			reader.awaitLocal(key)
 		}
@@ -128,10 +132,6 @@ func readAfterInvalidate(t *trial) {
 				stale++
 			}
 			reads++
-		}
-		if t.recorder.Len() > 100_000 { // a long run is checked in rounds
-			t.checkHistory(minWorkloadOps)
-			key = writer.newRow()
 		}
 	})
 	t.measure("reads", float64(reads))

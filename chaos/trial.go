@@ -17,6 +17,8 @@ import (
 const (
 	// patience bounds each wait for something that must happen, such as recovery.
 	patience = 30 * time.Second
+	// deadline is that of each call's context, and a call that has not returned by hangTime counts as hung.
+	deadline, hangTime = 15 * time.Second, 25 * time.Second
 	// slack is added to a subject's time limits, for a busy machine.
 	slack = 2 * time.Second
 	// overtime is how far a scenario may outlast Options.Duration before it is broken off.
@@ -31,6 +33,7 @@ type trial struct {
 	opts     Options
 
 	ctx       context.Context
+	breakOff  context.CancelCauseFunc
 	servers   *server.Deployment
 	origin    *origin
 	recorder  linearizability.Recorder
@@ -53,13 +56,14 @@ func (t *trial) run(ctx context.Context) Result {
 	start := time.Now()
 	ctx, cancel := context.WithTimeoutCause(ctx, t.opts.Duration+overtime, errors.New("the scenario ran out of time"))
 	defer cancel()
-	t.ctx, t.origin = ctx, newOrigin(t.random())
+	t.ctx, t.breakOff = context.WithCancelCause(ctx)
+	t.origin = newOrigin(t.random())
 
 	var err error
 	if t.servers, err = server.Start(ctx, server.Options{Topology: t.scenario.topology, Replicas: t.scenario.losesData, Launcher: t.opts.Launcher}); err != nil {
 		t.inconclusive(err)
 	} else {
-		t.play(cancel)
+		t.play()
 		t.inconclusive(t.servers.Close())
 	}
 	return t.conclude(time.Since(start))
@@ -80,11 +84,11 @@ func (t *trial) excluded() (Status, string) {
 }
 
 // play runs the script and then tears down, but does not wait for ever on a subject that hangs.
-func (t *trial) play(cancel context.CancelFunc) {
+func (t *trial) play() {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		defer t.teardown(cancel)
+		defer t.teardown()
 		defer t.checkHistory(1)
 		t.scenario.script(t)
 		t.closeAll()
@@ -96,12 +100,13 @@ func (t *trial) play(cancel context.CancelFunc) {
 		case <-ended:
 		case <-time.After(patience):
 			t.inconclusive(errors.New("a call of the subject never returned"))
+			t.checkHistory(1)
 		}
 	}
 }
 
-func (t *trial) teardown(cancel context.CancelFunc) {
-	cancel()
+func (t *trial) teardown() {
+	t.breakOff(nil)
 	for _, in := range t.instances {
 		in.discard()
 	}

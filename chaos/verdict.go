@@ -3,6 +3,7 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -76,7 +77,7 @@ func (t *trial) fault(name string) (healed func()) {
 }
 
 func (t *trial) inconclusive(err error) {
-	if err != nil {
+	if err != nil && !errors.Is(context.Cause(t.ctx), errHung) { // a hang is a finding, and explains what follows
 		t.update(func(r *Result) { r.Reason = cmp.Or(r.Reason, err.Error()) })
 	}
 }

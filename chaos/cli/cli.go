@@ -108,11 +108,11 @@ func progress(w io.Writer, r chaos.Result, done, total int) {
 	if r.Status == chaos.NotApplicable {
 		return
 	}
-	verdict := strings.TrimSpace(string(r.Status) + " " + report.Join(r.Broken()))
+	verdict := report.Verdict(r)
 	if r.Status != chaos.Passed && r.Status != chaos.Waived {
 		verdict = strings.ToUpper(verdict)
 	}
-	line := fmt.Sprintf("[%3d/%d] %-14s %-18s %-26s", done, total, verdict, r.Subject, r.Scenario)
+	line := fmt.Sprintf("[%3d/%d] %-15s %-20s %-26s", done, total, verdict, r.Subject, r.Scenario)
 	if r.Status == chaos.Skipped {
 		fmt.Fprintln(w, line, r.Reason)
 		return

@@ -11,7 +11,7 @@ import (
 //go:embed page.html
 var pageSource string
 
-var page = template.Must(template.New("page").Funcs(template.FuncMap{"summary": Summary, "figures": Figures, "join": Join}).Parse(pageSource))
+var page = template.Must(template.New("page").Funcs(template.FuncMap{"summary": Summary, "figures": Figures, "verdict": Verdict, "join": Join}).Parse(pageSource))
 
 // HTML writes r as one page that loads nothing else, with porcupine's view of each violation inside it.
 func HTML(w io.Writer, r chaos.Report) error {

@@ -43,6 +43,14 @@ func Summary(r chaos.Report) string {
 	return strings.Join(parts, ", ")
 }
 
+// Verdict gives a result's status, and the promises that were broken.
+func Verdict(r chaos.Result) string {
+	if r.Status == chaos.Waived {
+		return "breaks " + Join(r.Broken())
+	}
+	return strings.TrimSpace(string(r.Status) + " " + Join(r.Broken()))
+}
+
 // Figures lists what a scenario measured, in one line.
 func Figures(r chaos.Result) string {
 	parts := make([]string, len(r.Figures))

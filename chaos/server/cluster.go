@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -82,7 +84,7 @@ func (d *Deployment) awaitCluster(ctx context.Context) error {
 			if err := n.expect(ctx, "cluster_state:ok", "CLUSTER", "INFO"); err != nil {
 				return err
 			}
-			ranges, err := n.admin.ClusterSlots(ctx).Result()
+			ranges, err := n.slots(ctx)
 			if err != nil {
 				return err
 			}
@@ -98,6 +100,10 @@ func (d *Deployment) awaitCluster(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+func (n *Node) slots(ctx context.Context) ([]redis.ClusterSlot, error) {
+	return n.admin.ClusterSlots(ctx).Result() //nolint:staticcheck // it is what clients ask, and Redis 6.2 has nothing else
 }
 
 func (d *Deployment) primaryAt(addr string) *Node {
@@ -116,7 +122,7 @@ func (d *Deployment) owner(ctx context.Context, key string) (int, *Node, error) 
 	if err != nil {
 		return 0, nil, err
 	}
-	ranges, err := asked.admin.ClusterSlots(ctx).Result()
+	ranges, err := asked.slots(ctx)
 	for _, r := range ranges {
 		if n := d.primaryAt(r.Nodes[0].Addr); n != nil && r.Start <= int(slot) && int(slot) <= r.End {
 			return int(slot), n, nil

@@ -3,6 +3,8 @@
 package main
 
 import (
+	"github.com/testcontainers/testcontainers-go/log"
+
 	"github.com/resicache/resicache-go/chaos/cli"
 	"github.com/resicache/resicache-go/chaos/container"
 	"github.com/resicache/resicache-go/chaos/recipe"
@@ -10,6 +12,7 @@ import (
 )
 
 func main() {
+	log.SetDefault(log.NewNoopLogger()) // it would print nine lines for each container
 	cli.Command{
 		Name:     "resicache-chaos",
 		Subjects: recipe.Subjects(),
