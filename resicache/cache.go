@@ -137,7 +137,8 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, key K, load func(context.Cont
 //
 // Its error is one of [ErrNotRun], [ErrWriteFailed] and [ErrNotInvalidated],
 // with the cause. If Redis is down, write is not run; to write regardless,
-// commit first and call Invalidate.
+// commit first and call Invalidate. To cover several caches, nest their Updates:
+// the error of the inner one comes through as it is.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) error) error {
 	return c.UpdateMany(ctx, []K{key}, write)
 }
@@ -151,7 +152,7 @@ func (c *Cache[K, V]) UpdateMany(ctx context.Context, keys []K, write func(conte
 	if err == nil {
 		err = c.space.perform(ctx, OpUpdate, len(keys), func(ctx context.Context) error { return c.space.update(ctx, ids, write) })
 	}
-	if err != nil && !errors.Is(err, ErrWriteFailed) && !errors.Is(err, ErrNotInvalidated) {
+	if err != nil && !classified(err) {
 		return fmt.Errorf("%w: %w", ErrNotRun, err)
 	}
 	return err

@@ -3,6 +3,7 @@ package resicache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -94,12 +95,19 @@ func (k *keyspace) update(ctx context.Context, ids []string, write func(context.
 			_ = k.settle(own, lua.Mark, ids, inDoubt, lifetime, token) // a failure is in the backlog
 		}
 	}()
-	if err := write(ctx); err != nil {
+	if err := write(ctx); classified(err) {
+		return err // from a nested Update, which knows better whether it committed
+	} else if err != nil {
 		return fmt.Errorf("%w: %w", ErrWriteFailed, err)
 	}
 	committed = true
 	renewal.stop()
 	return k.settle(own, lua.Unmark, ids, token)
+}
+
+// classified reports whether an error already says what became of a write.
+func classified(err error) bool {
+	return errors.Is(err, ErrNotRun) || errors.Is(err, ErrWriteFailed) || errors.Is(err, ErrNotInvalidated)
 }
 
 func (k *keyspace) clear(ctx context.Context) error {
