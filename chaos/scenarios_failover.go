@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
 )
 
@@ -21,6 +22,8 @@ func failoverScenarios() []Scenario {
 		lost.on(server.Sentinel), lost.on(server.Cluster), busy.on(server.Sentinel), busy.on(server.Cluster),
 		{Name: "old-snapshot", Fault: "Redis restarts at once from a snapshot taken before acknowledged invalidations.",
 			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshot)},
+		{Name: "old-snapshot-unnoticed", Fault: "The same, while only plain reads get through, so that no heartbeat can tell of it. This is the worst case.",
+			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshotUnnoticed)},
 	}
 }
 
@@ -50,6 +53,16 @@ func takeSnapshot(t *trial) (crash func()) {
 	node := t.servers.Nodes()[0]
 	t.must(node.Snapshot(t.ctx))
 	return func() { t.must(node.RestartFromSnapshot(t.ctx)) }
+}
+
+func takeSnapshotUnnoticed(t *trial) (crash func()) {
+	restart := takeSnapshot(t)
+	return func() {
+		t.injectAll([]proxy.Rule{{Fault: proxy.Latency, Delay: patience, When: func(c *proxy.Command) bool {
+			return changesData(c) && c.Name != "GET" && c.Name != "MGET"
+		}}})
+		restart()
+	}
 }
 
 // prepareLoss returns a crash that loses whatever happens from now on. It counts as a fault only if keys
@@ -106,7 +119,7 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 		a.put(keys...)
 		a.awaitCached(keys...)
 		leased := a.newRow()
-		finish := b.holdLoad(leased)
+		held, reading := b.startHeld(leased)
 
 		crash := t.prepareLoss(mark)
 		a.put(append(keys, leased, "created")...)
@@ -115,8 +128,10 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 		stop := t.watch(a, watched)
 		crashed := time.Now()
 		crash()
-		finish() // its lease is back
-		t.sleep(t.subject.Limits.FailoverWindow + 2*settle)
+		held.open(nil) // its lease is back
+		t.sleep(t.subject.Limits.FailoverWindow + 5*settle)
+		t.heal()
+		t.await("the held read to return", reading)
 		stale, last := stop()
 		t.measure("stale reads", float64(stale))
 		t.measure("last stale read, ms after the crash", float64(max(0, last.Sub(crashed).Milliseconds())))

@@ -104,9 +104,7 @@ func stoppedWriter(t *trial) {
 func panickingLoader(t *trial) {
 	here, victim := t.openWithChild()
 	key := here.newRow()
-	held := t.origin.hold(t.ctx, key)
-	first := t.start(func() { _, _ = victim.get(victim.ctx, key) })
-	t.await("a load to begin", held.reached)
+	held, first := victim.startHeld(key)
 	others := t.startMany(8, func(int) {
 		if _, err := victim.get(victim.ctx, key); errors.Is(err, errPanicked) {
 			t.violate(OneLoad, "a loader's panic spread to a caller that waited for it")

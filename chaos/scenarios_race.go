@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/linearizability"
 )
 
 func raceScenarios() []Scenario {
@@ -14,17 +15,23 @@ func raceScenarios() []Scenario {
 		{Name: "replayed-commands", Fault: "Every command of a load runs again after the row was invalidated.", Aims: []Promise{HarmlessTasks, Fresh}, script: replayedCommands},
 		{Name: "late-joiner", Fault: "A read begins after an invalidation, while a load from before it still runs in the same process.", Aims: []Promise{Fresh}, script: lateJoiner},
 		{Name: "read-after-invalidate", Fault: "One instance reads the moment another's invalidation has returned.", Aims: []Promise{Fresh}, script: readAfterInvalidate},
+		{Name: "clear", Fault: "Under load, rows change unannounced and the whole cache is cleared, again and again.", Aims: []Promise{Fresh, Linearizable}, script: clearOften},
 		{Name: "new-rows", Fault: "Rows are created while readers ask for them, and Redis loses everything on the way.", Aims: []Promise{NoFalseAbsence}, losesData: true, script: newRows},
 	}
 }
 
-// holdLoad starts a read of an uncached key, and returns once its load has read the row.
-// finish lets the load go on, and waits for the read.
+// startHeld starts a read of an uncached key, and returns once its load has read the row.
+func (in *instance) startHeld(key string) (held *gate, reading task) {
+	held = in.t.origin.hold(in.t.ctx, key)
+	reading = in.t.start(func() { _, _ = in.get(in.ctx, key) }) // it may fail; what it returns is in the history
+	in.t.await("a load to begin", held.reached)
+	return held, reading
+}
+
+// holdLoad is startHeld as a fault. finish lets the load go on, and waits for the read.
 func (in *instance) holdLoad(key string) (finish func()) {
 	t := in.t
-	held := t.origin.hold(t.ctx, key)
-	reading := t.start(func() { _, _ = in.get(in.ctx, key) }) // it may fail; what it returns is in the history
-	t.await("a load to begin", held.reached)
+	held, reading := in.startHeld(key)
 	healed := t.fault("a load of " + key + " is held")
 	return func() {
 		healed()
@@ -136,6 +143,24 @@ func readAfterInvalidate(t *trial) {
 	})
 	t.measure("reads", float64(reads))
 	t.measure("stale reads", float64(stale))
+}
+
+func clearOften(t *trial) {
+	in := t.open()
+	clearer, ok := in.cache.(Clearer)
+	if !ok {
+		t.update(func(r *Result) { r.Status, r.Reason = NotApplicable, "the subject is no Clearer" })
+		return
+	}
+	underLoad(func(t *trial) {
+		t.often("Clear", func() error {
+			for _, key := range numbered("row-", 6) {
+				in.commit(key, t.origin.newValue())
+			}
+			_ = in.announce(linearizability.Clear, "", clearer.Clear) // one that fails promises nothing
+			return nil
+		})
+	})(t)
 }
 
 func newRows(t *trial) {

@@ -89,7 +89,7 @@ type Subject struct {
 
 // Limits are the numbers in a Subject's promise.
 type Limits struct {
-	// Lease is how long a dead loader or writer may hold up a key. The default is 3 s.
+	// Lease is how long a dead loader may hold up a key. The default is 3 s.
 	Lease time.Duration
 	// PeerLease is how long a dead instance's local tier may hold up a writer. The default is 1 s.
 	PeerLease time.Duration

@@ -14,6 +14,9 @@ func (t *trial) conclude(elapsed time.Duration) Result {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.result
+	if r.Status == NotApplicable {
+		return r
+	}
 	r.Findings = slices.Clone(r.Findings)
 	r.Seconds, r.Loads = seconds(elapsed), t.origin.total()
 	switch {

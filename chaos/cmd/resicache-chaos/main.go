@@ -9,13 +9,15 @@ import (
 	"github.com/resicache/resicache-go/chaos/container"
 	"github.com/resicache/resicache-go/chaos/recipe"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/chaos/subject"
 )
 
 func main() {
 	log.SetDefault(log.NewNoopLogger()) // it would print nine lines for each container
 	cli.Command{
 		Name:     "resicache-chaos",
-		Subjects: recipe.Subjects(),
+		Subjects: append(subject.All(), recipe.Subjects()...),
+		Default:  "resicache*",
 		Docker:   func(image string) server.Launcher { return container.Launcher{Image: image} },
 	}.Main()
 }
