@@ -1,0 +1,371 @@
+---------------------------- MODULE SingleFlight ----------------------------
+(* Concurrent Gets of one key on two instances, "a" and "b": who shares a     *)
+(* flight, who holds the lease, who waits, and how each of them gets out.     *)
+(* A writer on a third instance runs each of its calls in one step, since     *)
+(* StaleTaskFence covers what can go wrong inside them.                       *)
+EXTENDS Redis
+
+CONSTANTS Callers,  \* "a1".."a3" call on a, "b1".."b2" on b; "nested" is a call made by a1's loader
+          Writer    \* "none", "invalidate" or "update"
+
+Nested == "nested"
+Outer  == "a1"
+Instance(c) == IF c \in {"b1", "b2"} THEN "b" ELSE "a"
+
+VARIABLES origin,
+          caller,
+          flight,    \* named after the caller that started it, which is also its token
+          writer,    \* "idle", "marked", "committed" or "done"
+          loads,     \* how many times a flight's loader has read the origin
+          promised,  \* the newest value that a write which returned stands for
+          shown,     \* the newest value that a read has returned
+          quiet      \* a call has begun since the last fault or write
+
+history == <<loads, promised, shown, quiet>>
+View == <<redis, network, faults, origin, caller, flight, writer, history>>
+vars == <<View, step>>
+
+Idle == [pc       |-> "idle",  \* "lookup", "flying", "inline"; then "done", "failed", "cancelled", "crashed"
+         flight   |-> "",
+         promised |-> 0,       \* promised and shown when the call began
+         shown    |-> 0,
+         value    |-> 0,
+         stale    |-> FALSE,   \* the answer was older than the one, or the other
+         inverted |-> FALSE]
+
+None == [pc     |-> "none",    \* "acquire", "waiting", "queued", "load", "loaded", "fill", "release"
+         grant  |-> NoGrant,   \* that it holds or waits for
+         leased |-> FALSE,     \* it holds that grant
+         woken  |-> FALSE,     \* a wake-up is on its way
+         elders |-> {},        \* calls that began before it did, and are still looking up
+         value  |-> 0]
+
+Init ==
+  /\ RedisInit(FALSE)
+  /\ origin = 0 /\ writer = "idle"
+  /\ caller = [c \in Callers |-> Idle] /\ flight = [c \in Callers |-> None]
+  /\ loads = 0 /\ promised = 0 /\ shown = 0 /\ quiet = FALSE
+
+-----------------------------------------------------------------------------
+(* What the code does by itself between two steps is a function of the        *)
+(* process state p: its callers, its flights, and the commands it now sends.  *)
+
+Now == [caller |-> caller, flight |-> flight, send |-> {}]
+
+Become(p, onWire) ==
+  LET lookingUp == {c \in Callers : p.caller[c].pc = "lookup"}
+      values == {shown} \cup {p.caller[c].value : c \in Callers}
+  IN
+  /\ caller' = p.caller
+  /\ flight' = [f \in Callers |-> [p.flight[f] EXCEPT !.elders = @ \cap lookingUp]]
+  /\ wire' = onWire \cup p.send
+  /\ shown' = CHOOSE v \in values : \A w \in values : v >= w
+
+Members(p, f)    == {c \in Callers : p.caller[c].pc = "flying" /\ p.caller[c].flight = f}
+Beside(p, f, pcs) == {g \in Callers \ {f} : Instance(g) = Instance(f) /\ p.flight[g].pc \in pcs}
+Unleased(p, f)   == {g \in Beside(p, f, {"load", "loaded"}) : ~p.flight[g].leased}
+LookingUp(p, f)  == {c \in Callers : Instance(c) = Instance(f) /\ p.caller[c].pc = "lookup"}
+
+Answer(s, v) == [Idle EXCEPT !.pc = "done", !.value = v, !.stale = v < s.promised, !.inverted = v < s.shown]
+Left(pc)     == [Idle EXCEPT !.pc = pc]
+ForEach(p, cs, new(_)) == [p EXCEPT !.caller = [c \in Callers |-> IF c \in cs THEN new(@[c]) ELSE @[c]]]
+
+Send(p, f, c) == [p EXCEPT !.flight[f].pc = c.script, !.flight[f].woken = FALSE, !.send = @ \cup {c}]
+Ask(p, f)     == Send(p, f, [Command("acquire", f) EXCEPT !.mode = "load"])
+GiveBack(p, f) == [p EXCEPT !.send = @ \cup {Unawaited(Command("release", f))}]
+Board(p, cs, f) == ForEach(p, cs, LAMBDA s : [s EXCEPT !.pc = "flying", !.flight = f])
+
+\* The flight is over. If it ran without a lease, the one queued behind it begins.
+Land(p, f) ==
+  LET q == [p EXCEPT !.flight[f] = None]
+      queued == Beside(q, f, {"queued"})
+      next == CHOOSE g \in queued : TRUE
+  IN IF queued = {} \/ Unleased(q, f) # {} THEN q
+     ELSE [q EXCEPT !.flight[next].pc = "load", !.flight[next].elders = LookingUp(q, f)]
+
+Succeed(p, f, v) == Land(ForEach(p, Members(p, f), LAMBDA s : Answer(s, v)), f)
+Fail(p, f)       == Land(ForEach(p, Members(p, f), LAMBDA s : Left("failed")), f)
+
+\* Loads without a lease take turns: one runs, and one is queued, open to all.
+TakeTurn(p, f) ==
+  LET queued == Beside(p, f, {"queued"})
+      q == [p EXCEPT !.flight[f].grant = NoGrant, !.flight[f].woken = FALSE]
+  IN IF Members(p, f) = {} THEN Land(p, f)
+     ELSE IF Unleased(p, f) = {} \/ ~Rule("TakeTurns") THEN [q EXCEPT !.flight[f].pc = "load"]
+     ELSE IF queued = {} THEN [q EXCEPT !.flight[f].pc = "queued"]
+     ELSE [Board(p, Members(p, f), CHOOSE g \in queued : TRUE) EXCEPT !.flight[f] = None]
+
+\* The join rule. Any other flight may carry a value from before an invalidation
+\* that had returned when the call began.
+MayJoin(c, a) ==
+  {f \in Beside(Now, c, {"acquire", "waiting", "queued", "load", "loaded", "fill"}) :
+     /\ Members(Now, f) # {}
+     /\ \/ c \in flight[f].elders
+        \/ a.code = "busy" /\ (a.grant = flight[f].grant \/ ~Rule("JoinSameGrant"))
+        \/ ~Rule("JoinRule")}
+
+\* Each After gives the set of states that answer a may lead to.
+AfterLookup(c, a) ==
+  LET own == [Board(Now, {c}, c) EXCEPT !.flight[c].elders = LookingUp(Now, c)] IN
+  IF a.code = "value" THEN {[Now EXCEPT !.caller[c] = Answer(@, a.value)]}
+  ELSE IF MayJoin(c, a) # {} THEN {Board(Now, {c}, f) : f \in MayJoin(c, a)}
+  ELSE IF a.code \in {"marked", "failed"} THEN {TakeTurn(own, c)}
+  ELSE {Ask([own EXCEPT !.flight[c].grant = a.grant], c)}
+
+AfterAcquire(f, a) ==
+  LET p == [Now EXCEPT !.flight[f].grant = a.grant]
+      wanted == Members(Now, f) # {}
+  IN
+  CASE a.code = "granted" -> IF wanted THEN [p EXCEPT !.flight[f].pc = "load", !.flight[f].leased = TRUE,
+                                                      !.flight[f].woken = FALSE]
+                             ELSE IF Rule("ReleaseOnExit") THEN Send(p, f, Command("release", f))
+                             ELSE Land(p, f)
+    [] a.code = "value"   -> Succeed(Now, f, a.value)
+    [] a.code = "busy"    -> IF wanted THEN [p EXCEPT !.flight[f].pc = "waiting"] ELSE Land(p, f)
+    [] a.code = "marked"  -> TakeTurn(Now, f)
+    [] a.code = "failed"  -> TakeTurn(GiveBack(Now, f), f)
+
+After(c, a) ==
+  CASE c.script = "lookup"  -> AfterLookup(c.by, a)
+    [] c.script = "acquire" -> {AfterAcquire(c.by, a)}
+    [] c.script = "fill"    -> {Succeed(IF a = Failed THEN GiveBack(Now, c.by) ELSE Now, c.by, c.value)}
+    [] c.script = "release" -> {Fail(Now, c.by)}
+
+-----------------------------------------------------------------------------
+(* Callers and loaders. *)
+
+Local(p) == Become(p, wire) /\ UNCHANGED <<redis, replies, origin, writer, promised>>
+Calm     == UNCHANGED <<faults, quiet>>
+Upset(kind) == Fault(kind) /\ quiet' = FALSE
+
+InLoader(f) == f = Outer /\ Nested \in Callers /\ caller[Nested].pc \in {"lookup", "flying", "inline"}
+
+Begin(c) ==
+  LET p == [Now EXCEPT !.caller[c].promised = promised, !.caller[c].shown = shown] IN
+  /\ caller[c].pc = "idle"
+  /\ c = Nested => flight[Outer].pc = "load" /\ Members(Now, Outer) # {}
+  /\ Local(IF c = Nested /\ Rule("Inline") THEN [p EXCEPT !.caller[c].pc = "inline"]
+           ELSE [p EXCEPT !.caller[c].pc = "lookup", !.send = {Command("lookup", c)}])
+  /\ quiet' = (quiet \/ (c # Nested /\ writer \in {"idle", "done"}))
+  /\ Step("Begin", c, "") /\ UNCHANGED <<faults, loads>>
+
+\* A loader that asked for its own key: the inner loader reads the origin and returns.
+LoadInline ==
+  /\ Nested \in Callers /\ caller[Nested].pc = "inline"
+  /\ Local([Now EXCEPT !.caller[Nested] = Answer(@, origin)])
+  /\ Step("LoadInline", Nested, "") /\ Calm /\ UNCHANGED loads
+
+ReadOrigin(f) ==
+  /\ flight[f].pc = "load" /\ ~InLoader(f)
+  /\ Local([Now EXCEPT !.flight[f].pc = "loaded", !.flight[f].value = origin])
+  /\ loads' = loads + 1
+  /\ Step("ReadOrigin", f, "") /\ Calm
+
+LoaderReturns(f) ==
+  LET s == flight[f] IN
+  /\ s.pc = "loaded"
+  /\ Local(IF s.leased THEN Send(Now, f, [Command("fill", f) EXCEPT !.grant = s.grant, !.value = s.value])
+           ELSE Succeed(Now, f, s.value))
+  /\ Step("LoaderReturns", f, "") /\ Calm /\ UNCHANGED loads
+
+\* An error, a panic or Goexit; or the loader heeds its cancelled context, which is no new fault.
+LoaderFails(f) ==
+  /\ flight[f].pc = "load" /\ ~InLoader(f)
+  /\ IF Members(Now, f) = {} THEN Calm ELSE Upset("loaderror")
+  /\ Local(IF flight[f].leased /\ Rule("ReleaseOnExit") THEN Send(Now, f, Command("release", f))
+           ELSE Fail(Now, f))
+  /\ Step("LoaderFails", f, "") /\ UNCHANGED loads
+
+\* A flight belongs to nobody: it goes on while anyone waits.
+Cancel(c) ==
+  LET f == caller[c].flight
+      leaving == IF c = f /\ ~Rule("FlightOutlivesStarter") THEN Members(Now, f) ELSE {c}
+      p == ForEach(Now, leaving, LAMBDA s : Left("cancelled"))
+  IN
+  /\ c # Nested /\ caller[c].pc = "flying" /\ Upset("cancel")
+  /\ Local(IF Members(p, f) = {} /\ flight[f].pc \in {"waiting", "queued"} THEN Land(p, f) ELSE p)
+  /\ Step("Cancel", c, "") /\ UNCHANGED loads
+
+Wake(f) ==
+  /\ flight[f].pc = "waiting" /\ flight[f].woken
+  /\ Local(Ask(Now, f))
+  /\ Step("Wake", f, "") /\ Calm /\ UNCHANGED loads
+
+LoseWake(f) ==
+  /\ flight[f].woken /\ Upset("lostwake")
+  /\ Local([Now EXCEPT !.flight[f].woken = FALSE])
+  /\ Step("LoseWake", f, "") /\ UNCHANGED loads
+
+Poll(f) ==
+  /\ flight[f].pc = "waiting" /\ ~flight[f].woken /\ Rule("Poll")
+  /\ Local(Ask(Now, f))
+  /\ Step("Poll", f, "") /\ Calm /\ UNCHANGED loads
+
+\* The wait runs out. This counts as a fault, so liveness does not lean on it.
+GiveUp(f) ==
+  /\ flight[f].pc = "waiting" /\ Upset("giveup")
+  /\ Local(TakeTurn(Now, f))
+  /\ Step("GiveUp", f, "") /\ UNCHANGED loads
+
+\* The instance dies with all its calls. What it had already sent may still land.
+Crash(i) ==
+  LET there == {c \in Callers : Instance(c) = i}
+      p == ForEach(Now, {c \in there : caller[c].pc \in {"idle", "lookup", "flying", "inline"}},
+                   LAMBDA s : Left("crashed"))
+  IN
+  /\ \E f \in there : flight[f] # None
+  /\ Upset("crash")
+  /\ Become([p EXCEPT !.flight = [f \in Callers |-> IF f \in there THEN None ELSE @[f]]],
+            {IF c.by \in there THEN Unawaited(c) ELSE c :
+               c \in {d \in wire : d.by \in there => d.script # "lookup"}})
+  /\ replies' = {r \in replies : r.to.by \notin there}
+  /\ Step("Crash", i, "") /\ UNCHANGED <<redis, origin, writer, promised, loads>>
+
+-----------------------------------------------------------------------------
+(* Redis, the network and time. *)
+
+\* A script that ends a flagged lease publishes a wake-up.
+Publish ==
+  flight' = [f \in Callers |->
+               IF entry.waited /\ ~entry'.waited /\ flight[f].pc \in {"acquire", "waiting"}
+               THEN [flight[f] EXCEPT !.woken = TRUE] ELSE flight[f]]
+
+Execute(c) == Script(c) /\ Publish /\ UNCHANGED <<faults, origin, caller, writer, history>>
+
+Deliver(r) ==
+  /\ \E p \in After(r.to, r.answer) : Become(p, wire)
+  /\ replies' = replies \ {r}
+  /\ Step("Deliver", r.to.by, r.to.script)
+  /\ Calm /\ UNCHANGED <<redis, origin, writer, promised, loads>>
+
+Timeout(c) ==
+  /\ Upset("timeout")
+  /\ \E p \in After(c, Failed) : Become(p, IF c.script = "lookup" THEN wire \ {c} ELSE WireWithout(c))
+  /\ replies' = RepliesWithout(c)
+  /\ Step("Timeout", c.by, c.script)
+  /\ UNCHANGED <<redis, origin, writer, promised, loads>>
+
+Resend(c) ==
+  /\ c.script # "lookup" /\ Upset("resend") /\ Retransmit(c)
+  /\ UNCHANGED <<redis, origin, caller, flight, writer, loads, promised, shown>>
+
+Untouched == UNCHANGED <<issued, replies, origin, caller, flight, writer, loads, promised, shown>>
+Holder    == entry.grant.token
+Renewal   == Unawaited([Command("renew", Holder) EXCEPT !.grant = entry.grant])
+Tended    == flight[Holder].pc \in {"acquire", "release"} \/ (flight[Holder].leased /\ flight[Holder].grant = entry.grant)
+
+\* A slow loader has used up part of its lease. This is no fault, and may go on for ever.
+RenewalDue ==
+  /\ "slow" \in Faults /\ entry.kind = "lease" /\ ~entry.old
+  /\ Tended /\ flight[Holder].pc \in {"load", "loaded"}
+  /\ entry' = [entry EXCEPT !.old = TRUE]
+  /\ wire' = IF Rule("Renew") THEN wire \cup {Renewal} ELSE wire
+  /\ Step("RenewalDue", Holder, "") /\ Calm /\ Untouched
+
+\* A lease that nobody renews runs out, and wakes nobody.
+LeaseExpires ==
+  /\ entry.kind = "lease" /\ Rule("LeaseExpires")
+  /\ ~Tended \/ (entry.old /\ Renewal \notin wire)
+  /\ entry' = Empty
+  /\ Step("LeaseExpires", Holder, "") /\ Calm /\ Untouched /\ UNCHANGED wire
+
+\* Eviction, the end of a TTL, or a renewal that came too late.
+Evict ==
+  /\ entry.kind \in {"lease", "value"} /\ Upset("evict")
+  /\ entry' = Empty
+  /\ Step("Evict", "", "") /\ Untouched /\ UNCHANGED wire
+
+-----------------------------------------------------------------------------
+(* The writer. *)
+
+Whole(script) == Unawaited(Command(script, "writer"))
+
+Write ==
+  /\ \/ /\ writer = "idle" /\ Writer = "update" /\ writer' = "marked"
+        /\ Mark(Whole("mark")) /\ Publish /\ UNCHANGED <<origin, promised>>
+     \/ /\ writer = (IF Writer = "update" THEN "marked" ELSE "idle") /\ Writer # "none"
+        /\ writer' = "committed" /\ origin' = origin + 1
+        /\ Step("Commit", "writer", "") /\ UNCHANGED <<redis, network, flight, promised>>
+     \/ /\ writer = "committed" /\ writer' = "done" /\ promised' = origin
+        /\ IF Writer = "update" THEN Unmark(Whole("unmark")) ELSE Invalidate(Whole("invalidate"))
+        /\ Publish /\ UNCHANGED origin
+  /\ quiet' = FALSE
+  /\ UNCHANGED <<faults, caller, loads, shown>>
+
+-----------------------------------------------------------------------------
+
+\* What a caller, its flight and their commands do when nothing goes wrong.
+Progress(f) ==
+  \/ ReadOrigin(f) \/ LoaderReturns(f) \/ Wake(f) \/ Poll(f)
+  \/ \E c \in wire : c.by = f /\ c.awaited /\ Execute(c)
+  \/ \E r \in replies : r.to.by = f /\ Deliver(r)
+
+Next ==
+  \/ \E c \in Callers :
+       \/ Begin(c) \/ Progress(c) \/ LoaderFails(c) \/ Cancel(c) \/ LoseWake(c) \/ GiveUp(c)
+       \/ \E command \in Pending(c) : Timeout(command) \/ Resend(command)
+  \/ \E c \in wire : ~c.awaited /\ Execute(c)
+  \/ LoadInline \/ RenewalDue \/ LeaseExpires \/ Evict \/ Write \/ Crash("a") \/ Crash("b")
+
+Spec == Init /\ [][Next]_vars
+
+\* Loaders end, Redis answers, and time passes. Nobody has to call or to write.
+FairSpec ==
+  /\ Spec /\ \A c \in Callers : WF_vars(Progress(c))
+  /\ WF_vars(LoadInline) /\ WF_vars(LeaseExpires)
+
+-----------------------------------------------------------------------------
+(* The promise. *)
+
+\* P1 and P2, as in StaleTaskFence.
+Fresh        == \A c \in Callers : ~caller[c].stale
+Linearizable == Writer = "update" => Fresh /\ \A c \in Callers : ~caller[c].inverted
+
+\* P3: with no fault and no write, all callers on all instances share one load.
+OneLoad == faults = 0 /\ writer = "idle" => loads <= 1
+
+Loading == {f \in Callers : flight[f].pc \in {"load", "loaded"}}
+
+\* P3: whatever goes wrong, a grant is good for one load.
+OneLoadPerGrant ==
+  /\ \A f, g \in Loading : flight[f].leased /\ flight[g].leased /\ f # g => flight[f].grant # flight[g].grant
+  /\ faults = 0 /\ Writer # "update" => loads <= Cardinality(issued)
+
+\* P3, P5: an instance runs one load without a lease at a time.
+UnleasedLoadsCoalesce == \A f \in Loading : ~flight[f].leased => Unleased(Now, f) = {}
+
+\* Nobody waits for a lease that only its own return would free.
+NoSelfWait ==
+  /\ \A f \in Callers : flight[f].pc = "waiting" => flight[f].grant.token # f
+  /\ InLoader(Outer) => caller[Nested].flight # Outer
+
+\* A caller is cancelled by its own context only.
+OnlyOwnCancel ==
+  [][\A c \in Callers : caller'[c].pc = "cancelled" /\ caller[c].pc # "cancelled" => step'[2] = c]_caller
+
+\* P7: where Redis was reachable, no lease outlives its flight.
+NoLeaseLeftBehind ==
+  Faults \cap {"crash", "timeout", "resend"} = {} /\ entry.kind = "lease" => flight[Holder] # None
+
+\* P5.
+EveryCallerReturns ==
+  <>[](\A c \in Callers : caller[c].pc \notin {"lookup", "flying", "inline"})
+
+\* P7: what a dead instance held runs out.
+EveryLeaseEnds == <>[](entry.kind # "lease")
+
+\* If the last fault or write is followed by a call, the key ends up cached.
+QuietKeyIsCached == <>[](quiet => entry.kind = "value")
+
+-----------------------------------------------------------------------------
+(* Reachability: a config asks TLC to refute each of these. *)
+
+NeverShares       == \A f \in Callers : Cardinality(Members(Now, f)) < 2
+NeverTwoLeaders   == ~\E f, g \in Loading : f # g /\ Instance(f) = Instance(g) /\ flight[f].leased /\ flight[g].leased
+NeverQueues       == \A f \in Callers : flight[f].pc = "queued" => Cardinality(Members(Now, f)) < 2
+NeverWakes        == \A f \in Callers : ~(flight[f].pc = "waiting" /\ flight[f].woken)
+NeverTakesOver    == ~(caller[Outer].pc = "crashed" /\ loads = 2 /\ entry.kind = "value")
+NeverOutlivesStarter ==
+  ~\E f \in Callers : caller[f].pc = "cancelled" /\ flight[f].pc = "fill" /\ Members(Now, f) # {}
+NeverLoadsInline  == ~(caller[Nested].pc = "done" /\ entry.kind = "value")
+=============================================================================
