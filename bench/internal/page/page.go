@@ -1,0 +1,2 @@
+// Package page turns figures into the performance page and its chart.
+package page

@@ -1,0 +1,80 @@
+package result
+
+// Goal bounds our figure: from below for a rate, and otherwise from above.
+type Goal struct {
+	Text   string `json:"text"`
+	Metric Metric `json:"metric"`
+	// Bound is a multiple of the best rival's figure, or with no rivals a figure itself.
+	Bound  float64  `json:"bound"`
+	Rivals []string `json:"rivals,omitempty"`
+	// Of names the series that is judged. Default Ours.
+	Of string `json:"of,omitempty"`
+}
+
+// Status is whether a goal was met.
+type Status string
+
+// A goal is not judged unless we and all its rivals ran.
+const (
+	Met       Status = "met"
+	NotMet    Status = "not met"
+	NotJudged Status = "not judged"
+)
+
+// Verdict is a goal and how a row did against it.
+type Verdict struct {
+	Goal
+	Status       Status
+	Ours, Theirs float64
+	Rival        string // the best of those that ran
+}
+
+// Advantage is how many times better than the rival's our figure is.
+func (v Verdict) Advantage() float64 {
+	if v.Metric.Unit == Rate {
+		return v.Ours / v.Theirs
+	}
+	return v.Theirs / v.Ours
+}
+
+// Needed is the advantage that meets the goal.
+func (v Verdict) Needed() float64 {
+	if v.Metric.Unit == Rate {
+		return v.Bound
+	}
+	return 1 / v.Bound
+}
+
+// Verdicts judges each goal of the row.
+func (r Row) Verdicts() (verdicts []Verdict) {
+	for _, goal := range r.Goals {
+		verdicts = append(verdicts, r.judge(goal))
+	}
+	return verdicts
+}
+
+func (r Row) judge(goal Goal) Verdict {
+	v := Verdict{Goal: goal, Status: NotJudged}
+	if v.Of == "" {
+		v.Of = Ours
+	}
+	asGood := func(a, b float64) bool { return a == b || a > b == (goal.Metric.Unit == Rate) }
+	var complete bool
+	if v.Ours, complete = r.Figure(v.Of, goal.Metric); !complete {
+		return v
+	}
+	limit := goal.Bound
+	for _, name := range goal.Rivals {
+		figure, ran := r.Figure(name, goal.Metric)
+		if complete = complete && ran; ran && (v.Rival == "" || asGood(figure, v.Theirs)) {
+			v.Rival, v.Theirs, limit = name, figure, goal.Bound*figure
+		}
+	}
+	switch {
+	case complete && asGood(v.Ours, limit):
+		v.Status = Met
+	case complete:
+		v.Status = NotMet
+	}
+	return v
+}
