@@ -3,9 +3,7 @@ package resicache
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"time"
 )
 
 // The orders of the chain's own handlers. The lookup comes before them all, so
@@ -19,60 +17,6 @@ const (
 	OrderNotFound        = 400
 	OrderStore           = 500
 )
-
-// Verdict is a handler's answer for one key.
-type Verdict uint8
-
-const (
-	// Continue goes on to the next handler.
-	Continue Verdict = iota
-	// Skip passes over the remaining handlers: the caller gets the origin's answer, and nothing is stored.
-	Skip
-	// Terminate ends the read here. If it has no answer yet, it fails with [ErrRefused].
-	Terminate
-)
-
-func (v Verdict) String() string { return label(v, "continue", "skip", "terminate") }
-
-// Handler is a user's step in the chain. It may refuse a load, skip the store or
-// shorten a TTL, but not supply a value. Below [OrderSingleFlight] it runs for
-// each caller that misses, and above it once for each flight.
-type Handler[K comparable, V any] struct {
-	// Name labels it for observers.
-	Name string
-	// Order places it: from 1 to 499, and unlike any other handler's.
-	Order int
-	// Handle is called for each key. A panic fails that key with a [*PanicError].
-	Handle func(context.Context, *Request[K, V]) Verdict
-}
-
-// Request is a handler's view of one key, valid until Handle returns.
-type Request[K comparable, V any] struct {
-	item    *item[K, V]
-	refusal error
-}
-
-// Key returns the key.
-func (r *Request[K, V]) Key() K { return r.item.key }
-
-// Value returns the value that the origin gave, if it has given one. Do not change it.
-func (r *Request[K, V]) Value() (value V, ok bool) {
-	if ok = r.item.loaded && r.item.err == nil; ok {
-		value = r.item.value
-	}
-	return value, ok
-}
-
-// ShortenTTL limits how long the answer is cached. Under a millisecond, it is not cached.
-func (r *Request[K, V]) ShortenTTL(ttl time.Duration) {
-	r.item.maxTTL = min(cmp.Or(r.item.maxTTL, MaxTTL), choose(ttl))
-}
-
-// Refuse returns Terminate, and makes err the error of a read that has no answer yet.
-func (r *Request[K, V]) Refuse(err error) Verdict {
-	r.refusal = err
-	return Terminate
-}
 
 // node is a handler over a batch: it leaves a verdict on each item.
 type node[K comparable, V any] struct {
@@ -102,30 +46,6 @@ func (c *Cache[K, V]) buildChain() ([]node[K, V], error) {
 	return slices.DeleteFunc(chain, func(n node[K, V]) bool {
 		return n.order == OrderBloom && c.options.Bloom == nil || n.order == OrderEarlyExpiration && c.options.Early.Mode == EarlyOff
 	}), nil
-}
-
-func (h Handler[K, V]) handleEach(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
-	for _, it := range items {
-		request := &Request[K, V]{item: it}
-		guard(func() error {
-			it.verdict = min(h.Handle(ctx, request), Terminate)
-			return nil
-		}, func(panicked error) {
-			if panicked != nil || it.verdict == Terminate {
-				it.fail(Refused, cmp.Or(panicked, request.refusal, ErrRefused))
-			}
-		})
-	}
-}
-
-// fail ends an item's way through the chain. An answer that it has already is never lost.
-func (it *item[K, V]) fail(status Status, err error) {
-	it.verdict = Terminate
-	if !it.answered {
-		it.outcome.Status, it.err = status, err
-	} else if !errors.Is(err, ErrRefused) {
-		it.outcome.Err = err
-	}
 }
 
 // resume runs the handlers after an order. A handler that wraps the later ones

@@ -2,129 +2,135 @@ package resicache
 
 import (
 	"context"
-	"time"
+	"math"
+	"sync"
+	"sync/atomic"
 )
 
-// A waiter is woken when its key changes. It also polls, for a lease that runs
-// out or a wake-up that is lost, and faster when nothing can wake it.
-const slowPoll, fastPoll = 200 * time.Millisecond, 20 * time.Millisecond
+// queued is when a flight begins that still waits its turn: after any caller.
+const queued = math.MaxUint64
 
-// launch starts a crew. Whatever ends it, every flight lands.
-func (c *Cache[K, V]) launch(cr *crew[K, V]) {
-	landRest := func(err error) {
-		rest := only(cr.flights, func(f *flight[K, V]) bool { return !f.over })
-		for _, f := range rest {
-			f.item.fail(LoadFailed, err)
-		}
-		if len(rest) > 0 {
-			c.land(rest)
-		}
-	}
-	if !c.space.work.enter() {
-		landRest(ErrClosed)
-		return
-	}
-	go guard(func() error { return c.fly(cr) }, func(err error) {
-		landRest(err)
-		c.space.work.leave()
-	})
+// flights are a cache's flights in this process. A key has several when callers
+// could not join an older one.
+type flights[K comparable, V any] struct {
+	clock atomic.Uint64
+	mu    sync.Mutex
+	byID  map[string]*flight[K, V] // the newest
 }
 
-// fly loads and fills the keys that it can before it waits for any other: so two
-// batches that each hold a lease that the other wants both go on.
-func (c *Cache[K, V]) fly(cr *crew[K, V]) error {
-	// A crew waits out its Redis calls even when cancelled, to release what they granted.
-	cr.call.patience, cr.call.followed = context.Background(), nil
-	cr.call.leading = make([]string, len(cr.flights))
-	for i, f := range cr.flights {
-		cr.call.leading[i] = f.item.id
-	}
-	giveUp := c.space.link.Now() + c.options.MaxWait
-	var woken chan struct{}
-	for pending := cr.flights; ; {
-		leasing := itemsOf(only(pending, func(f *flight[K, V]) bool { return !f.unleased }))
-		lease := c.acquire(&cr.call, leasing, cr.token, modeLoad)
-		var ready, done []*flight[K, V]
-		ready, done, pending = c.sort(pending, c.space.link.Now() >= giveUp)
-		if len(done) > 0 {
-			c.land(done)
-		}
-		if len(ready) > 0 {
-			c.hold(cr.ctx, &cr.call, OrderSingleFlight, itemsOf(ready), lease)
-			c.land(ready)
-		}
-		if len(pending) == 0 {
-			return nil
-		}
-		if woken == nil {
-			// Ask once more after signing up, or a wake-up in between would be lost.
-			woken = make(chan struct{}, 1)
-			defer c.space.wakes.watch(cr.call.leading, woken)()
-		} else if err := c.sleep(cr, woken, giveUp); err != nil {
-			return err
-		}
-	}
+// flight is one attempt to answer a miss, for all its callers.
+type flight[K comparable, V any] struct {
+	item     item[K, V] // the crew's own, until landed is closed
+	progress progress[K, V]
+	crew     *crew[K, V]
+	unleased bool
+	landed   chan struct{}
+	again    bool        // it landed with no answer: join anew, as its item now says
+	filling  atomic.Bool // its answer is final, and only the fill is left
+
+	// Guarded by flights.mu.
+	older *flight[K, V]
+	began uint64
+	grant string // that it last saw in the entry, its own or not
+	over  bool
 }
 
-// sort decides which flights load now, which land without a load, and which wait.
-func (c *Cache[K, V]) sort(pending []*flight[K, V], impatient bool) (ready, done, waiting []*flight[K, V]) {
+// crew is the goroutine that runs the flights that one call began.
+type crew[K comparable, V any] struct {
+	call    call[K, V]
+	flights []*flight[K, V]
+	token   string
+	ctx     context.Context
+	cancel  context.CancelFunc
+	waiting int // callers, counted once a key; guarded by flights.mu
+}
+
+// joinable is the join rule. Were a caller to join just any flight, this could
+// happen: the flight reads the origin, a write commits and invalidates, the
+// caller begins, joins, and gets the old value.
+func (f *flight[K, V]) joinable(began uint64, it *item[K, V]) bool {
+	return f.crew.waiting > 0 && f.unleased == it.unleased && (f.began > began || it.seen != "" && it.seen == f.grant)
+}
+
+// join finds or starts a flight for each item. The crew is that of the new ones.
+func (c *Cache[K, V]) join(ctx context.Context, call *call[K, V], items []*item[K, V]) (joined []*flight[K, V], own *crew[K, V]) {
 	all := &c.flights
-	alone := c.options.Disable&SingleFlight != 0
+	joined = make([]*flight[K, V], len(items))
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, f := range pending {
-		it, list := &f.item, &waiting
-		busy := func(test func(*flight[K, V]) bool) bool { return it.seen != "" && all.sibling(f, test) }
-		switch {
-		case f.unleased:
-			// Loads without a lease take turns, and each begins only when its turn comes.
-			if !all.sibling(f, func(other *flight[K, V]) bool { return other.unleased && other.began != queued }) {
-				f.began, list = all.clock.Add(1), &ready
-			}
-		case it.answered:
-			list = &done
-		case it.grant != "":
-			f.grant, list = it.grant, &ready
-		case alone:
-			list = &ready
-		case it.unleased, f.grant != it.seen && busy(func(other *flight[K, V]) bool { return other.joinable(queued, it) }):
-			f.again, list = true, &done
-		case c.options.ProcessOnly && it.seen != "" && !busy(func(other *flight[K, V]) bool { return other.crew.token == tokenOf(it.seen) }):
-			f.grant, list = it.seen, &ready
-		case impatient:
-			c.counters.waitTimeouts.Add(1)
-			it.unleased, it.seen, f.again, list = true, "", true, &done
-		default:
-			f.grant = it.seen
+	if all.byID == nil {
+		all.byID = map[string]*flight[K, V]{}
+	}
+	for i, it := range items {
+		newest := all.byID[it.id]
+		f := newest
+		for f != nil && !f.joinable(call.began, it) {
+			f = f.older
 		}
-		*list = append(*list, f)
+		if f == nil {
+			if own == nil {
+				own = &crew[K, V]{call: *call, token: newToken()}
+				own.ctx, own.cancel = context.WithCancel(context.WithoutCancel(ctx))
+			}
+			f = &flight[K, V]{item: *it, crew: own, unleased: it.unleased, landed: make(chan struct{}), older: newest, began: queued}
+			f.item.progress, f.progress = &f.progress, progress[K, V]{flight: f, maxTTL: it.maxTTL}
+			if !f.unleased {
+				f.began = all.clock.Add(1)
+			}
+			if c.options.Disable&SingleFlight == 0 {
+				all.byID[it.id] = f
+			}
+			own.flights = append(own.flights, f)
+		}
+		f.crew.waiting++
+		joined[i] = f
 	}
-	return ready, done, waiting
+	return joined, own
 }
 
-func (c *Cache[K, V]) sleep(cr *crew[K, V], woken <-chan struct{}, giveUp time.Duration) error {
-	poll := slowPoll
-	if c.space.link.Listening(wakeChannel) != nil {
-		poll = fastPoll
+// leave cancels a crew that nobody waits for any more.
+func (c *Cache[K, V]) leave(joined []*flight[K, V]) {
+	c.flights.mu.Lock()
+	defer c.flights.mu.Unlock()
+	for _, f := range joined {
+		if f.crew.waiting--; f.crew.waiting == 0 {
+			f.crew.cancel()
+		}
 	}
-	if left := giveUp - c.space.link.Now(); left > 0 {
-		poll = min(poll, left)
-	}
-	select {
-	case <-woken:
-	case <-time.After(poll):
-	case <-cr.ctx.Done():
-		return cr.ctx.Err()
-	case <-cr.call.stop:
-		return ErrClosed
-	}
-	return nil
 }
 
-func itemsOf[K comparable, V any](flights []*flight[K, V]) []*item[K, V] {
-	items := make([]*item[K, V], len(flights))
-	for i, f := range flights {
-		items[i] = &f.item
+// land ends flights. Each removes only itself: its key may have a successor.
+func (c *Cache[K, V]) land(landing []*flight[K, V]) {
+	all := &c.flights
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, f := range landing {
+		f.over = true
+		switch newest := all.byID[f.item.id]; {
+		case newest == f && f.older == nil:
+			delete(all.byID, f.item.id)
+		case newest == f:
+			all.byID[f.item.id] = f.older
+		default:
+			for newer := newest; newer != nil; newer = newer.older {
+				if newer.older == f {
+					newer.older = f.older
+				}
+			}
+		}
+		close(f.landed)
+		if f.unleased {
+			c.space.wakes.wake(f.item.id)
+		}
 	}
-	return items
+}
+
+// sibling reports whether another flight of the same key passes a test. It needs flights.mu.
+func (all *flights[K, V]) sibling(f *flight[K, V], test func(*flight[K, V]) bool) bool {
+	for other := all.byID[f.item.id]; other != nil; other = other.older {
+		if other != f && test(other) {
+			return true
+		}
+	}
+	return false
 }

@@ -1,7 +1,6 @@
 package resicache
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -137,44 +136,4 @@ func (f *frame) yield() (resume func()) {
 		case <-f.Done():
 		}
 	}
-}
-
-// SetTTL, called by a loader with its context, chooses the TTL of what it
-// returns, up to [MaxTTL]. Under a millisecond, that is not cached.
-func SetTTL(ctx context.Context, ttl time.Duration) {
-	if f := frameOf(ctx); f != nil {
-		f.change(func() { f.ttl = choose(ttl) })
-	}
-}
-
-// SetKeyTTL is SetTTL for one key of a batch. K must be the cache's key type.
-func SetKeyTTL[K comparable](ctx context.Context, key K, ttl time.Duration) {
-	if f := frameOf(ctx); f != nil {
-		f.change(func() {
-			if f.keyTTLs == nil {
-				f.keyTTLs = map[any]time.Duration{}
-			}
-			f.keyTTLs[key] = choose(ttl)
-		})
-	}
-}
-
-// DoNotCache, called by a loader with its context, keeps what it returns out of the cache.
-func DoNotCache(ctx context.Context) { SetTTL(ctx, 0) }
-
-// choose turns a user's TTL into an item's, where zero means "none chosen".
-func choose(ttl time.Duration) time.Duration {
-	if ttl < time.Millisecond {
-		return -1
-	}
-	return min(ttl, MaxTTL)
-}
-
-func chosenTTL[K comparable](f *frame, key K) time.Duration {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.keyTTLs == nil {
-		return f.ttl
-	}
-	return cmp.Or(f.keyTTLs[key], f.ttl)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -13,8 +11,6 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/roster"
 )
-
-var errNoFailoverFence = errors.New("resicache: the failover fence is off: StoreOptions.NoFailoverFence is set")
 
 // Store owns all that runs in the background for the caches of one Redis client:
 // batching, the subscription, the heartbeat, the breaker and the load limit.
@@ -110,30 +106,4 @@ func (s *Store) onBreaker(err error) {
 func (s *Store) onFailover() {
 	s.roster.Void()
 	s.observers.notice(Notice{Kind: PrimaryChanged})
-}
-
-// keyspace is the part of a cache that does not depend on its types. Caches of
-// one name share it, so that each honours the failed invalidations of all.
-type keyspace struct {
-	*Store
-	name    string
-	prefix  string // of its entries
-	filter  string // the key of its Bloom filter
-	backlog backlog
-}
-
-func (s *Store) keyspace(name string) *keyspace {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.spaces[name] == nil {
-		ns := s.options.Namespace
-		s.spaces[name] = &keyspace{Store: s, name: name, prefix: ns + ":" + name + ":", filter: ns + ":{" + name + "}:bloom"}
-	}
-	return s.spaces[name]
-}
-
-func (s *Store) keyspaces() []*keyspace {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Values(s.spaces))
 }

@@ -75,7 +75,7 @@ func New(rdb redis.UniversalClient, config Config) (*Link, error) {
 	// Channels, unlike keys, are shared by all databases.
 	l.channels = fmt.Sprintf("%s%d:", l.Home, db)
 	l.ctx, l.stop = context.WithCancel(redis.WithoutCache(context.Background()))
-	l.subscription.init()
+	l.initSubscription()
 	return l, nil
 }
 

@@ -32,7 +32,7 @@ type subscription struct {
 	broken    error
 }
 
-func (s *subscription) init() {
+func (s *subscription) initSubscription() {
 	s.changed = make(chan struct{}, 1)
 	s.listeners, s.confirmed, s.broken = map[string]Listener{}, map[string]bool{}, errNotSubscribed
 }

@@ -55,9 +55,10 @@ func New(l *link.Link, id string) *Roster {
 
 // Run sends heartbeats until ctx ends.
 func (r *Roster) Run(ctx context.Context) {
-	for next := r.link.Now(); ctx.Err() == nil; link.Sleep(ctx, next-r.link.Now()) {
-		next = r.link.Now() + link.Beat
+	for ctx.Err() == nil {
+		next := r.link.Now() + link.Beat
 		r.heartbeat()
+		link.Sleep(ctx, next-r.link.Now())
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,0 +1,32 @@
+package resicache
+
+import (
+	"maps"
+	"slices"
+)
+
+// keyspace is the part of a cache that does not depend on its types. Caches of
+// one name share it, so that each honours the failed invalidations of all.
+type keyspace struct {
+	*Store
+	name    string
+	prefix  string // of its entries
+	filter  string // the key of its Bloom filter
+	backlog backlog
+}
+
+func (s *Store) keyspace(name string) *keyspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spaces[name] == nil {
+		ns := s.options.Namespace
+		s.spaces[name] = &keyspace{Store: s, name: name, prefix: ns + ":" + name + ":", filter: ns + ":{" + name + "}:bloom"}
+	}
+	return s.spaces[name]
+}
+
+func (s *Store) keyspaces() []*keyspace {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.spaces))
+}
