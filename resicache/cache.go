@@ -117,7 +117,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	if c.accept(it, value, nil); it.unstorable != nil {
 		return it.unstorable
 	}
-	return c.overwrite(ctx, call[K, V]{op: OpSet}, orderLoad, it)
+	return c.overwrite(ctx, call[K, V]{op: OpSet}, OrderLoad, it)
 }
 
 // Refresh loads a key and replaces its entry, under the fence: the safe way to

@@ -7,12 +7,12 @@ import (
 )
 
 // The orders of the chain's own handlers. The lookup comes before them all, so
-// a fresh hit meets none. The origin is read at order 275.
+// a fresh hit meets none. The origin is read at OrderLoad.
 const (
 	OrderBloom           = 100
 	OrderSingleFlight    = 200
 	OrderEarlyExpiration = 250
-	orderLoad            = 275
+	OrderLoad            = 275
 	OrderTTL             = 300
 	OrderNotFound        = 400
 	OrderStore           = 500
@@ -30,7 +30,7 @@ func (c *Cache[K, V]) buildChain() ([]node[K, V], error) {
 		{"bloom", OrderBloom, c.checkBloom},
 		{"single_flight", OrderSingleFlight, c.singleFlight},
 		{"early_expiration", OrderEarlyExpiration, c.expireEarly},
-		{"load", orderLoad, c.load},
+		{"load", OrderLoad, c.load},
 		{"ttl", OrderTTL, c.chooseTTL},
 		{"not_found", OrderNotFound, c.rememberAbsence},
 		{"store", OrderStore, c.fill},
@@ -57,7 +57,7 @@ func (c *Cache[K, V]) resume(ctx context.Context, call *call[K, V], after int, i
 			continue
 		}
 		active := only(items, func(it *item[K, V]) bool {
-			return it.verdict == Continue || it.verdict == Skip && n.order == orderLoad && !it.answered
+			return it.verdict == Continue || it.verdict == Skip && n.order == OrderLoad && !it.answered
 		})
 		switch {
 		case len(active) == 0:
@@ -79,6 +79,9 @@ func (c *Cache[K, V]) handleObserved(ctx context.Context, call *call[K, V], n *n
 			result.Verdicts[it.verdict]++
 			if it.outcome.Status == LoadFailed || it.outcome.Status == WriteBackFailed {
 				result.Failed++
+			}
+			if it.outcome.Fenced {
+				result.Fenced++
 			}
 		}
 		c.space.observers.nodeEnd(scopes, event, result)

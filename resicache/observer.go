@@ -61,6 +61,8 @@ type NodeResult struct {
 	Verdicts [Terminate + 1]int
 	// Failed counts the keys whose load or write-back has failed.
 	Failed int
+	// Fenced counts those whose fill was refused. The store node sees each fill once.
+	Fenced int
 	// Followed has the values of the scope in which another call began a flight that this one joined, or is nil.
 	Followed context.Context
 }
