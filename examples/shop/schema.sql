@@ -1,0 +1,17 @@
+CREATE TABLE IF NOT EXISTS types (
+	id       INTEGER PRIMARY KEY,
+	name     TEXT NOT NULL,
+	position INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE IF NOT EXISTS shops (
+	id      INTEGER PRIMARY KEY,
+	version INTEGER NOT NULL DEFAULT 1,
+	name    TEXT NOT NULL,
+	address TEXT NOT NULL,
+	type_id INTEGER NOT NULL REFERENCES types
+) STRICT;
+
+-- What other databases call a sequence.
+CREATE TABLE IF NOT EXISTS shop_ids (last INTEGER NOT NULL) STRICT;
+INSERT INTO shop_ids SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM shop_ids);
