@@ -1,0 +1,143 @@
+package resicache_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+)
+
+// inBubble runs a test on miniredis in virtual time, which passes only while
+// everything waits. Durations are exact there, and a minute costs little.
+func inBubble(t *testing.T, test func(*world)) {
+	t.Parallel()
+	bubble(t, func(w *world, _ *miniredis.Miniredis) { test(w) })
+}
+
+func bubble(t *testing.T, test func(*world, *miniredis.Miniredis)) {
+	synctest.Test(t, func(t *testing.T) {
+		mini := miniredis.NewMiniRedis()
+		mini.ClockTTL(true)
+		t.Cleanup(func() {
+			mini.Close()
+			time.Sleep(2 * time.Second) // for go-redis's dialer to notice
+		})
+		w := &world{T: t, origin: newOrigin(t.Context()), ctx: t.Context()}
+		w.connect = func(n *node, alter func(*redis.UniversalOptions)) {
+			n.wire = &wire{mini: mini, changed: make(chan struct{})}
+			// A pool that runs short shares timers with other bubbles.
+			o := &redis.UniversalOptions{Addrs: []string{"127.0.0.1:0"}, Dialer: n.wire.dial, PoolSize: 256}
+			alter(o)
+			n.client = redis.NewUniversalClient(o)
+			t.Cleanup(func() { _ = n.client.Close() })
+		}
+		admin := &node{}
+		w.connect(admin, func(*redis.UniversalOptions) {})
+		w.redis = admin.client
+		test(w, mini)
+	})
+}
+
+type wireState int
+
+const (
+	flowing wireState = iota
+	frozen            // requests wait, as for a stopped server
+	severed           // connections fail
+)
+
+var errSevered = errors.New("connection refused")
+
+// wire is an instance's network in a bubble.
+type wire struct {
+	mini *miniredis.Miniredis
+
+	mu      sync.Mutex
+	state   wireState
+	changed chan struct{}
+	conns   []net.Conn
+}
+
+func (w *wire) set(state wireState) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	close(w.changed)
+	w.state, w.changed = state, make(chan struct{})
+	if state == severed {
+		for _, conn := range w.conns {
+			_ = conn.Close()
+		}
+		w.conns = nil
+	}
+}
+
+func (w *wire) get() (wireState, <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.state, w.changed
+}
+
+func (w *wire) dial(context.Context, string, string) (net.Conn, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.state == severed {
+		return nil, errSevered
+	}
+	pipe, err := w.mini.Dial()
+	if err != nil {
+		return nil, err
+	}
+	c := &bufferedConn{Conn: pipe, requests: make(chan []byte, 1024), closed: make(chan struct{})}
+	w.conns = append(w.conns, c)
+	go c.pump(w)
+	return c, nil
+}
+
+// bufferedConn takes writes at once, as a socket does. On a bare pipe, a long pipeline deadlocks.
+type bufferedConn struct {
+	net.Conn
+	requests chan []byte
+	closed   chan struct{}
+	once     sync.Once
+}
+
+func (c *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
+func (c *bufferedConn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
+
+func (c *bufferedConn) Write(data []byte) (int, error) {
+	select {
+	case c.requests <- bytes.Clone(data):
+		return len(data), nil
+	case <-c.closed:
+		return 0, net.ErrClosed
+	}
+}
+
+func (c *bufferedConn) Close() error {
+	c.once.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
+func (c *bufferedConn) pump(w *wire) {
+	for {
+		state, changed := w.get()
+		requests := c.requests
+		if state == frozen {
+			requests = nil
+		}
+		select {
+		case request := <-requests:
+			_, _ = c.Conn.Write(request) // a failure shows on the read
+		case <-changed:
+		case <-c.closed:
+			return
+		}
+	}
+}

@@ -1,0 +1,276 @@
+package resicache_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/internal/lua"
+)
+
+func TestStampedeOfFourInstancesRunsOneLoad(t *testing.T) {
+	onTopologies(t, func(w *world) {
+		w.put("k", "v")
+		g := w.gate()
+		var callers []<-chan result
+		var joins []*joining
+		for range 4 {
+			c := w.cache(joinable(options{}))
+			for range 64 {
+				j := newJoining(w.ctx)
+				callers, joins = append(callers, c.begin(j, "k", g.load)), append(joins, j)
+			}
+		}
+		for _, j := range joins {
+			receive(w, j.joined)
+		}
+		g.open()
+		roles := map[resicache.Role]int{}
+		for _, caller := range callers {
+			roles[receive(w, caller).gives(w, "v").Role]++
+		}
+		equal(w, w.loads(), 1)
+		equal(w, roles, map[resicache.Role]int{resicache.Leader: 1, resicache.Follower: 255})
+	})
+}
+
+func TestLeaderCancelsAndOthersGetTheValue(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(joinable(options{}))
+		w.put("k", "v")
+		g := w.gate()
+		ctx, cancel := context.WithCancel(w.ctx)
+		leader := c.begin(ctx, "k", g.load)
+		loading := receive(w, g.entered)
+		follower := c.join(w.ctx, "k", failing)
+
+		cancel()
+		r := receive(w, leader)
+		is(w, r.err, context.Canceled)
+		equal(w, r.Status, resicache.LoadFailed)
+		ok(w, loading.Err())
+		g.open()
+		equal(w, receive(w, follower).gives(w, "v"), outcome{Status: resicache.Loaded, Role: resicache.Follower, Miss: resicache.MissLeased, Stored: true})
+	})
+}
+
+func TestLastCallerLeavingCancelsTheLoadAndFreesTheKey(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(options{})
+		w.put("k", "abandoned")
+		g := w.gate()
+		ctx, cancel := context.WithCancel(w.ctx)
+		leader := c.begin(ctx, "k", g.load)
+		loading := receive(w, g.entered)
+		cancel()
+		is(w, receive(w, leader).err, context.Canceled)
+		receive(w, loading.Done())
+		c.warm("k", "v")
+	})
+}
+
+func TestWaiterKeepsItsDeadline(t *testing.T) {
+	inBubble(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{})
+		w.put("k", "v")
+		g, leader := a.lead("k")
+		for _, c := range []*instance{a, b} {
+			ctx, cancel := context.WithTimeout(w.ctx, 3*time.Second)
+			equal(w, timed(func() { is(w, c.fetch(ctx, "k", failing).err, context.DeadlineExceeded) }), 3*time.Second)
+			cancel()
+		}
+		g.open()
+		check(w, receive(w, leader).gives(w, "v").Stored, "the load did not go on")
+	})
+}
+
+func TestLoaderFailureReachesEveryWaiterAndFreesTheKey(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(joinable(options{}))
+		for key, end := range map[string]func(){"error": func() {}, "panic": func() { panic("boom") }, "goexit": runtime.Goexit} {
+			g := w.gate()
+			leader := c.begin(w.ctx, key, g.then(func(context.Context, string) (string, error) {
+				end()
+				return "", errOrigin
+			}))
+			receive(w, g.entered)
+			waiters := []<-chan result{leader, c.join(w.ctx, key, w.load), c.join(w.ctx, key, w.load)}
+			g.open()
+			for _, waiter := range waiters {
+				r := receive(w, waiter)
+				equal(w, r.Status, resicache.LoadFailed)
+				if key == "error" {
+					is(w, r.err, errOrigin)
+					continue
+				}
+				panicked, found := errors.AsType[*resicache.PanicError](r.err)
+				check(w, found && strings.Contains(r.err.Error(), "singleflight_test.go"), "no stack in %v", r.err)
+				equal(w, panicked.Value == "boom", key == "panic")
+			}
+			equal(w, w.entry(key), "")
+			c.warm(key, "v")
+		}
+	})
+}
+
+func TestWaiterIsWokenNotPolled(t *testing.T) {
+	inBubble(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{})
+		for key, end := range map[string]func(*gate){
+			"filled":      (*gate).open,
+			"invalidated": func(*gate) { ok(w, a.Invalidate(w.ctx, "invalidated")) },
+		} {
+			w.put(key, "v")
+			g, _ := a.lead(key)
+			waiter := b.begin(w.ctx, key, w.load)
+			time.Sleep(time.Second + 7*time.Millisecond) // between two polls
+			equal(w, timed(func() {
+				end(g)
+				receive(w, waiter).gives(w, "v")
+			}), 0)
+		}
+	})
+}
+
+func TestWaiterPollsWhenItsWakeUpIsLost(t *testing.T) {
+	onEach(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{})
+		b.fault(proxy.Rule{Fault: proxy.BlackholePubSub})
+		w.put("k", "v")
+		g, _ := a.lead("k")
+		waiter := b.begin(w.ctx, "k", failing)
+		w.awaitWaiter("k")
+		g.open()
+		receive(w, waiter).gives(w, "v")
+	})
+}
+
+func TestRemoteWaiterTakesOverFromAFailedLeader(t *testing.T) {
+	onEach(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{})
+		w.put("k", "v")
+		g := w.gate()
+		leader := a.begin(w.ctx, "k", g.then(failing))
+		receive(w, g.entered)
+		waiter := b.begin(w.ctx, "k", w.load)
+		w.awaitWaiter("k")
+		g.open()
+		is(w, receive(w, leader).err, errOrigin)
+		equal(w, receive(w, waiter).gives(w, "v"), outcome{Status: resicache.Loaded, Role: resicache.Leader, Miss: resicache.MissLeased, Stored: true})
+	})
+}
+
+func TestCrashedLeaderCostsOneLease(t *testing.T) {
+	inBubble(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{})
+		w.put("k", "v")
+		a.lead("k")
+		a.wire.set(severed)
+		between(w, timed(func() { check(w, b.loads("k", "v").Stored, "not stored") }), 2*time.Second, 2300*time.Millisecond)
+	})
+}
+
+func TestTenSecondLoaderRunsOnceAndFills(t *testing.T) {
+	inBubble(t, func(w *world) {
+		w.put("k", "v")
+		slow := func(ctx context.Context, key string) (string, error) {
+			defer time.Sleep(10 * time.Second)
+			return w.load(ctx, key)
+		}
+		instances := []*instance{w.cache(options{}), w.cache(options{})}
+		var callers []<-chan result
+		for i := range 9 {
+			callers = append(callers, instances[i%2].begin(w.ctx, "k", slow))
+			time.Sleep(time.Second)
+		}
+		for _, caller := range callers {
+			receive(w, caller).gives(w, "v")
+		}
+		instances[1].hits("k", "v")
+		equal(w, w.loads(), 1)
+	})
+}
+
+func TestHungLoaderLosesItsLeaseAndItsResult(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{LoadTimeout: 5 * time.Second})
+		w.put("k", "late")
+		g, leader := c.lead("k")
+		equal(w, timed(func() { is(w, receive(w, leader).err, resicache.ErrLoadTimeout) }), 5*time.Second)
+		equal(w, w.entry("k"), "")
+		g.open()
+		time.Sleep(5 * time.Second)
+		equal(w, w.entry("k"), "")
+		c.warm("k", "v")
+	})
+}
+
+func TestWaitRunsOutAndLoadsWithoutFilling(t *testing.T) {
+	inBubble(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{MaxWait: 3 * time.Second})
+		w.put("k", "v")
+		g, leader := a.lead("k")
+		equal(w, timed(func() { check(w, !b.loads("k", "v").Stored, "it stored without a lease") }), 3*time.Second)
+		equal(w, b.Stats().WaitTimeouts, 1)
+		g.open()
+		check(w, receive(w, leader).Stored, "the leader lost its lease")
+	})
+}
+
+func TestCancelledAcquireLandsLateAndIsReleased(t *testing.T) {
+	onEach(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(options{})
+		held, released := a.onScript(lua.Acquire, proxy.Latency), a.onScript(lua.Release, proxy.Latency)
+		ctx, cancel := context.WithCancel(w.ctx)
+		caller := a.begin(ctx, "k", w.load)
+		receive(w, held.FirstFired())
+		cancel()
+		is(w, receive(w, caller).err, context.Canceled)
+		held.Remove()
+		receive(w, released.FirstFired())
+		released.Remove()
+		b.warm("k", "v") // long before that lease would have run out
+		equal(w, w.loads(), 1)
+	})
+}
+
+func TestProcessOnlyNeverWaitsForAnotherInstance(t *testing.T) {
+	onEach(t, func(w *world) {
+		a, b := w.cache(options{}), w.cache(joinable(options{ProcessOnly: true}))
+		w.put("k", "v")
+		a.lead("k")
+		g, first := b.lead("k")
+		second := b.join(w.ctx, "k", failing)
+		g.open()
+		check(w, !receive(w, first).gives(w, "v").Stored, "it stored without a lease")
+		equal(w, receive(w, second).gives(w, "v").Role, resicache.Follower)
+		b.warm("other", "v")
+	})
+}
+
+func TestLoadsWithoutALeaseTakeTurns(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		c.writing("k", "v1")
+		g, first := c.lead("k")
+		w.put("k", "v2")
+		var later []<-chan result
+		for range 20 {
+			later = append(later, c.begin(w.ctx, "k", w.load))
+			synctest.Wait()
+		}
+		equal(w, w.loads(), 1)
+		g.open()
+		receive(w, first).gives(w, "v1")
+		for _, caller := range later {
+			equal(w, receive(w, caller).gives(w, "v2").Miss, resicache.MissMarked)
+		}
+		equal(w, w.loads(), 2)
+	})
+}
