@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"context"
+	"net"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/resicache/resicache-go/resicache"
+)
+
+func init() { logging.Disable() } // go-redis reports every connection that a test breaks
+
+// Instance is one process of an application: a client, a store and a cache.
+type Instance struct {
+	Name  string
+	Store *resicache.Store
+	Cache *resicache.Cache[string, string]
+
+	network       *Network
+	client        *redis.Client
+	deaf, crashed bool
+}
+
+// Start adds an instance. Its cache has no jitter, which would make runs differ.
+func (n *Network) Start(name string, store resicache.StoreOptions, cache resicache.Options[string, string]) *Instance {
+	in := &Instance{Name: name, network: n}
+	in.client = redis.NewClient(&redis.Options{
+		Dialer: in.dial, Protocol: 2, DisableIdentity: true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		MinRetryBackoff:          -1, MaxRetryBackoff: -1, // it is random
+		ReadBufferSize: 512, WriteBufferSize: 512,
+		PoolSize: 64, // never full: the timers of a full pool are shared between bubbles
+	})
+	cache.Name = cacheName
+	cache.Disable |= resicache.Jitter
+	in.Store = must(resicache.NewStore(in.client, store))
+	in.Cache = must(resicache.New(in.Store, cache))
+	n.instances = append(n.instances, in)
+	return in
+}
+
+func (in *Instance) dial(context.Context, string, string) (net.Conn, error) {
+	n := in.network
+	c := &conn{from: in, readable: make(chan struct{}, 1)}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.conns = append(n.conns, c)
+	return c, nil
+}
+
+// Deafen stalls the instance's subscription, pongs included, or lets all that
+// was stalled through.
+func (in *Instance) Deafen(deaf bool) {
+	in.deaf = deaf
+	for _, c := range in.network.connsOf(in) {
+		if !deaf && c.stalled != nil {
+			c.receive(c.stalled)
+			c.stalled = nil
+		}
+	}
+}
+
+// Disconnect breaks the instance's connections. It may make new ones.
+func (in *Instance) Disconnect() {
+	for _, c := range in.network.connsOf(in) {
+		c.cut()
+	}
+}
+
+// Crash is the end of the process, as far as Redis can tell: nothing more is sent.
+func (in *Instance) Crash() {
+	if in.crashed {
+		return
+	}
+	in.crashed = true
+	_ = in.client.Close()
+	in.Disconnect()
+	in.network.closing.Go(func() { _ = in.Store.Close() }) // it reports what the crash abandoned
+}
+
+// Crashed reports whether Crash was called.
+func (in *Instance) Crashed() bool { return in.crashed }

@@ -1,0 +1,139 @@
+package machine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/resicache/resicache-go/model"
+	"github.com/resicache/resicache-go/model/internal/sim"
+)
+
+// grant is one that an instance has been told of, and has not yet spent or released.
+type grant struct{ id, token string }
+
+func (in *instance) noteAnswered(c *sim.Command, reply sim.Reply) {
+	for i, id := range c.Keys {
+		if c.Name == "acquire" && strings.HasPrefix(reply.Texts[i], "G") {
+			in.grants[grant{id, c.Args(i)[0]}] = true
+		}
+	}
+}
+
+func (in *instance) noteSent(c *sim.Command) {
+	for i, id := range c.Keys {
+		switch c.Name {
+		case "fill":
+			delete(in.grants, grant{id, sim.TokenOf(c.Args(i)[0])})
+		case "release":
+			delete(in.grants, grant{id, c.Args(i)[0]})
+		}
+	}
+}
+
+// checkLoad is P3 within an instance: it runs one load for each grant, and
+// one more only if it has had a reason to go without.
+func (w *world) checkLoad(c *call, l *load) {
+	w.loads = append(slices.DeleteFunc(w.loads, func(l *load) bool { return l.ctx.Err() != nil }), l)
+	if l.ctx.Err() != nil || l.on.flight != shared || l.on.Crashed() {
+		return
+	}
+	for _, key := range l.keys {
+		running, grants, spare := 0, 0, 0
+		for _, other := range w.loads {
+			if other.on == l.on && slices.Contains(other.keys, key) {
+				running++
+			}
+		}
+		for g := range l.on.grants {
+			if g.id == sim.Prefix+key {
+				grants++
+			}
+		}
+		if w.updates != nil || l.on.faulted || l.on.Cache.Stats().WaitTimeouts > 0 {
+			spare = 1
+		}
+		w.reach("two leaders on one instance", running > 1 && grants > 1)
+		if running > grants+spare {
+			w.violate("P3", "with %s, %s runs %d loads of %s under %d grants", c.name, l.on.Name, running, key, grants)
+		}
+	}
+}
+
+func (w *world) trusted(e sim.Entry) bool { return w.setup.unfenced || e.Identity == w.net.Identity() }
+
+// checkStored is P4: Redis never holds what a read may not return.
+func (w *world) checkStored(keys ...string) {
+	for _, key := range keys {
+		e := w.net.Entry(sim.Prefix + key)
+		if e.Kind != "empty" && w.net.TTL(sim.Prefix+key) < 0 {
+			w.violate("P7", "the %s at %s has no TTL", e.Kind, key)
+		}
+		if e.Stamp == "" || !w.trusted(e) {
+			continue
+		}
+		if err := w.keys[key].CheckStored(model.Answer{Version: model.Version(sim.VersionIn(e.Text)), Absent: e.Kind == "absent"}); err != nil {
+			w.violate("P4", "Redis holds a stale %s: %v", key, err)
+		}
+	}
+}
+
+// run executes a request, and checks what each script did to its entries.
+func (w *world) run(r *sim.Request) (replies []sim.Reply) {
+	for _, c := range r.Commands {
+		var before []sim.Entry
+		for _, id := range c.Keys {
+			if c.Name != "lookup" && strings.HasPrefix(id, sim.Prefix) {
+				before = append(before, w.net.Entry(id))
+			}
+		}
+		reply := c.Run()
+		if replies = append(replies, reply); reply.Failed {
+			w.violate("the protocol", "%s failed in Redis: %s", c.Name, reply.Texts[0])
+		}
+		for i, e := range before {
+			w.reachReply(c.Name, reply.Texts[i], !r.Awaited(), e)
+			if !slices.Contains(c.Keys[:i], c.Keys[i]) && !slices.Contains(c.Keys[i+1:], c.Keys[i]) {
+				w.checkScript(c.Name, c.Args(i), e, w.net.Entry(c.Keys[i]))
+			}
+			w.checkStored(strings.TrimPrefix(c.Keys[i], sim.Prefix))
+		}
+		w.reach("build fenced out", (c.Name == "bloom_merge" || c.Name == "bloom_finish") && reply.Texts[0] == "F")
+		w.reach("lost filter noticed", c.Name == "bloom_check" && reply.Texts[0] == "L")
+		w.reach("unready filter passed", c.Name == "bloom_check" && reply.Texts[0] == "B")
+		w.reach("roster unsettled", c.Name == "announce" && strings.Fields(reply.Texts[0])[2] != "0")
+	}
+	return replies
+}
+
+// checkScript looks for harm that no answer would show.
+func (w *world) checkScript(script string, args []string, before, after sim.Entry) {
+	switch {
+	case before.Text == after.Text || after.Kind == "empty" && script != "release": // or it has just expired
+	case script == "shorten" && before.Stamp != args[0]:
+		w.violate("P4", "shorten cut the TTL of a newer value")
+	case script == "release" && (before.Grant == "" || sim.TokenOf(before.Grant) != args[0]):
+		w.violate("P3", "release removed another's %s", before.Kind)
+	case script == "acquire" && args[2] == "load" && before.Kind == "lease" && before.Grant != after.Grant &&
+		before.Identity == after.Identity:
+		w.violate("P3", "acquire replaced a live lease")
+	}
+}
+
+func (w *world) reachReply(script, reply string, late bool, before sim.Entry) {
+	is := func(name, code string) bool { return script == name && strings.HasPrefix(reply, code) }
+	w.reach("fill fenced out", is("fill", "F"))
+	w.reach("late fill fenced out", late && is("fill", "F"))
+	w.reach("late acquire granted", late && is("acquire", "G"))
+	w.reach("resent acquire knew its token", is("acquire", "G") && before.Grant == reply[1:])
+	w.reach("acquire found a lease", is("acquire", "B") && before.Kind == "lease")
+	w.reach("acquire found a value", is("acquire", "1"))
+	w.reach("acquire found a mark", is("acquire", "M"))
+	w.reach("lease renewed", is("renew", "S"))
+	w.reach("release spared another's lease", is("release", "F") && before.Kind == "lease")
+	w.reach("TTL shortened", is("shorten", "S"))
+	w.reach("shorten refused", is("shorten", "F"))
+	w.reach("invalidate kept a mark", script == "invalidate" && before.Kind == "mark")
+	w.reach("two marks at once", len(before.Marks) > 1)
+	w.reach("late mark", late && script == "mark")
+	w.reach("unmark removed a value", script == "unmark" && before.Stamp != "")
+}

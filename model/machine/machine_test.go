@@ -1,0 +1,145 @@
+package machine
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/resicache/resicache-go/model/internal/sim"
+)
+
+var reportDir = flag.String("report", "", "write each machine's counts to a file in this directory")
+
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"seed": "1", "checks": "400", "steps": "40", "nofailfile": "true", "shrinktime": "20s"} {
+		if err := flag.Set("rapid."+name, value); err != nil { // defaults: the command line comes later
+			panic(err)
+		}
+	}
+	runtime.GOMAXPROCS(1) // goroutines that race for one batch then do so in the same order
+	debug.SetGCPercent(800)
+	goleak.VerifyTestMain(m)
+}
+
+// machine is a mix of options and steps, and the branches that it is there to reach.
+type machine struct {
+	bloom, local, absent, traps int             // percentages
+	early                       bool            // always, and not just sometimes
+	ttls, durations             []time.Duration // in milliseconds
+	weights                     map[string]int
+	branches                    string
+}
+
+func mix(weights map[string]int) map[string]int {
+	all := map[string]int{
+		"Get": 22, "GetMany": 4, "Peek": 1, "Set": 2, "Refresh": 3, "Update": 8, "Invalidate": 8, "Clear": 2,
+		"resume": 26, "fail": 3, "cancel": 3, "pass": 8, "trap": 2, "evict": 2, "crash": 1, "reset connections": 1,
+	}
+	maps.Copy(all, weights)
+	return all
+}
+
+var usualTTLs = []time.Duration{400, 10_000, 10_000, 10_000}
+
+var core = machine{
+	bloom: 5, absent: 20, traps: 40, ttls: usualTTLs, durations: []time.Duration{110, 110, 210, 400},
+	weights: mix(map[string]int{"cut off": 1, "reconnect": 3, "lose a message": 1}),
+	branches: `fill fenced out, late fill fenced out, late acquire granted, resent acquire knew its token,
+		acquire found a lease, acquire found a value, acquire found a mark, lease renewed, release spared another's lease,
+		TTL shortened, invalidate kept a mark, two marks at once, late mark, unmark removed a value, follower,
+		follower of a load without a lease, two leaders on one instance, Redis bypassed, breaker open, wait ran out,
+		early reload, read cancelled, read failed by its loader, Update not run, Set or Refresh overtaken,
+		invalidation postponed, whole cache bypassed, commit after the mark was lost, marked commit after a renewal,
+		marked commit by a dead writer, commit in doubt landed under the mark`,
+}
+
+var early = machine{
+	absent: 5, traps: 40, early: true, ttls: []time.Duration{200, 400, 5000}, durations: []time.Duration{60, 60, 110, 410},
+	weights:  mix(map[string]int{"Get": 30, "pass": 16, "Update": 2, "Invalidate": 4, "Refresh": 5, "Set": 4, "trap": 4}),
+	branches: "early reload, hit past its TTL, TTL shortened, shorten refused",
+}
+
+var bloom = machine{
+	bloom: 80, local: 5, absent: 55, traps: 25, ttls: usualTTLs, durations: []time.Duration{110, 210, 370},
+	weights:  mix(map[string]int{"RebuildBloom": 5, "evict filter": 3, "pass": 14, "evict": 4, "Peek": 0, "Refresh": 1}),
+	branches: "rejected by the filter, lost filter noticed, unready filter passed, build fenced out",
+}
+
+var localTier = machine{
+	bloom: 10, local: 100, absent: 15, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 260, 800},
+	weights: mix(map[string]int{
+		"read all": 14, "Get": 14, "evict roster": 2, "cut off": 2, "deafen": 2, "reconnect": 4, "lose a message": 2, "trap": 4,
+	}),
+	branches: "local hit, local hit after a write, announcement lost, roster unsettled",
+}
+
+var failover = machine{
+	bloom: 30, local: 30, absent: 30, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 510, 510},
+	weights:  mix(map[string]int{"read all": 6, "replicate": 7, "fail over": 4, "pass": 12, "trap": 3, "cut off": 1, "reconnect": 2}),
+	branches: "revived entry refused, revived value read within the window",
+}
+
+func TestMachineCore(t *testing.T)      { core.check(t) }
+func TestMachineEarly(t *testing.T)     { early.check(t) }
+func TestMachineBloom(t *testing.T)     { bloom.check(t) }
+func TestMachineLocalTier(t *testing.T) { localTier.check(t) }
+func TestMachineFailover(t *testing.T)  { failover.check(t) }
+
+// counts is what a machine reports. Branches counts the sequences that reached each.
+type counts struct {
+	Sequences int            `json:"sequences"`
+	Steps     int            `json:"steps"`
+	Calls     int            `json:"calls"`
+	Branches  map[string]int `json:"branches"`
+}
+
+func (m machine) check(t *testing.T) {
+	redis := sim.NewMemory()
+	defer redis.Close()
+	total := counts{Branches: map[string]int{}}
+	setups, steps := m.setups(), m.steps()
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			w := newWorld(t, redis, setups.Draw(t, "setup"))
+			defer w.close()
+			w.warmUp()
+			t.Repeat(map[string]func(*rapid.T){"step": func(t *rapid.T) {
+				w.apply(steps.Draw(t, "step"))
+				total.Steps++
+			}})
+			w.recover(newDice(t).extra(10))
+			total.Sequences++
+			total.Calls += w.begun
+			for branch := range w.reached {
+				total.Branches[branch]++
+			}
+		})
+	})
+	for _, branch := range slices.Sorted(maps.Keys(total.Branches)) {
+		t.Logf("%6d  %s", total.Branches[branch], branch)
+	}
+	for branch := range strings.SplitSeq(m.branches, ",") {
+		if branch = strings.TrimSpace(branch); total.Branches[branch] == 0 && total.Sequences >= 400 {
+			t.Errorf("no sequence reached: %s", branch)
+		}
+	}
+	if *reportDir != "" && !t.Failed() {
+		data, _ := json.Marshal(total)
+		name := fmt.Sprintf("%s-%s.json", t.Name(), flag.Lookup("rapid.seed").Value)
+		if err := os.WriteFile(filepath.Join(*reportDir, name), data, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

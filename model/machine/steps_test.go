@@ -1,0 +1,197 @@
+package machine
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/resicache/resicache-go/model/internal/sim"
+)
+
+// step is one move. What it means does not depend on the steps before it, and one
+// that finds nothing to act on does nothing, so a run shrinks by losing steps.
+type step struct {
+	kind          string
+	slot, pick    int
+	keys          []string
+	pause         int
+	deletes       bool
+	command, fate string // a trap to set first, if any
+	duration      time.Duration
+}
+
+func (s step) GoString() string { return s.kind }
+
+// commandsOf lists the commands that each kind of step may set a trap for.
+var commandsOf = map[string][]string{
+	"Get":          {"lookup", "acquire", "acquire", "fill", "fill", "release", "shorten", "bloom_check"},
+	"GetMany":      {"lookup", "acquire", "fill"},
+	"Peek":         {"lookup"},
+	"Set":          {"acquire", "fill", "bloom_add"},
+	"Refresh":      {"acquire", "fill", "release"},
+	"Update":       {"mark", "mark", "unmark", "unmark", "announce"},
+	"Invalidate":   {"invalidate", "invalidate", "announce"},
+	"Clear":        {"scan", "invalidate", "bloom_discard"},
+	"RebuildBloom": {"bloom_begin", "bloom_merge", "bloom_finish"},
+	"trap":         {"heartbeat", "heartbeat", "acknowledge", "info", "renew", "mark", "release", "shorten", "invalidate"},
+}
+
+func (m machine) steps() *rapid.Generator[step] {
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(m.weights)) {
+		kinds = append(kinds, slices.Repeat([]string{kind}, m.weights[kind])...)
+	}
+	return rapid.Custom(func(t *rapid.T) step {
+		d := newDice(t)
+		s := step{kind: oneOf(d, kinds...), slot: d.IntN(6), pick: d.IntN(60), keys: keyNames[:1], deletes: d.chance(m.absent)}
+		s.duration = oneOf(d, m.durations...) * time.Millisecond
+		switch both, other := d.extra(15), d.extra(15); {
+		case s.kind == "GetMany", s.kind == "Clear", both && (s.kind == "Update" || s.kind == "Invalidate"):
+			s.keys = keyNames
+		case other:
+			s.keys = keyNames[1:]
+		}
+		if pause := oneOf(d, pauseAfter, pauseAfter, pauseBefore, pauseBefore|pauseAfter); d.extra(50) {
+			s.pause = pause
+		}
+		if commands := commandsOf[s.kind]; commands != nil && (d.extra(m.traps) || s.kind == "trap") {
+			s.command, s.fate = oneOf(d, commands...), oneOf(d, fates...)
+		}
+		return s
+	})
+}
+
+func (w *world) apply(s step) {
+	slot := s.slot % len(w.instances)
+	in := w.instances[slot]
+	if s.command != "" {
+		w.traps = append(w.traps, trap{in, s.command, s.fate})
+	}
+	switch s.kind {
+	case "Invalidate", "Clear":
+		if w.mayCommit(s.keys) {
+			w.commit("the origin", s.keys, !s.deletes, false)
+		}
+		w.begin(s.kind, in, s.keys, s)
+	case "Set":
+		if !w.keys[s.keys[0]].Origin().Absent {
+			w.begin(s.kind, in, s.keys, s)
+		}
+	case "RebuildBloom":
+		if in.bloom {
+			in.pauses = s.pause != 0
+			w.begin(s.kind, in, nil, s)
+		}
+	case "Get", "GetMany", "Peek", "Refresh", "Update":
+		w.begin(s.kind, in, s.keys, s)
+	case "read all": // twice, since only a hit leaves a local copy
+		for _, in := range slices.Repeat(w.instances, 2) {
+			w.begin("Get", in, s.keys, step{})
+			w.net.Pass(tick)
+		}
+	case "resume":
+		w.resume(s.pick, func(*pause) bool { return true })
+	case "fail":
+		if p := w.take(s.pick, func(p *pause) bool { return p.fail != nil }); p != nil {
+			p.fail()
+		}
+	case "cancel":
+		w.cancel(s.pick)
+	case "pass":
+		w.net.Pass(s.duration)
+	default:
+		w.disturb(s, slot)
+	}
+	w.net.Pass(tick)
+}
+
+func (w *world) cancel(pick int) {
+	c, ok := choose(w.calls, pick, func(c *call) bool { return c.ctx.Err() == nil })
+	if !ok {
+		return
+	}
+	w.log("%s is cancelled", c.name)
+	c.cancel()
+	if !c.isRead() {
+		w.fault(c.on) // it may leave an invalidation to the backlog
+	} else if w.net.Pass(tick); slices.Contains(w.calls, c) {
+		w.violate("P5", "%s outlasts its context", c.name)
+	}
+}
+
+// disturb is the faults of Redis, of the network and of processes.
+func (w *world) disturb(s step, slot int) {
+	in := w.instances[slot]
+	switch s.kind {
+	case "trap":
+		return
+	case "evict":
+		w.net.Do("del", sim.Prefix+s.keys[0])
+		w.loseMarks(s.keys)
+		w.log("%s is evicted", s.keys[0])
+		return
+	case "evict filter":
+		w.net.Do("del", "rc:{c}:bloom")
+	case "evict roster":
+		w.net.Do("del", "rc:{#}:roster")
+	case "replicate":
+		w.replica = w.redis.Snapshot()
+	case "fail over":
+		w.failOver()
+	default:
+		w.disturbInstance(s.kind, slot)
+		w.log("%s: %s", in.Name, s.kind)
+		return
+	}
+	w.log("Redis: %s", s.kind)
+}
+
+func (w *world) disturbInstance(kind string, slot int) {
+	in := w.instances[slot]
+	w.fault(in)
+	switch kind {
+	case "crash":
+		in.Crash()
+		w.calls = slices.DeleteFunc(w.calls, func(c *call) bool { return c.on == in })
+		w.instances[slot] = w.start(slot)
+	case "cut off":
+		in.cutOff = true
+		in.Deafen(true)
+	case "deafen":
+		in.Deafen(true)
+	case "reconnect":
+		in.cutOff = false
+		in.Deafen(false)
+	case "reset connections":
+		in.Disconnect()
+	case "lose a message":
+		in.losesNext = true
+	default:
+		panic("no such step: " + kind)
+	}
+}
+
+func (w *world) failOver() {
+	w.replica()
+	w.net.FailOver()
+	w.failedOver = time.Now()
+	w.loseMarks(keyNames)
+	for _, in := range w.instances {
+		w.fault(in)
+	}
+	for _, k := range w.keys {
+		if w.setup.unfenced {
+			k.Forget()
+		}
+	}
+}
+
+func (w *world) loseMarks(keys []string) {
+	for _, c := range w.updates {
+		if slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(c.keys, key) }) {
+			c.markedUntil = time.Now()
+		}
+	}
+}
