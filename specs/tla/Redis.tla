@@ -57,10 +57,11 @@ Unawaited(c) == [c EXCEPT !.awaited = FALSE]
 
 Code(code)     == [code |-> code, grant |-> NoGrant, value |-> 0, version |-> ""]
 About(code, g) == [Code(code) EXCEPT !.grant = g]
-Found          == [Code("value") EXCEPT !.value = entry.value, !.version = entry.version]
+Found          == [About("value", IF entry.held THEN entry.grant ELSE NoGrant)
+                     EXCEPT !.value = entry.value, !.version = entry.version]
 Failed         == Code("failed")
 
-\* Command c of that script runs, leaves the entry as e, and answers.
+\* Command c runs, leaves the entry as e, and answers.
 Run(c, action, e, answer) ==
   /\ entry' = e
   /\ issued' = IF answer.code = "granted" THEN issued \cup {answer.grant} ELSE issued

@@ -19,7 +19,7 @@ VARIABLES origin,
           loads,     \* how many times a flight's loader has read the origin
           promised,  \* the newest value that a write which returned stands for
           shown,     \* the newest value that a read has returned
-          quiet      \* a call has begun since the last fault or write
+          quiet      \* a call has begun since the last fault, write or failed load
 
 history == <<loads, promised, shown, quiet>>
 View == <<redis, network, faults, origin, caller, flight, writer, history>>
@@ -33,11 +33,11 @@ Idle == [pc       |-> "idle",  \* "lookup", "flying", "inline"; then "done", "fa
          stale    |-> FALSE,   \* the answer was older than the one, or the other
          inverted |-> FALSE]
 
-None == [pc     |-> "none",    \* "acquire", "waiting", "queued", "load", "loaded", "fill", "release"
+None == [pc     |-> "none",    \* "acquire", "waiting", "load", "loaded", "fill", "fenced", "release", "queued"
+         leased |-> FALSE,     \* it loads under a lease, or means to
          grant  |-> NoGrant,   \* that it holds or waits for
-         leased |-> FALSE,     \* it holds that grant
          woken  |-> FALSE,     \* a wake-up is on its way
-         elders |-> {},        \* calls that began before it did, and are still looking up
+         elders |-> {},        \* calls that began before it did, and may yet look for a flight
          value  |-> 0]
 
 Init ==
@@ -52,84 +52,106 @@ Init ==
 
 Now == [caller |-> caller, flight |-> flight, send |-> {}]
 
+Members(p, f) == {c \in Callers : p.caller[c].pc = "flying" /\ p.caller[c].flight = f}
+Beside(p, f)  == {g \in Callers \ {f} : Instance(g) = Instance(f) /\ p.flight[g].pc # "none"}
+Queued(p, f)  == {g \in Beside(p, f) : p.flight[g].pc = "queued"}
+Running(p, f) == {g \in Beside(p, f) \ Queued(p, f) : ~p.flight[g].leased}
+
+Unsettled(p, f) ==
+  {c \in Callers \ Members(p, f) :
+     /\ Instance(c) = Instance(f)
+     /\ \/ p.caller[c].pc = "lookup"
+        \/ p.caller[c].pc = "flying" /\ p.flight[p.caller[c].flight].pc \in {"acquire", "waiting"}}
+
 Become(p, onWire) ==
-  LET lookingUp == {c \in Callers : p.caller[c].pc = "lookup"}
-      values == {shown} \cup {p.caller[c].value : c \in Callers}
-  IN
+  LET values == {shown} \cup {p.caller[c].value : c \in Callers} IN
   /\ caller' = p.caller
-  /\ flight' = [f \in Callers |-> [p.flight[f] EXCEPT !.elders = @ \cap lookingUp]]
+  /\ flight' = [f \in Callers |-> [p.flight[f] EXCEPT !.elders = @ \cap Unsettled(p, f)]]
   /\ wire' = onWire \cup p.send
   /\ shown' = CHOOSE v \in values : \A w \in values : v >= w
-
-Members(p, f)    == {c \in Callers : p.caller[c].pc = "flying" /\ p.caller[c].flight = f}
-Beside(p, f, pcs) == {g \in Callers \ {f} : Instance(g) = Instance(f) /\ p.flight[g].pc \in pcs}
-Unleased(p, f)   == {g \in Beside(p, f, {"load", "loaded"}) : ~p.flight[g].leased}
-LookingUp(p, f)  == {c \in Callers : Instance(c) = Instance(f) /\ p.caller[c].pc = "lookup"}
 
 Answer(s, v) == [Idle EXCEPT !.pc = "done", !.value = v, !.stale = v < s.promised, !.inverted = v < s.shown]
 Left(pc)     == [Idle EXCEPT !.pc = pc]
 ForEach(p, cs, new(_)) == [p EXCEPT !.caller = [c \in Callers |-> IF c \in cs THEN new(@[c]) ELSE @[c]]]
 
-Send(p, f, c) == [p EXCEPT !.flight[f].pc = c.script, !.flight[f].woken = FALSE, !.send = @ \cup {c}]
-Ask(p, f)     == Send(p, f, [Command("acquire", f) EXCEPT !.mode = "load"])
-GiveBack(p, f) == [p EXCEPT !.send = @ \cup {Unawaited(Command("release", f))}]
+Send(p, f, c)   == [p EXCEPT !.flight[f].pc = c.script, !.flight[f].woken = FALSE, !.send = @ \cup {c}]
+Ask(p, f)       == Send(p, f, [Command("acquire", f) EXCEPT !.mode = "load"])
+GiveBack(p, f)  == [p EXCEPT !.send = @ \cup {Unawaited(Command("release", f))}]
 Board(p, cs, f) == ForEach(p, cs, LAMBDA s : [s EXCEPT !.pc = "flying", !.flight = f])
+
+\* Every call under way is an elder of a flight that begins now.
+Start(p, f, pc, leased) == [p EXCEPT !.flight[f] = [None EXCEPT !.pc = pc, !.leased = leased, !.elders = Callers]]
 
 \* The flight is over. If it ran without a lease, the one queued behind it begins.
 Land(p, f) ==
-  LET q == [p EXCEPT !.flight[f] = None]
-      queued == Beside(q, f, {"queued"})
-      next == CHOOSE g \in queued : TRUE
-  IN IF queued = {} \/ Unleased(q, f) # {} THEN q
-     ELSE [q EXCEPT !.flight[next].pc = "load", !.flight[next].elders = LookingUp(q, f)]
+  LET q == [p EXCEPT !.flight[f] = None] IN
+  IF Queued(q, f) = {} \/ Running(q, f) # {} THEN q
+  ELSE Start(q, CHOOSE g \in Queued(q, f) : TRUE, "load", FALSE)
 
 Succeed(p, f, v) == Land(ForEach(p, Members(p, f), LAMBDA s : Answer(s, v)), f)
 Fail(p, f)       == Land(ForEach(p, Members(p, f), LAMBDA s : Left("failed")), f)
 
-\* Loads without a lease take turns: one runs, and one is queued, open to all.
+\* Every exit but a fill gives up the lease.
+Abort(p, f) ==
+  IF p.flight[f].leased /\ Rule("ReleaseOnExit") THEN Send(p, f, Command("release", f)) ELSE Fail(p, f)
+
+\* The join rule, for a caller that saw that grant, or none. Any other flight may
+\* carry a value from before an invalidation that had returned when the call began.
+MayJoin(p, c, seen, f) ==
+  /\ Members(p, f) # {}
+  /\ \/ c \in p.flight[f].elders
+     \/ seen # NoGrant /\ (seen = p.flight[f].grant \/ ~Rule("JoinSameGrant"))
+     \/ ~Rule("JoinRule")
+
+\* The callers of f go on without a lease. Such loads take turns: one runs, and
+\* one is queued behind it, open to all.
 TakeTurn(p, f) ==
-  LET queued == Beside(p, f, {"queued"})
-      q == [p EXCEPT !.flight[f].grant = NoGrant, !.flight[f].woken = FALSE]
-  IN IF Members(p, f) = {} THEN Land(p, f)
-     ELSE IF Unleased(p, f) = {} \/ ~Rule("TakeTurns") THEN [q EXCEPT !.flight[f].pc = "load"]
-     ELSE IF queued = {} THEN [q EXCEPT !.flight[f].pc = "queued"]
-     ELSE [Board(p, Members(p, f), CHOOSE g \in queued : TRUE) EXCEPT !.flight[f] = None]
+  LET running == IF Rule("TakeTurns") THEN Running(p, f) ELSE {}
+      ahead == CHOOSE g \in running : TRUE
+      q == IF running = {} THEN p
+           ELSE IF Queued(p, f) # {} THEN Board(p, Members(p, f), CHOOSE g \in Queued(p, f) : TRUE)
+           ELSE Board(p, {c \in Members(p, f) : MayJoin(p, c, NoGrant, ahead)}, ahead)
+  IN IF Members(q, f) = {} THEN [q EXCEPT !.flight[f] = None]
+     ELSE Start(q, f, IF running = {} THEN "load" ELSE "queued", FALSE)
 
-\* The join rule. Any other flight may carry a value from before an invalidation
-\* that had returned when the call began.
-MayJoin(c, a) ==
-  {f \in Beside(Now, c, {"acquire", "waiting", "queued", "load", "loaded", "fill"}) :
-     /\ Members(Now, f) # {}
-     /\ \/ c \in flight[f].elders
-        \/ a.code = "busy" /\ (a.grant = flight[f].grant \/ ~Rule("JoinSameGrant"))
-        \/ ~Rule("JoinRule")}
+Leased(f) == {g \in Beside(Now, f) : flight[g].leased}
 
-\* Each After gives the set of states that answer a may lead to.
+\* Each After gives the set of states that answer a may lead to. Of several flights
+\* that a caller may join, the code takes the newest; here it takes any.
 AfterLookup(c, a) ==
-  LET own == [Board(Now, {c}, c) EXCEPT !.flight[c].elders = LookingUp(Now, c)] IN
+  LET open == {f \in Leased(c) : MayJoin(Now, c, a.grant, f)} IN
   IF a.code = "value" THEN {[Now EXCEPT !.caller[c] = Answer(@, a.value)]}
-  ELSE IF MayJoin(c, a) # {} THEN {Board(Now, {c}, f) : f \in MayJoin(c, a)}
-  ELSE IF a.code \in {"marked", "failed"} THEN {TakeTurn(own, c)}
-  ELSE {Ask([own EXCEPT !.flight[c].grant = a.grant], c)}
+  ELSE IF c = Nested /\ Rule("Inline") THEN {[Now EXCEPT !.caller[c].pc = "inline"]}
+  ELSE IF a.code \in {"marked", "failed"} THEN {TakeTurn(Board(Now, {c}, c), c)}
+  ELSE IF open # {} THEN {Board(Now, {c}, f) : f \in open}
+  ELSE {Ask(Start(Board(Now, {c}, c), c, "acquire", TRUE), c)}
 
 AfterAcquire(f, a) ==
   LET p == [Now EXCEPT !.flight[f].grant = a.grant]
       wanted == Members(Now, f) # {}
+      \* Flights that hold or wait for the lease that this one has just met.
+      twins == {g \in Leased(f) : a.grant # flight[f].grant /\ a.grant = flight[g].grant /\ Members(Now, g) # {}}
   IN
-  CASE a.code = "granted" -> IF wanted THEN [p EXCEPT !.flight[f].pc = "load", !.flight[f].leased = TRUE,
-                                                      !.flight[f].woken = FALSE]
-                             ELSE IF Rule("ReleaseOnExit") THEN Send(p, f, Command("release", f))
-                             ELSE Land(p, f)
-    [] a.code = "value"   -> Succeed(Now, f, a.value)
-    [] a.code = "busy"    -> IF wanted THEN [p EXCEPT !.flight[f].pc = "waiting"] ELSE Land(p, f)
-    [] a.code = "marked"  -> TakeTurn(Now, f)
-    [] a.code = "failed"  -> TakeTurn(GiveBack(Now, f), f)
+  CASE a.code = "granted" -> {IF wanted THEN [p EXCEPT !.flight[f].pc = "load", !.flight[f].woken = FALSE]
+                              ELSE Abort(p, f)}
+    [] a.code = "value"   -> {Succeed(Now, f, a.value)}
+    [] a.code = "busy"    -> IF twins # {} THEN {Land(Board(Now, Members(Now, f), g), f) : g \in twins}
+                             ELSE {IF wanted THEN [p EXCEPT !.flight[f].pc = "waiting"] ELSE Land(p, f)}
+    [] a.code = "marked"  -> {TakeTurn(Now, f)}
+    [] a.code = "failed"  -> {TakeTurn(GiveBack(Now, f), f)}   \* it may have executed
+
+AfterFill(f, a) ==
+  CASE a.code = "done"   -> Succeed(Now, f, flight[f].value)
+    [] a.code = "failed" -> Succeed(GiveBack(Now, f), f, flight[f].value)
+    \* A late copy of its acquire may have left a lease.
+    [] a.code = "fenced" -> [Send(Now, f, Command("release", f)) EXCEPT !.flight[f].pc = "fenced"]
 
 After(c, a) ==
   CASE c.script = "lookup"  -> AfterLookup(c.by, a)
-    [] c.script = "acquire" -> {AfterAcquire(c.by, a)}
-    [] c.script = "fill"    -> {Succeed(IF a = Failed THEN GiveBack(Now, c.by) ELSE Now, c.by, c.value)}
-    [] c.script = "release" -> {Fail(Now, c.by)}
+    [] c.script = "acquire" -> AfterAcquire(c.by, a)
+    [] c.script = "fill"    -> {AfterFill(c.by, a)}
+    [] c.script = "release" -> {IF flight[c.by].pc = "fenced" THEN Succeed(Now, c.by, flight[c.by].value)
+                                ELSE Fail(Now, c.by)}
 
 -----------------------------------------------------------------------------
 (* Callers and loaders. *)
@@ -143,10 +165,10 @@ InLoader(f) == f = Outer /\ Nested \in Callers /\ caller[Nested].pc \in {"lookup
 Begin(c) ==
   LET p == [Now EXCEPT !.caller[c].promised = promised, !.caller[c].shown = shown] IN
   /\ caller[c].pc = "idle"
-  /\ c = Nested => flight[Outer].pc = "load" /\ Members(Now, Outer) # {}
-  /\ Local(IF c = Nested /\ Rule("Inline") THEN [p EXCEPT !.caller[c].pc = "inline"]
-           ELSE [p EXCEPT !.caller[c].pc = "lookup", !.send = {Command("lookup", c)}])
-  /\ quiet' = (quiet \/ (c # Nested /\ writer \in {"idle", "done"}))
+  /\ c = Nested => flight[Outer].pc = "load"
+  /\ Local([p EXCEPT !.caller[c].pc = "lookup", !.send = {Command("lookup", c)}])
+  /\ quiet' = \/ quiet
+              \/ c # Nested /\ writer \in {"idle", "done"} /\ \A f \in Callers : flight[f].pc # "release"
   /\ Step("Begin", c, "") /\ UNCHANGED <<faults, loads>>
 
 \* A loader that asked for its own key: the inner loader reads the origin and returns.
@@ -168,22 +190,25 @@ LoaderReturns(f) ==
            ELSE Succeed(Now, f, s.value))
   /\ Step("LoaderReturns", f, "") /\ Calm /\ UNCHANGED loads
 
-\* An error, a panic or Goexit; or the loader heeds its cancelled context, which is no new fault.
+\* An error, a panic, Goexit or the load timeout.
 LoaderFails(f) ==
-  /\ flight[f].pc = "load" /\ ~InLoader(f)
-  /\ IF Members(Now, f) = {} THEN Calm ELSE Upset("loaderror")
-  /\ Local(IF flight[f].leased /\ Rule("ReleaseOnExit") THEN Send(Now, f, Command("release", f))
-           ELSE Fail(Now, f))
+  /\ flight[f].pc = "load" /\ ~InLoader(f) /\ Upset("loaderror")
+  /\ Local(Abort(Now, f))
   /\ Step("LoaderFails", f, "") /\ UNCHANGED loads
 
-\* A flight belongs to nobody: it goes on while anyone waits.
+\* A flight belongs to nobody: it goes on while anyone waits, and then abandons
+\* its loader. A caller that leaves during the fill takes the value with it.
 Cancel(c) ==
   LET f == caller[c].flight
+      s == flight[f]
       leaving == IF c = f /\ ~Rule("FlightOutlivesStarter") THEN Members(Now, f) ELSE {c}
-      p == ForEach(Now, leaving, LAMBDA s : Left("cancelled"))
+      p == ForEach(Now, leaving,
+                   LAMBDA me : IF s.pc \in {"fill", "fenced"} THEN Answer(me, s.value) ELSE Left("cancelled"))
   IN
-  /\ c # Nested /\ caller[c].pc = "flying" /\ Upset("cancel")
-  /\ Local(IF Members(p, f) = {} /\ flight[f].pc \in {"waiting", "queued"} THEN Land(p, f) ELSE p)
+  /\ c # Nested /\ caller[c].pc = "flying" /\ ~InLoader(f) /\ Upset("cancel")
+  /\ Local(CASE Members(p, f) = {} /\ s.pc \in {"waiting", "queued"} -> Land(p, f)
+             [] Members(p, f) = {} /\ s.pc \in {"load", "loaded"}    -> Abort(p, f)
+             [] OTHER -> p)
   /\ Step("Cancel", c, "") /\ UNCHANGED loads
 
 Wake(f) ==
@@ -252,7 +277,7 @@ Resend(c) ==
 Untouched == UNCHANGED <<issued, replies, origin, caller, flight, writer, loads, promised, shown>>
 Holder    == entry.grant.token
 Renewal   == Unawaited([Command("renew", Holder) EXCEPT !.grant = entry.grant])
-Tended    == flight[Holder].pc \in {"acquire", "release"} \/ (flight[Holder].leased /\ flight[Holder].grant = entry.grant)
+Tended    == flight[Holder].pc \in {"acquire", "fenced", "release"} \/ flight[Holder].grant = entry.grant
 
 \* A slow loader has used up part of its lease. This is no fault, and may go on for ever.
 RenewalDue ==
@@ -332,7 +357,7 @@ OneLoadPerGrant ==
   /\ faults = 0 /\ Writer # "update" => loads <= Cardinality(issued)
 
 \* P3, P5: an instance runs one load without a lease at a time.
-UnleasedLoadsCoalesce == \A f \in Loading : ~flight[f].leased => Unleased(Now, f) = {}
+UnleasedLoadsCoalesce == \A f \in Loading : ~flight[f].leased => Running(Now, f) = {}
 
 \* Nobody waits for a lease that only its own return would free.
 NoSelfWait ==

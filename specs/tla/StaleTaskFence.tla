@@ -48,7 +48,7 @@ Init ==
 
 -----------------------------------------------------------------------------
 (* A task's move is its next state, the commands that it sends, and what it   *)
-(* returns to the user. While a command is out, pc is the script's name.      *)
+(* returns to the user. While a command is out, pc is mostly its name.        *)
 
 Move(s, send) == [state |-> s, send |-> send, shown |-> 0, promised |-> 0]
 At(s, pc)     == Move([s EXCEPT !.pc = pc], {})
@@ -76,8 +76,9 @@ ReleaseBy(t, mode)          == [Command("release", t) EXCEPT !.mode = mode]
 
 AfterLookup(t, s, a) ==
   LET seen == [s EXCEPT !.version = a.version] IN
-  CASE a.code = "value" /\ Role(t) = "get"   -> Answer(End(s), s, a.value)
-    [] a.code = "value" /\ Role(t) = "early" ->
+  CASE a.code = "value" /\ (Role(t) = "get" \/ (Role(t) = "early" /\ a.grant # NoGrant)) ->
+         Answer(End(s), s, a.value)
+    [] a.code = "value" /\ Role(t) = "early" /\ a.grant = NoGrant ->
          Answer(Send(seen, AcquireBy(t, "refresh", a.version)), s, a.value)
     [] a.code = "value" /\ Role(t) = "shorten" ->
          Answer(Send(seen, [Command("shorten", t) EXCEPT !.version = a.version]), s, a.value)
@@ -93,7 +94,8 @@ AfterAcquire(t, s, a) ==
     [] a.code = "value"   -> Answer(End(s), s, a.value)
     [] a.code = "busy"    -> IF s.calling THEN At(s, "waiting") ELSE End(s)
     [] a.code = "marked"  -> goOn
-    [] a.code = "failed"  -> Also(goOn, ReleaseBy(t, "keep"))   \* it may have executed
+    [] a.code = "failed"  -> \* it may have executed
+                             Also(goOn, ReleaseBy(t, IF Role(t) = "set" THEN "drop" ELSE "keep"))
 
 \* What the code does, by itself, once it has answer a to the task's command.
 After(t, a) ==
@@ -102,7 +104,11 @@ After(t, a) ==
   IN
   CASE s.pc = "lookup"  -> AfterLookup(t, s, a)
     [] s.pc = "acquire" -> AfterAcquire(t, s, a)
-    [] s.pc = "fill"    -> IF failed THEN Also(Loaded(t, s), ReleaseBy(t, "keep")) ELSE Loaded(t, s)
+    [] s.pc = "fill"    -> IF failed THEN Also(Loaded(t, s), ReleaseBy(t, "drop"))
+                           ELSE IF a.code = "done" THEN Loaded(t, s)
+                           \* A late copy of its acquire may have left a lease.
+                           ELSE Move([s EXCEPT !.pc = "fenced"], {ReleaseBy(t, "drop")})
+    [] s.pc = "fenced"  -> Loaded(t, s)
     [] s.pc \in {"release", "shorten", "doubt"} -> End(s)
     [] s.pc = "mark"    -> IF failed /\ Rule("NoMarkNoWrite")
                            THEN Also(End(s), Command("unmark", t)) ELSE At(s, "write")
