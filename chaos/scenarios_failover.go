@@ -22,7 +22,7 @@ func failoverScenarios() []Scenario {
 		lost.on(server.Sentinel), lost.on(server.Cluster), busy.on(server.Sentinel), busy.on(server.Cluster),
 		{Name: "old-snapshot", Fault: "Redis restarts at once from a snapshot taken before acknowledged invalidations.",
 			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshot)},
-		{Name: "old-snapshot-unnoticed", Fault: "The same, while only plain reads get through, so that no heartbeat can tell of it. This is the worst case.",
+		{Name: "old-snapshot-unnoticed", Fault: "The same, while only plain reads get through, so that no heartbeat can tell of it.",
 			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshotUnnoticed)},
 	}
 }
@@ -58,7 +58,7 @@ func takeSnapshot(t *trial) (crash func()) {
 func takeSnapshotUnnoticed(t *trial) (crash func()) {
 	restart := takeSnapshot(t)
 	return func() {
-		t.injectAll([]proxy.Rule{{Fault: proxy.Latency, Delay: patience, When: func(c *proxy.Command) bool {
+		t.injectAll([]proxy.Rule{{Fault: proxy.Loading, When: func(c *proxy.Command) bool {
 			return changesData(c) && c.Name != "GET" && c.Name != "MGET"
 		}}})
 		restart()

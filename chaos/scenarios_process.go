@@ -13,6 +13,7 @@ func processScenarios() []Scenario {
 		{Name: "killed-loader", Fault: "The process that holds a key's lease gets SIGKILL, and a crowd wants the key.", Aims: []Promise{OneLoad, Available, Clean}, script: killedLoader},
 		{Name: "stopped-loader", Fault: "A process gets SIGSTOP in the middle of a load, for longer than its lease; the row changes meanwhile.", Aims: []Promise{HarmlessTasks, Available}, script: stoppedLoader},
 		{Name: "killed-writer", Fault: "A process gets SIGKILL after its commit, before it can tell the cache.", Aims: []Promise{Linearizable}, script: killedWriter},
+		{Name: "killed-creator", Fault: "The same happens to a process that creates a row, while the cache is cleared and its guard rebuilt.", Aims: []Promise{Linearizable, NoFalseAbsence}, script: killedCreator},
 		{Name: "stopped-writer", Fault: "A process gets SIGSTOP before its commit, until its write mark has expired and the old row is cached again.", Aims: []Promise{Fresh}, losesData: true, script: stoppedWriter},
 		{Name: "panicking-loader", Fault: "The load that other callers wait for panics.", Aims: []Promise{OneLoad}, script: panickingLoader},
 	}
@@ -56,24 +57,52 @@ func stoppedLoader(t *trial) {
 	t.expectNothingStale(key, "a load whose process had been stopped past its lease", survivor, victim)
 }
 
-func killedWriter(t *trial) {
-	const key = updatedPrefix + "row"
-	survivor, victim := t.openWithChild()
-	survivor.put(key)
-	survivor.awaitCached(key)
-	committed := newGate(t.ctx)
+// killAfterCommit has a child write key, and kills it the moment it has committed. meanwhile runs inside
+// the write, before the commit.
+func (in *instance) killAfterCommit(key string, meanwhile func()) {
+	t := in.t
+	begun, committed := newGate(t.ctx), newGate(t.ctx)
 	writing := t.start(func() {
-		_ = victim.update(key, t.origin.newValue(), func(ctx context.Context, commit func()) error {
+		_ = in.update(key, t.origin.newValue(), func(ctx context.Context, commit func()) error {
+			if err := begun.pass(ctx); err != nil {
+				return err
+			}
 			commit()
 			return committed.pass(ctx)
 		})
 	})
+	t.await("the write to begin", begun.reached)
+	meanwhile()
+	begun.open(nil)
 	t.await("the commit", committed.reached)
-	victim.kill()
+	in.kill()
 	t.await("the write to fail", writing)
 	// Someone who asks the origin sees the commit. From then on the old value is out of order.
-	t.recorder.Begin(victim.id, linearizability.Read, key, "").Got(t.origin.current(key))
-	survivor.awaitCached(key)
+	t.recorder.Begin(in.id, linearizability.Read, key, "").Got(t.origin.current(key))
+}
+
+const crashKey = updatedPrefix + "row"
+
+func killedWriter(t *trial) {
+	survivor, victim := t.openWithChild()
+	survivor.put(crashKey)
+	survivor.awaitCached(crashKey)
+	victim.killAfterCommit(crashKey, func() { survivor.read(crashKey) })
+	survivor.awaitCached(crashKey)
+}
+
+func killedCreator(t *trial) {
+	survivor, victim := t.openWithChild()
+	victim.killAfterCommit(crashKey, func() {
+		if clearer, ok := survivor.cache.(Clearer); ok {
+			t.must(survivor.announce(linearizability.Clear, "", clearer.Clear))
+		}
+		survivor.read("unknown") // a miss may start the building of a guard
+		t.sleep(settle)
+	})
+	t.ready(survivor)
+	survivor.awaitCached(crashKey)
+	survivor.expectPresent(crashKey)
 }
 
 func stoppedWriter(t *trial) {

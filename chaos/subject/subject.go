@@ -37,13 +37,13 @@ func All() []chaos.Subject {
 // New returns ResiCache with your options as a subject, held to the limits that they imply. The suite
 // supplies Name, TTL and Bloom.Keys. An unset MarkTTL becomes 2 s, because scenarios wait it out.
 func New(name, claims string, store resicache.StoreOptions, options Options) chaos.Subject {
-	const defaultLease, tierLease = 2 * time.Second, time.Second
+	const defaultLease, tierLease, failoverWindow = 2 * time.Second, time.Second, 500 * time.Millisecond
 	store.MarkTTL = cmp.Or(store.MarkTTL, defaultLease)
 	lease := cmp.Or(store.LeaseTTL, defaultLease)
 	return chaos.Subject{
 		Name: name, Claims: claims, LocalTier: options.LocalEntries > 0, Guard: options.Bloom != nil,
 		Limits: chaos.Limits{
-			Lease: lease, PeerLease: tierLease, FailoverWindow: tierLease, ReadTime: lease + 3*time.Second,
+			Lease: lease, PeerLease: tierLease, FailoverWindow: failoverWindow, ReadTime: lease + 3*time.Second,
 			Loads: store.MaxLoads, Overloaded: resicache.ErrOverloaded,
 		},
 		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) { return open(env, store, options) },

@@ -1,0 +1,45 @@
+name: ci
+on:
+  push:
+    branches: [main]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: sudo apt-get update && sudo apt-get install -y redis-server default-jre-headless
+      - run: bash .ci/run
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: reports
+          path: out
+          if-no-files-found: ignore
+
+  chaos:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        image: ["redis:7.0", "redis:8", "valkey/valkey:8"]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: make chaos CHAOS_SERVERS=docker
+        env:
+          RESICACHE_REDIS_IMAGE: ${{ matrix.image }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: chaos-${{ strategy.job-index }}
+          path: out/chaos

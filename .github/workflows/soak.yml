@@ -1,0 +1,23 @@
+name: soak
+on:
+  schedule:
+    - cron: "17 3 * * 1"
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  soak:
+    runs-on: ubuntu-latest
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: sudo apt-get update && sudo apt-get install -y redis-server
+      - run: make soak
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: soak
+          path: out/soak

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/resicache/resicache-go/chaos"
+	"github.com/resicache/resicache-go/chaos/report"
+)
+
+// A run is a saved report, with what the templates ask of it.
+type run struct{ chaos.Report }
+
+func (r run) Matrix() report.Matrix { return report.NewMatrix(r.Results) }
+
+func (r run) Totals() (sum chaos.Result) {
+	for _, result := range r.Results {
+		sum.Faults += result.Faults
+		sum.Ops += result.Ops
+	}
+	return sum
+}
+
+// Breaking says in how many of the scenarios that it ran a subject broke the promise.
+func (r run) Breaking(subject string, promise chaos.Promise) string {
+	broken := 0
+	for _, result := range r.Results {
+		if result.Subject == subject && slices.Contains(result.Broken(), promise) {
+			broken++
+		}
+	}
+	return strconv.Itoa(broken)
+}
+
+func (r run) Ran(subject string) (n int) {
+	for _, result := range r.Results {
+		if result.Subject == subject {
+			n++
+		}
+	}
+	return n
+}
+
+// Cell is a result as the matrix shows it.
+func (run) Cell(result chaos.Result) string {
+	switch result.Status {
+	case "":
+		return ""
+	case chaos.Passed:
+		return "ok"
+	case chaos.Waived:
+		return report.Join(result.Broken())
+	}
+	return "**" + report.Verdict(result) + "**"
+}
+
+// Value gives one figure of one result.
+func (r run) Value(subject, scenario, figure string) string {
+	return spread([]run{r}, subject, scenario, figure)
+}
+
+// spread gives the least and the greatest value of a figure, over the results that match the patterns.
+func spread(runs []run, subjects, scenarios, figure string) string {
+	var values []int
+	for _, r := range runs {
+		for _, result := range r.Results {
+			subject, _ := path.Match(subjects, result.Subject) // the templates' patterns are well formed
+			scenario, _ := path.Match(scenarios, result.Scenario)
+			if value, ok := result.Figure(figure); ok && subject && scenario {
+				values = append(values, int(value))
+			}
+		}
+	}
+	switch {
+	case len(values) == 0:
+		return "not measured"
+	case slices.Min(values) == slices.Max(values):
+		return number(values[0])
+	}
+	return fmt.Sprintf("%s to %s", number(slices.Min(values)), number(slices.Max(values)))
+}
+
+var lastGroup = regexp.MustCompile(`^(\d+)(\d{3})`)
+
+func number(n int) string {
+	text := strconv.Itoa(n)
+	for lastGroup.MatchString(text) {
+		text = lastGroup.ReplaceAllString(text, "$1,$2")
+	}
+	return text
+}
+
+func aimedAt(promise chaos.Promise) string {
+	var names []string
+	for _, s := range chaos.Scenarios() {
+		if slices.Contains(s.Aims, promise) {
+			names = append(names, "`"+s.Name+"`")
+		}
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,53 @@
+# Where redis-server is installed the suite uses it, and so needs neither Docker nor an image.
+CHAOS_SERVERS ?= $(if $(shell command -v redis-server),process,auto)
+# Flags for the command, for example CHAOS_FLAGS='-scenario "*-peer" -seed 7'.
+CHAOS_FLAGS ?=
+CHAOS_IMAGES ?= resicache-redis:7.0 resicache-redis:8 resicache-valkey:8
+
+chaos-command = go run ./chaos/cmd/resicache-chaos
+chaos-record = go run ./chaos/internal/evidence
+
+.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers soak evidence-chaos
+.PHONY: record-chaos record-chaos-images record-chaos-failover record-chaos-peers record-soak
+
+chaos: ## Run every chaos scenario on three configurations of ResiCache (about 2 minutes; reports in out/chaos)
+	$(chaos-command) -servers $(CHAOS_SERVERS) $(CHAOS_FLAGS)
+
+chaos-ci: ## The same on redis-server processes, failing if a scenario is skipped
+	RESICACHE_REQUIRE_REDIS=1 $(chaos-command) -servers process $(CHAOS_FLAGS)
+
+chaos-images: ## Build Redis 7.0, Redis 8 and Valkey 8 images from Debian's packages (needs root and debootstrap)
+	chaos/container/debian-image.sh resicache-redis:7.0 bookworm redis-server
+	chaos/container/debian-image.sh resicache-redis:8 trixie redis-server
+	chaos/container/debian-image.sh resicache-valkey:8 trixie valkey-server
+
+# The reaper is an image too, which a machine that builds its own cannot pull.
+chaos-docker: ## Run the suite through testcontainers on each of CHAOS_IMAGES
+	for image in $(CHAOS_IMAGES); do \
+		TESTCONTAINERS_RYUK_DISABLED=true $(chaos-command) -image $$image -out out/chaos-$$(echo $$image | tr :/ --) $(CHAOS_FLAGS) || exit 1; \
+	done
+
+chaos-peers: ## Run the suite on the textbook recipes and on other libraries
+	cd bench && go run ./chaospeers -servers process -out ../out/chaos-peers $(CHAOS_FLAGS)
+
+soak: ## Run 20 minutes and at least 10 million checked operations under faults; memory must stay flat
+	$(chaos-command) -servers $(CHAOS_SERVERS) -subject everything -scenario soak -duration 20m -min-ops 10000000 -out out/soak $(CHAOS_FLAGS)
+
+evidence-chaos: ## Rewrite docs/evidence/chaos.md and peers.md from the saved runs; the record-* targets save new ones
+	$(chaos-record)
+
+record-chaos: chaos-ci
+	$(chaos-record) suite-processes out/chaos/report.json
+
+record-chaos-images: chaos-docker
+	for name in $$(echo $(CHAOS_IMAGES) | tr :/ --); do $(chaos-record) suite-$$name out/chaos-$$name/report.json || exit 1; done
+
+record-chaos-failover:
+	$(chaos-command) -servers process -subject 'resicache*,unfenced' -scenario '*-lost-invalidation,old-snapshot*' -parallel 2 -out out/chaos-failover
+	$(chaos-record) failover out/chaos-failover/report.json
+
+record-chaos-peers: chaos-peers
+	$(chaos-record) peers out/chaos-peers/report.json
+
+record-soak: soak
+	$(chaos-record) soak out/soak/report.json
