@@ -9,6 +9,7 @@ require (
 	github.com/resicache/resicache-go v0.0.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.66.0
 	go.opentelemetry.io/otel/sdk/metric v1.44.0
+	go.uber.org/goleak v1.3.0
 	modernc.org/sqlite v1.63.0
 )
 
