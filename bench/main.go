@@ -12,9 +12,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/pprof"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -48,9 +51,39 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 			fmt.Fprintf(out, "%-18s %s\n", row.ID, row.Title)
 		}
 		return nil
+	case o.redraw:
+		return publish(o, nil, nil, out)
 	}
-	_, err = measure(ctx, o, selected, out)
-	return err
+	measured, err := measure(ctx, o, selected, out)
+	if !o.save || measured == nil || ctx.Err() != nil {
+		return err
+	}
+	return errors.Join(err, publish(o, selected, measured, out))
+}
+
+// publish merges rows into the saved figures, and redraws the page.
+func publish(o options, tried []rows.Row, measured []result.Row, out io.Writer) error {
+	figures := filepath.Join(o.dir, "data", "performance.json")
+	saved, err := result.Load(figures)
+	if err != nil && (o.redraw || !errors.Is(err, fs.ErrNotExist)) {
+		return err
+	}
+	for _, row := range tried { // earlier figures of a row would hide that it failed
+		saved = slices.DeleteFunc(saved, func(old result.Row) bool { return old.ID == row.ID })
+	}
+	var ids []string
+	for _, row := range rows.All() {
+		ids = append(ids, row.ID)
+	}
+	merged := result.Merge(ids, saved, measured)
+	if err := os.MkdirAll(filepath.Dir(figures), 0o755); err != nil {
+		return err
+	}
+	if err := errors.Join(result.Save(figures, merged), page.Write(o.dir, ids, merged)); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nwrote %s\n", filepath.Join(o.dir, page.File))
+	return nil
 }
 
 // measure goes on after a row fails, and returns the rows that did not.

@@ -29,31 +29,16 @@ type Verdict struct {
 	Rival        string // the best of those that ran
 }
 
-// Advantage is how many times better than the rival's our figure is.
-func (v Verdict) Advantage() float64 {
-	if v.Metric.Unit == Rate {
-		return v.Ours / v.Theirs
-	}
-	return v.Theirs / v.Ours
-}
-
-// Needed is the advantage that meets the goal.
-func (v Verdict) Needed() float64 {
-	if v.Metric.Unit == Rate {
-		return v.Bound
-	}
-	return 1 / v.Bound
-}
-
 // Verdicts judges each goal of the row.
 func (r Row) Verdicts() (verdicts []Verdict) {
 	for _, goal := range r.Goals {
-		verdicts = append(verdicts, r.judge(goal))
+		verdicts = append(verdicts, r.Judge(goal))
 	}
 	return verdicts
 }
 
-func (r Row) judge(goal Goal) Verdict {
+// Judge sets the row against a goal.
+func (r Row) Judge(goal Goal) Verdict {
 	v := Verdict{Goal: goal, Status: NotJudged}
 	if v.Of == "" {
 		v.Of = Ours

@@ -17,6 +17,9 @@ var (
 	libraries = slices.Concat(justOurs, peers)
 	everyone  = slices.Concat(libraries, baseline)
 
+	// lean is for rows that are too long to run with everyone.
+	lean = slices.Concat(justOurs, sameCodec)
+
 	usualColumns = []result.Metric{result.Throughput, result.P50, result.P99, result.Allocs, result.AllocBytes, result.ClientCPU, result.RedisCPU}
 	mixedColumns = []result.Metric{result.Throughput, result.P50, result.P99, result.Allocs, result.ClientCPU, result.RedisCPU, loadsPerOp, allReads, staleReads}
 )
@@ -35,6 +38,11 @@ func newRow(id, title, method string, build func(*env) error, goals ...result.Go
 
 func (r Row) with(columns ...result.Metric) Row {
 	r.Columns = columns
+	return r
+}
+
+func (r Row) runOnce() Row {
+	r.once = true
 	return r
 }
 
@@ -74,7 +82,7 @@ func goalRows() []Row {
 			standalone(hits[order]{value: newOrder, callers: 1, local: true}.build), twice),
 		newRow("zipf", "95% reads, Zipf, local tier",
 			"4 instances with 16 callers each, and Zipf keys with exponent 0.99. One operation in 20 commits a new revision and invalidates it. A read is stale if it returns a revision older than one whose invalidation had returned when the read began. Bare go-redis has no tier.",
-			standalone(mixed(true, everyone)),
+			standalone(mixed(everyone)),
 			faster("2 times rueidisaside", 2, asides), faster("2 times go-redis/cache", 2, goCaches),
 			result.Goal{Text: "0 stale reads", Metric: staleReads}).with(mixedColumns...),
 		newRow("stampede", "Stampede, 4 x 64 callers",

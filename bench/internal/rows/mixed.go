@@ -81,8 +81,8 @@ func (l *ledger) takeStale(name string, sample result.Sample) error {
 	return nil
 }
 
-// mixed has 64 callers on several instances make 19 reads to each write.
-func mixed(local bool, names []string) func(*site) error {
+// mixed has 64 callers on several instances, each with a local tier, make 19 reads to each write.
+func mixed(names []string) func(*site) error {
 	return func(s *site) error {
 		const callers = 64
 		shops := newTable(s.scaled(usualKeys), newShop)
@@ -91,9 +91,7 @@ func mixed(local bool, names []string) func(*site) error {
 			l := newLedger(shops)
 			o := newOrigin(s, l.read)
 			o.Keys, o.Callers, o.Contended = len(shops), callers/instances, true
-			if local {
-				o.Local = 2 * len(shops)
-			}
+			o.Local = 2 * len(shops)
 			caches, err := o.open(s.env, name, instances)
 			if err = cmp.Or(err, s.ready()); err != nil {
 				return err

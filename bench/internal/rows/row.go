@@ -30,7 +30,7 @@ type Row struct {
 
 // All returns every row, in the order of the page.
 func All() []Row {
-	return slices.Concat(goalRows())
+	return slices.Concat(goalRows(), valueRows(), writeRows(), protectionRows(), networkRows(), memoryRows(), tierRows())
 }
 
 // Settings say how to run rows.
@@ -69,6 +69,19 @@ func (e *env) each(names []string, f func(name string) error) error {
 			if err := f(name); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
+		}
+	}
+	return nil
+}
+
+// variant names ours in some other setting or role.
+func variant(text string) string { return contender.Ours + ", " + text }
+
+// variants calls f with the index and name of each variant that is wanted.
+func (e *env) variants(texts []string, f func(i int, name string) error) error {
+	for i, text := range texts {
+		if err := e.each([]string{variant(text)}, func(name string) error { return f(i, name) }); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,7 +120,7 @@ func (s *site) usage() (u usage, err error) {
 
 // measure runs a plan for one round, and adds what it cost Redis.
 func (s *site) measure(plan load.Plan, op func(*load.Caller) error) (sample result.Sample, ops int, err error) {
-	plan.For, plan.Seed = s.Round, s.seed
+	plan.For, plan.Seed = cmp.Or(plan.For, s.Round), s.seed
 	before, err := s.usage()
 	if err != nil {
 		return nil, 0, err

@@ -39,7 +39,7 @@ type shop struct {
 
 func newShop(key int) shop {
 	return shop{
-		ID: key, Name: fmt.Sprintf("Harbour Noodle Bar %d", key), TypeID: key % 10, Image: fmt.Sprintf("/img/shops/%d.jpg", key),
+		ID: key, Name: fmt.Sprintf("Harbour Noodle Bar %d", key), TypeID: key % 10, Image: fmt.Sprintf("/images/shops/%d/front.jpg", key),
 		Area: "Old Town", Address: fmt.Sprintf("%d Canal Street, Floor 2", key), X: 120.149192, Y: 30.316078,
 		AvgPrice: 80 + key%50, Sold: 4215 + key, Score: 37, Hours: "10:00-22:00", Updated: time.Unix(1_700_000_000+int64(key), 0).UTC(),
 	}
@@ -84,6 +84,13 @@ func (o order) equal(other order) bool {
 	return o.ID == other.ID && o.Customer == other.Customer &&
 		slices.Equal(o.Tags, other.Tags) && slices.Equal(o.Lines, other.Lines) && maps.Equal(o.Labels, other.Labels)
 }
+
+// number is the smallest value.
+type number int
+
+func newNumber(key int) number           { return number(key) }
+func (n number) id() int                 { return int(n) }
+func (n number) equal(other number) bool { return n == other }
 
 // article is mostly one long string.
 type article struct {

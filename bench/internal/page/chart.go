@@ -1,0 +1,103 @@
+package page
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/resicache/resicache-go/bench/internal/contender"
+	"github.com/resicache/resicache-go/bench/internal/result"
+)
+
+// The chart's layout, in pixels.
+const (
+	panelWidth, panelHeader, panelGap = 450, 26, 16
+	barStep, barRoom                  = 16, 210
+	chartHeader                       = 50
+)
+
+// chart has a panel for each row, in two columns, with the row's first figure.
+type chart struct {
+	Width, Height int
+	Panels        []panel
+}
+
+type panel struct {
+	X, Y, Height int
+	Title, Unit  string
+	Bars         []bar
+	Goals        []float64
+}
+
+// bar has its lengths in pixels.
+type bar struct {
+	Y                 int
+	Name, Text, Class string
+	Median, Low, High float64
+	Note              string // the count that the speed was bought with
+	NoteX             float64
+}
+
+func newChart(all []result.Row) chart {
+	c := chart{Width: 2 * panelWidth, Height: chartHeader}
+	for pair := range slices.Chunk(all, 2) {
+		height := 0
+		for column, row := range pair {
+			p := newPanel(row)
+			p.X, p.Y = column*panelWidth, c.Height
+			c.Panels, height = append(c.Panels, p), max(height, p.Height)
+		}
+		c.Height += panelHeader + height + panelGap
+	}
+	return c
+}
+
+func newPanel(row result.Row) panel {
+	m := row.Columns[0]
+	p := panel{Title: row.Title, Unit: m.Name, Height: len(row.Series) * barStep}
+	if m.Unit != result.Rate {
+		p.Unit += ", less is better"
+	}
+	var longest float64
+	for _, series := range row.Series {
+		longest = max(longest, slices.Max(series.Rounds[m.Name]))
+	}
+	for _, v := range row.Verdicts() {
+		if v.Metric == m && v.Rival != "" {
+			p.Goals, longest = append(p.Goals, v.Bound*v.Theirs), max(longest, v.Bound*v.Theirs)
+		}
+	}
+	scale := barRoom / longest
+	for i := range p.Goals {
+		p.Goals[i] *= scale
+	}
+	for i, series := range row.Series {
+		figure, _ := series.Figure(m)
+		rounds := series.Rounds[m.Name]
+		b := bar{
+			Y: i * barStep, Name: series.Name, Text: m.Unit.Format(figure), Class: class(series.Name),
+			Median: figure * scale, Low: slices.Min(rounds) * scale, High: slices.Max(rounds) * scale,
+		}
+		for _, goal := range row.Goals {
+			if count, ok := series.Figure(goal.Metric); ok && (goal.Metric.Unit == result.Total || goal.Metric.Unit == result.Most) {
+				b.Note = goal.Metric.Name + ": " + goal.Metric.Unit.Format(count)
+			}
+		}
+		if b.NoteX = b.High + 4; b.NoteX > barRoom/2 {
+			b.NoteX = 4
+		}
+		p.Bars = append(p.Bars, b)
+	}
+	return p
+}
+
+func class(name string) string {
+	switch {
+	case name == contender.Ours:
+		return "ours"
+	case strings.HasPrefix(name, contender.Aside):
+		return "aside"
+	case strings.HasPrefix(name, contender.GoCache):
+		return "gocache"
+	}
+	return "bare"
+}

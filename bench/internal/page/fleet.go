@@ -1,0 +1,46 @@
+package page
+
+import (
+	"slices"
+
+	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/bench/internal/rows"
+)
+
+const largeFleet = 500
+
+// fleet carries the figures of the two largest measured fleets on to a large one, in a straight line.
+type fleet struct {
+	After                   string // the id of the row that it follows
+	From, To, Stores        int
+	PerStore, Alone, Shared string // Redis CPU for an invalidation
+	AloneRate, SharedRate   string // the invalidations a second that would fill a core
+	Latency, Idle           string
+}
+
+// newFleet returns nil unless all the figures are there.
+func newFleet(all []result.Row) *fleet {
+	n, complete := len(rows.FleetSizes), true
+	f := &fleet{After: rows.FleetIdle, From: rows.FleetSizes[n-2], To: rows.FleetSizes[n-1], Stores: largeFleet}
+	extend := func(id string, m result.Metric) (figure, slope float64) {
+		at := slices.IndexFunc(all, func(r result.Row) bool { return r.ID == id })
+		if complete = complete && at >= 0 && len(all[at].Series) == n; !complete {
+			return 0, 0
+		}
+		from, _ := all[at].Series[n-2].Figure(m)
+		to, _ := all[at].Series[n-1].Figure(m)
+		slope = max(to-from, 0) / float64(f.To-f.From)
+		return to + slope*float64(f.Stores-f.To), slope
+	}
+	alone, perStore := extend(rows.FleetOneWriter, result.RedisCPU)
+	shared, _ := extend(rows.FleetManyWriters, result.RedisCPU)
+	latency, _ := extend(rows.FleetOneWriter, result.P50)
+	idle, _ := extend(rows.FleetIdle, rows.RedisLoad)
+	if !complete {
+		return nil
+	}
+	seconds := result.Seconds.Format
+	f.PerStore, f.Alone, f.Shared, f.Latency = seconds(perStore), seconds(alone), seconds(shared), seconds(latency)
+	f.AloneRate, f.SharedRate, f.Idle = result.Rate.Format(1/alone), result.Rate.Format(1/shared), result.Share.Format(idle)
+	return f
+}
