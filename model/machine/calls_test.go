@@ -194,6 +194,9 @@ func (w *world) finishWrite(c *call, err error) {
 		}
 	}
 	w.checkStored(c.keys...)
+	if c.step.peeks && c.keys != nil {
+		w.peek(c.keys[0])
+	}
 }
 
 func (w *world) reachOutcome(c *call, o resicache.Outcome) {

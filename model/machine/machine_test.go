@@ -35,17 +35,17 @@ func TestMain(m *testing.M) {
 
 // machine is a mix of options and steps, and the branches that it is there to reach.
 type machine struct {
-	bloom, local, absent, traps int             // percentages
-	early                       bool            // always, and not just sometimes
-	ttls, durations             []time.Duration // in milliseconds
-	weights                     map[string]int
-	branches                    string
+	bloom, local, absent, traps, peeks int             // percentages
+	early                              bool            // always, and not just sometimes
+	ttls, durations                    []time.Duration // in milliseconds
+	weights                            map[string]int
+	branches                           string
 }
 
 func mix(weights map[string]int) map[string]int {
 	all := map[string]int{
 		"Get": 22, "GetMany": 4, "Peek": 1, "Set": 2, "Refresh": 3, "Update": 8, "Invalidate": 8, "Clear": 2,
-		"resume": 26, "fail": 3, "cancel": 3, "pass": 8, "trap": 2, "evict": 2, "crash": 1, "reset connections": 1,
+		"resume": 26, "fail": 3, "cancel": 3, "pass": 8, "trap": 2, "evict": 2, "crash": 2, "reset connections": 1,
 	}
 	maps.Copy(all, weights)
 	return all
@@ -54,7 +54,7 @@ func mix(weights map[string]int) map[string]int {
 var usualTTLs = []time.Duration{400, 10_000, 10_000, 10_000}
 
 var core = machine{
-	bloom: 5, absent: 20, traps: 40, ttls: usualTTLs, durations: []time.Duration{110, 110, 210, 400},
+	bloom: 5, absent: 20, peeks: 5, traps: 40, ttls: usualTTLs, durations: []time.Duration{110, 110, 210, 400},
 	weights: mix(map[string]int{"cut off": 1, "reconnect": 3, "lose a message": 1}),
 	branches: `fill fenced out, late fill fenced out, late acquire granted, resent acquire knew its token,
 		acquire found a lease, acquire found a value, acquire found a mark, lease renewed, release spared another's lease,
@@ -73,20 +73,20 @@ var early = machine{
 
 var bloom = machine{
 	bloom: 80, local: 5, absent: 55, traps: 25, ttls: usualTTLs, durations: []time.Duration{110, 210, 370},
-	weights:  mix(map[string]int{"RebuildBloom": 5, "evict filter": 3, "pass": 14, "evict": 4, "Peek": 0, "Refresh": 1}),
+	weights:  mix(map[string]int{"read all": 6, "Update": 12, "RebuildBloom": 5, "evict filter": 3, "pass": 14, "evict": 4, "Peek": 0, "Refresh": 1}),
 	branches: "rejected by the filter, lost filter noticed, unready filter passed, build fenced out",
 }
 
 var localTier = machine{
-	bloom: 10, local: 100, absent: 15, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 260, 800},
+	bloom: 10, local: 100, absent: 15, peeks: 50, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 260, 800},
 	weights: mix(map[string]int{
-		"read all": 14, "Get": 14, "evict roster": 2, "cut off": 2, "deafen": 2, "reconnect": 4, "lose a message": 2, "trap": 4,
+		"read all": 8, "Get": 10, "evict roster": 4, "pass": 12, "resume": 16, "Refresh": 2, "cancel": 1, "cut off": 2, "deafen": 2, "reconnect": 4, "lose a message": 2, "trap": 4,
 	}),
 	branches: "local hit, local hit after a write, announcement lost, roster unsettled",
 }
 
 var failover = machine{
-	bloom: 30, local: 30, absent: 30, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 510, 510},
+	bloom: 30, local: 30, absent: 30, peeks: 20, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 510, 510},
 	weights:  mix(map[string]int{"read all": 6, "replicate": 7, "fail over": 4, "pass": 12, "trap": 3, "cut off": 1, "reconnect": 2}),
 	branches: "revived entry refused, revived value read within the window",
 }
@@ -109,17 +109,18 @@ func (m machine) check(t *testing.T) {
 	redis := sim.NewMemory()
 	defer redis.Close()
 	total := counts{Branches: map[string]int{}}
-	setups, steps := m.setups(), m.steps()
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			w := newWorld(t, redis, setups.Draw(t, "setup"))
+			w := newWorld(t, redis, m.setups().Draw(t, "setup"))
 			defer w.close()
 			w.warmUp()
+			d := newDice(t)
+			steps, slowLoad := m.steps(d), d.extra(20)
 			t.Repeat(map[string]func(*rapid.T){"step": func(t *rapid.T) {
 				w.apply(steps.Draw(t, "step"))
 				total.Steps++
 			}})
-			w.recover(newDice(t).extra(10))
+			w.recover(slowLoad)
 			total.Sequences++
 			total.Calls += w.begun
 			for branch := range w.reached {

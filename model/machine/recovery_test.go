@@ -50,7 +50,7 @@ func (w *world) stampede(key string, slowLoad bool) {
 			w.net.Pass(tick)
 		}
 	}
-	if slowLoad {
+	if slowLoad && w.setup.maxWait > 2*leaseTTL {
 		w.net.Pass(leaseTTL + 210*time.Millisecond) // the lease would run out, and a waiter poll
 	}
 	loads := slices.DeleteFunc(slices.Clone(w.loads), func(l *load) bool { return l.ctx.Err() != nil || l.on.Crashed() })

@@ -15,18 +15,18 @@ const (
 	timeout  = 190 * time.Millisecond
 	leaseTTL = 330 * time.Millisecond
 	markTTL  = 360 * time.Millisecond
-	maxWait  = 700 * time.Millisecond
 )
 
 var keyNames = []string{"x", "y"}
 
 // setup is what varies from run to run.
 type setup struct {
-	instances  []options
-	exists     []bool // each key's row, at the start
-	ttl        time.Duration
-	unfenced   bool
-	maxBacklog int
+	instances    []options
+	exists       []bool // each key's row, at the start
+	ttl, maxWait time.Duration
+	cold         bool // the run does not wait for the filter and the local tiers
+	unfenced     bool
+	maxBacklog   int
 }
 
 // options may differ between instances, as during a rollout.
@@ -44,7 +44,7 @@ func (o options) String() string {
 }
 
 func (s setup) GoString() string {
-	return fmt.Sprintf("TTL %v, rows %v, failover fence %t, backlog %d", s.ttl, s.exists, !s.unfenced, s.maxBacklog)
+	return fmt.Sprintf("TTL %v, MaxWait %v, rows %v, failover fence %t, backlog %d", s.ttl, s.maxWait, s.exists, !s.unfenced, s.maxBacklog)
 }
 
 // dice make uniform choices. rapid's own integers favour small values, which
@@ -73,6 +73,7 @@ func (m machine) setups() *rapid.Generator[setup] {
 	return rapid.Custom(func(t *rapid.T) setup {
 		d := newDice(t)
 		s := setup{ttl: oneOf(d, m.ttls...) * time.Millisecond, unfenced: d.extra(15), maxBacklog: oneOf(d, 10, 10, 1)}
+		s.maxWait, s.cold = oneOf(d, 100*time.Millisecond, time.Second), d.extra(20)
 		for range keyNames {
 			s.exists = append(s.exists, !d.chance(m.absent))
 		}
@@ -82,7 +83,7 @@ func (m machine) setups() *rapid.Generator[setup] {
 		}
 		for i := range 3 {
 			o := options{early: oneOf(d, early, early, early, resicache.EarlyOff), flight: oneOf(d, processOnly, flightOff)}
-			o.bloom, o.notFound, o.local = d.chance(m.bloom), d.extra(50), local && (i == 0 || d.chance(50))
+			o.bloom, o.notFound, o.local = d.chance(m.bloom), d.extra(50), local && (i == 1 || d.chance(40))
 			if !d.extra(20) {
 				o.flight = shared
 			}
@@ -99,7 +100,7 @@ func (w *world) start(slot int) *instance {
 	o := w.setup.instances[slot]
 	in := &instance{id: len(w.bySim), options: o, grants: map[grant]bool{}, failedLoads: map[string]bool{}}
 	cache := resicache.Options[string, string]{
-		TTL: w.setup.ttl, MaxWait: maxWait, LoadTimeout: time.Hour, ProcessOnly: o.flight == processOnly,
+		TTL: w.setup.ttl, MaxWait: w.setup.maxWait, LoadTimeout: time.Hour, ProcessOnly: o.flight == processOnly,
 		Early: resicache.Early{Mode: o.early, Threshold: 0.99, Grace: 230 * time.Millisecond, StaleFor: 5 * time.Second, Backoff: 110 * time.Millisecond},
 	}
 	if o.flight == flightOff {

@@ -18,6 +18,7 @@ type step struct {
 	keys          []string
 	pause         int
 	deletes       bool
+	peeks         bool   // every instance peeks after the step, and as soon as its call returns
 	command, fate string // a trap to set first, if any
 	duration      time.Duration
 }
@@ -38,15 +39,21 @@ var commandsOf = map[string][]string{
 	"trap":         {"heartbeat", "heartbeat", "acknowledge", "info", "renew", "mark", "release", "shorten", "invalidate"},
 }
 
-func (m machine) steps() *rapid.Generator[step] {
+// steps leaves out some kinds of step and favours others, since a run that has
+// a little of everything seldom gets deep into anything.
+func (m machine) steps(d dice) *rapid.Generator[step] {
 	var kinds []string
 	for _, kind := range slices.Sorted(maps.Keys(m.weights)) {
-		kinds = append(kinds, slices.Repeat([]string{kind}, m.weights[kind])...)
+		factor := oneOf(d, 0, 0, 1, 1, 3)
+		if kind == "Get" || kind == "resume" || kind == "pass" {
+			factor = max(factor, 1)
+		}
+		kinds = append(kinds, slices.Repeat([]string{kind}, factor*m.weights[kind])...)
 	}
 	return rapid.Custom(func(t *rapid.T) step {
 		d := newDice(t)
 		s := step{kind: oneOf(d, kinds...), slot: d.IntN(6), pick: d.IntN(60), keys: keyNames[:1], deletes: d.chance(m.absent)}
-		s.duration = oneOf(d, m.durations...) * time.Millisecond
+		s.duration, s.peeks = oneOf(d, m.durations...)*time.Millisecond, d.extra(m.peeks)
 		switch both, other := d.extra(15), d.extra(15); {
 		case s.kind == "GetMany", s.kind == "Clear", both && (s.kind == "Update" || s.kind == "Invalidate"):
 			s.keys = keyNames
@@ -105,6 +112,16 @@ func (w *world) apply(s step) {
 		w.disturb(s, slot)
 	}
 	w.net.Pass(tick)
+	if s.peeks {
+		w.peek(s.keys[0])
+		w.net.Pass(tick)
+	}
+}
+
+func (w *world) peek(key string) {
+	for _, in := range w.instances {
+		w.begin("Peek", in, []string{key}, step{})
+	}
 }
 
 func (w *world) cancel(pick int) {

@@ -88,7 +88,7 @@ func (w *world) answer(r *sim.Request, replies []sim.Reply) {
 	}
 }
 
-func (w *world) onMessage(to *sim.Instance, channel string) bool {
+func (w *world) onMessage(to *sim.Instance, channel, _ string) bool {
 	in := w.bySim[to]
 	if !in.losesNext {
 		return true

@@ -106,6 +106,9 @@ func (w *world) warmUp() {
 		w.instances = append(w.instances, w.start(slot))
 		w.net.Pass(tick)
 	}
+	if w.setup.cold {
+		return
+	}
 	if i := slices.IndexFunc(w.instances, func(in *instance) bool { return in.bloom }); i >= 0 {
 		w.begin("RebuildBloom", w.instances[i], nil, step{})
 	}

@@ -3,11 +3,13 @@ package sim
 import (
 	"context"
 	"net"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/resicache/resicache-go/internal/resp"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -59,6 +61,15 @@ func (in *Instance) Deafen(deaf bool) {
 		if !deaf && c.stalled != nil {
 			c.receive(c.stalled)
 			c.stalled = nil
+		}
+	}
+}
+
+// Hear delivers a message that OnMessage kept back.
+func (in *Instance) Hear(channel, message string) {
+	for _, c := range in.network.connsOf(in) {
+		if slices.Contains(c.channels, channel) {
+			c.push(resp.AppendCommand(nil, "message", channel, message))
 		}
 	}
 }

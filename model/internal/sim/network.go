@@ -22,7 +22,7 @@ type Network struct {
 	// OnRest is called when no request is left, and reports whether it set anything going.
 	OnRest func() bool
 	// OnMessage reports whether a published message goes on to an instance.
-	OnMessage func(to *Instance, channel string) bool
+	OnMessage func(to *Instance, channel, message string) bool
 
 	redis     Redis
 	decoder   decoder
@@ -150,7 +150,7 @@ func (n *Network) publish(channel, message string) (listeners int) {
 	for _, in := range n.instances {
 		for _, c := range n.connsOf(in) {
 			if slices.Contains(c.channels, channel) {
-				if listeners++; n.OnMessage(in, channel) {
+				if listeners++; n.OnMessage(in, channel, message) {
 					c.push(resp.AppendCommand(nil, "message", channel, message))
 				}
 			}

@@ -23,6 +23,7 @@ type Redis interface {
 type Reply struct {
 	Failed bool
 	Texts  []string
+	Raw    []byte
 }
 
 // decoder keeps the reader's buffers between replies.
@@ -42,7 +43,7 @@ func (d *decoder) frame(raw []byte) resp.Frame { return must(d.reset(raw).Read()
 
 func (d *decoder) reply(raw []byte) Reply {
 	frame := d.frame(raw)
-	return Reply{Failed: frame.Type == '-', Texts: texts(frame)}
+	return Reply{Failed: frame.Type == '-', Texts: texts(frame), Raw: raw}
 }
 
 func texts(frame resp.Frame) []string {

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/resicache/resicache-go/internal/resp"
 )
 
 var noScript = failure("NOSCRIPT No matching script. Please use EVAL.")
@@ -94,9 +96,9 @@ func (c *Command) Answer() {
 	}
 }
 
-// AnswerAs gives the command the reply that another got, and does not run it.
-func (c *Command) AnswerAs(other *Command) {
-	c.raw = other.raw
+// AnswerWith answers with an array of the test's own.
+func (c *Command) AnswerWith(texts ...string) {
+	c.raw = resp.AppendCommand(nil, texts...)
 	c.Answer()
 }
 

@@ -1,0 +1,15 @@
+------------------------- MODULE ReplaySingleFlight -------------------------
+EXTENDS SingleFlight, Facts
+
+Calling == {c \in Callers : caller[c].pc \in {"lookup", "flying", "inline"}}
+
+State ==
+  RedisFacts \cup LoaderFacts(flight) \cup {"calling " \o c : c \in Calling}
+  \cup {"loading " \o c : c \in {d \in Callers : caller[d].pc = "inline"}}
+
+Result(s) == CASE s.pc = "done" -> Row(s.value) [] s.pc = "failed" -> " error" [] OTHER -> " cancelled"
+
+Returned == {"returned " \o c \o Result(caller'[c]) : c \in {d \in Calling \ Calling' : caller'[d].pc # "crashed"}}
+
+Edge == PrintEdge(View, View', State' \cup Returned)
+=============================================================================
