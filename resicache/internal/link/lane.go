@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,24 +31,29 @@ type lane struct {
 
 	mu       sync.Mutex
 	queue    []*batch
-	awake    int // senders
-	starting int // those of them about to take a batch
+	sending  []*batch // oldest first
+	starting int      // senders about to take a batch
 	parked   int
 	lastSent time.Duration
 	lastSize int
 	retired  bool
+
+	// One alarm serves all batches: a timer for each would wake a thread each time.
+	alarm   *time.Timer
+	alarmAt time.Duration // 0 if it is not set
 }
 
 type batch struct {
-	lane   *lane
-	ops    []Op
-	weight int
-	queued time.Duration
+	lane    *lane
+	ops     []Op
+	weight  int
+	since   time.Duration // when it was queued, and then when it was sent
+	abandon func()        // writes off its sender
 
-	claimed, finished atomic.Bool
-	done              chan struct{}
-	replies           []Reply
-	err               error
+	finished atomic.Bool
+	done     chan struct{}
+	replies  []Reply
+	err      error
 }
 
 func (ln *lane) add(op Op) ticket {
@@ -64,23 +70,26 @@ func (ln *lane) add(op Op) ticket {
 		if len(ln.queue) == maxQueued {
 			return ticket{err: errBacklogged}
 		}
-		b = &batch{lane: ln, ops: make([]Op, 0, ln.lastSize), queued: ln.shard.link.Now(), done: make(chan struct{})}
+		b = &batch{lane: ln, ops: make([]Op, 0, ln.lastSize), since: ln.shard.link.Now(), done: make(chan struct{})}
 		ln.queue = append(ln.queue, b)
 	}
 	b.ops = append(b.ops, op)
 	b.weight += op.Weight
-	if len(ln.queue) > ln.starting+1 || ln.starting == 0 && (ln.awake == 0 || ln.shard.link.Now()-ln.lastSent > stagger) {
-		ln.startSender()
+	if waiting := len(ln.queue) - ln.starting; waiting > 0 {
+		if now := ln.shard.link.Now(); waiting > 1 || len(ln.sending) == 0 || now-ln.lastSent > stagger {
+			ln.startSender()
+		} else {
+			ln.setAlarm(now, now+overdue)
+		}
 	}
 	return ticket{batch: b, index: len(b.ops) - 1}
 }
 
 // startSender needs ln.mu.
 func (ln *lane) startSender() {
-	if ln.awake == maxSenders || ln.retired {
+	if len(ln.sending)+ln.starting >= maxSenders || ln.retired {
 		return
 	}
-	ln.awake++
 	ln.starting++
 	if ln.parked > 0 {
 		ln.parked--
@@ -92,84 +101,104 @@ func (ln *lane) startSender() {
 
 // sender parks between batches, to keep the stack that go-redis made it grow.
 func (ln *lane) sender() {
-	for {
-		runtime.Gosched() // callers that are ready to run get into this batch
-		b := ln.next()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ln.shard.link.ctx))
+	defer cancel()
+	for crowded := true; ; {
+		if crowded {
+			runtime.Gosched() // callers that are ready to run get into this batch
+		}
+		b := ln.next(cancel)
 		if b == nil {
 			if _, ok := <-ln.rouse; !ok {
 				return
 			}
-		} else if !ln.send(b) {
+			continue
+		}
+		replies, err := ln.shard.execute(ctx, ln, b.ops)
+		if !ln.returned(b) {
 			return
 		}
+		if ln.shard.record(err); replies != nil {
+			err = nil // each has its own
+		}
+		crowded = len(b.ops) > 1
+		b.finish(replies, err)
 	}
 }
 
 // next takes a batch, or counts the sender as parked.
-func (ln *lane) next() *batch {
+func (ln *lane) next(abandon func()) *batch {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	ln.starting--
-	ln.lastSent = ln.shard.link.Now()
 	for len(ln.queue) > 0 {
-		b := ln.queue[0]
-		ln.queue[0] = nil
-		ln.queue = ln.queue[1:]
-		if ln.lastSent-b.queued < ln.shard.link.Timeout {
-			ln.lastSize = len(b.ops)
-			return b
+		b, now, timeout := ln.queue[0], ln.shard.link.Now(), ln.shard.link.Timeout
+		ln.queue = slices.Delete(ln.queue, 0, 1)
+		if now-b.since >= timeout {
+			b.finish(nil, errBacklogged)
+			continue
 		}
-		b.finish(nil, errBacklogged)
+		b.since, b.abandon = now, abandon
+		ln.sending, ln.lastSent, ln.lastSize = append(ln.sending, b), now, len(b.ops)
+		ln.setAlarm(now, now+timeout)
+		return b
 	}
-	ln.awake--
 	ln.parked++
 	return nil
 }
 
-// send reports false if the batch timed out, and its sender was written off.
-func (ln *lane) send(b *batch) bool {
-	link := ln.shard.link
-	ctx, cancel := context.WithCancel(context.WithoutCancel(link.ctx))
-	defer cancel()
-	timer := time.AfterFunc(min(overdue, link.Timeout), func() {
-		ln.mu.Lock()
-		if len(ln.queue) > ln.starting {
-			ln.startSender()
-		}
-		ln.mu.Unlock()
-		if Sleep(ctx, link.Timeout-overdue) && b.claimed.CompareAndSwap(false, true) {
-			cancel()
-			ln.timedOut(b)
-		}
-	})
-	replies, err := ln.shard.execute(ctx, ln, b.ops)
-	timer.Stop()
-	if !b.claimed.CompareAndSwap(false, true) {
-		return false
-	}
-	ln.shard.record(err)
-	ln.mu.Lock()
-	ln.starting++
-	ln.mu.Unlock()
-	if replies != nil {
-		err = nil // each has its own
-	}
-	b.finish(replies, err)
-	return true
-}
-
-// timedOut also fails the batches that were waiting for a sender.
-func (ln *lane) timedOut(b *batch) {
-	ln.shard.record(ErrTimeout)
+// returned reports false if the batch has timed out, and its sender is written off.
+func (ln *lane) returned(b *batch) bool {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
-	ln.awake--
-	b.finish(nil, ErrTimeout)
-	if ln.starting == 0 {
-		for _, queued := range ln.queue {
-			queued.finish(nil, ErrTimeout)
+	i := slices.Index(ln.sending, b)
+	if i >= 0 {
+		ln.sending = slices.Delete(ln.sending, i, i+1)
+		ln.starting++
+	}
+	return i >= 0
+}
+
+// setAlarm only ever brings the alarm forward. It needs ln.mu.
+func (ln *lane) setAlarm(now, at time.Duration) {
+	switch {
+	case ln.alarm == nil:
+		ln.alarm = time.AfterFunc(at-now, ln.onAlarm)
+	case ln.alarmAt == 0 || at < ln.alarmAt:
+		ln.alarm.Reset(at - now)
+	default:
+		return
+	}
+	ln.alarmAt = at
+}
+
+// onAlarm fails the batches that have timed out, and gets a sender for what waits behind a slow one.
+func (ln *lane) onAlarm() {
+	ln.mu.Lock()
+	now, timeout := ln.shard.link.Now(), ln.shard.link.Timeout
+	stuck := len(ln.sending) == maxSenders
+	var failed []*batch
+	for len(ln.sending) > 0 && now-ln.sending[0].since >= timeout {
+		ln.sending[0].abandon()
+		failed = append(failed, ln.sending[0])
+		ln.sending = slices.Delete(ln.sending, 0, 1)
+	}
+	if failed != nil && (stuck || ln.retired) { // they have waited long enough, and would wait as long again
+		failed, ln.queue = append(failed, ln.queue...), nil
+	}
+	if len(ln.queue) > ln.starting {
+		ln.startSender()
+	}
+	if ln.alarmAt = 0; len(ln.sending) > 0 {
+		ln.setAlarm(now, ln.sending[0].since+timeout)
+	}
+	ln.mu.Unlock()
+
+	for _, b := range failed {
+		if b.abandon != nil {
+			ln.shard.record(ErrTimeout)
 		}
-		ln.queue = nil
+		b.finish(nil, ErrTimeout)
 	}
 }
 
