@@ -82,11 +82,6 @@ func (o *Observer) ChainEnd(scope context.Context, chain resicache.Chain, outcom
 	defer s.span.End()
 	o.callTime.Record(scope, time.Since(s.began).Seconds(), o.calls.of(call))
 	o.countReads(scope, chain.Cache, outcomes)
-	for _, out := range outcomes {
-		if out.Fenced && out.Role == resicache.Leader { // its followers repeat the flag
-			o.fenced.Add(scope, 1, o.calls.of(callLabels{cache: chain.Cache, op: chain.Op}))
-		}
-	}
 	if slices.ContainsFunc(outcomes, func(out resicache.Outcome) bool { return out.Role == resicache.Follower }) {
 		o.waitTime.Record(scope, s.waited.Seconds(), o.calls.of(call))
 	}
@@ -133,7 +128,9 @@ func (o *Observer) NodeEnd(scope context.Context, node resicache.Node, result re
 	switch {
 	case node.Order == resicache.OrderSingleFlight:
 		s.parent.waited = time.Since(s.began)
-	case node.Name == "load":
+	case node.Order == resicache.OrderStore && result.Fenced > 0:
+		o.fenced.Add(scope, int64(result.Fenced), o.calls.of(callLabels{cache: node.Cache, op: node.Op}))
+	case node.Order == resicache.OrderLoad:
 		o.loadTime.Record(scope, time.Since(s.began).Seconds(), o.calls.of(call))
 	}
 }
