@@ -3,8 +3,6 @@ package contender
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,14 +13,6 @@ import (
 type Options[K comparable, V any] struct {
 	Store resicache.StoreOptions
 	Cache resicache.Options[K, V]
-}
-
-// Audited is a Cache that can tell whether it has been doing the work that was timed.
-type Audited interface {
-	// Ready waits until the local tier, if there is one, keeps copies.
-	Ready(ctx context.Context) error
-	// Audit fails if any read so far went around Redis, or could not store what it loaded.
-	Audit() error
 }
 
 // Resi is an instance of ours.
@@ -97,30 +87,8 @@ func (r *Resi[K, V]) Invalidate(ctx context.Context, key int) error {
 	return r.Cache.Invalidate(ctx, r.key(key))
 }
 
-// Ready implements Audited.
-func (r *Resi[K, V]) Ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
-	defer cancel()
-	for {
-		why := r.store.Health().LocalTier
-		if why == nil {
-			return nil
-		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-			return fmt.Errorf("the local tier keeps no copies: %w", why)
-		}
-	}
-}
-
 // Audit implements Audited.
-func (r *Resi[K, V]) Audit() error {
-	if s := r.Cache.Stats(); s.Bypassed+s.WriteBackFailed+s.Unusable+s.WaitTimeouts > 0 {
-		return fmt.Errorf("reads went around Redis: %+v", s)
-	}
-	return nil
-}
+func (r *Resi[K, V]) Audit() Audit { return Audit{r.store, r.Cache.Stats} }
 
 // Close implements Cache.
 func (r *Resi[K, V]) Close() error { return errors.Join(r.store.Close(), r.rdb.Close()) }

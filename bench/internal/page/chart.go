@@ -10,7 +10,7 @@ import (
 
 // The chart's layout, in pixels.
 const (
-	panelWidth, panelHeader, panelGap = 450, 26, 16
+	panelWidth, panelHeader, panelGap = 500, 26, 16
 	barStep, barRoom                  = 16, 210
 	chartHeader                       = 50
 )
@@ -24,6 +24,7 @@ type chart struct {
 type panel struct {
 	X, Y, Height int
 	Title, Unit  string
+	Count        string // names what the speed may have cost, such as stale reads
 	Bars         []bar
 	Goals        []float64
 }
@@ -33,8 +34,7 @@ type bar struct {
 	Y                 int
 	Name, Text, Class string
 	Median, Low, High float64
-	Note              string // the count that the speed was bought with
-	NoteX             float64
+	Count             string
 }
 
 func newChart(all []result.Row) chart {
@@ -79,11 +79,8 @@ func newPanel(row result.Row) panel {
 		}
 		for _, goal := range row.Goals {
 			if count, ok := series.Figure(goal.Metric); ok && (goal.Metric.Unit == result.Total || goal.Metric.Unit == result.Most) {
-				b.Note = goal.Metric.Name + ": " + goal.Metric.Unit.Format(count)
+				p.Count, b.Count = goal.Metric.Name, goal.Metric.Unit.Format(count)
 			}
-		}
-		if b.NoteX = b.High + 4; b.NoteX > barRoom/2 {
-			b.NoteX = 4
 		}
 		p.Bars = append(p.Bars, b)
 	}

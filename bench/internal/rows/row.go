@@ -30,7 +30,7 @@ type Row struct {
 
 // All returns every row, in the order of the page.
 func All() []Row {
-	return slices.Concat(goalRows(), valueRows(), writeRows(), protectionRows(), networkRows(), memoryRows(), tierRows())
+	return slices.Concat(goalRows(), valueRows(), writeRows(), protectionRows(), networkRows(), memoryRows(), tierRows(), shopRows())
 }
 
 // Settings say how to run rows.
@@ -54,7 +54,7 @@ type env struct {
 	seed     uint64 // the same for all entrants of a round
 	entrants []entrant
 	caches   int // how many have been named
-	audited  []contender.Audited
+	audited  []contender.Audit
 	closers  []func() error
 }
 
@@ -144,7 +144,7 @@ func (e *env) ready() error {
 
 func (e *env) audit() (err error) {
 	for _, cache := range e.audited {
-		err = errors.Join(err, cache.Audit())
+		err = errors.Join(err, cache.Check())
 	}
 	return err
 }

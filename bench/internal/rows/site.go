@@ -81,7 +81,7 @@ func (o *origin[V]) open(e *env, name string, instances int) (caches []contender
 		}
 		e.atEnd(cache.Close)
 		if audited, ok := cache.(contender.Audited); ok {
-			e.audited = append(e.audited, audited)
+			e.audited = append(e.audited, audited.Audit())
 		}
 		caches = append(caches, cache)
 	}
@@ -92,7 +92,7 @@ func (o *origin[V]) openOurs(e *env, options contender.Options[int, V]) (contend
 	cache, err := contender.OpenOurs(o.Config, options)
 	if err == nil {
 		e.atEnd(cache.Close)
-		e.audited = append(e.audited, cache)
+		e.audited = append(e.audited, cache.Audit())
 	}
 	return cache, err
 }
