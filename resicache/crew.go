@@ -53,8 +53,8 @@ func (c *Cache[K, V]) fly(cr *crew[K, V]) error {
 			c.hold(cr.ctx, &cr.call, OrderSingleFlight, itemsOf(ready), lease)
 			c.land(ready)
 		}
-		if len(pending) == 0 {
-			return nil
+		if len(pending) == 0 || cr.ctx.Err() != nil {
+			return cr.ctx.Err()
 		}
 		if woken == nil {
 			// Ask once more after signing up, or a wake-up in between would be lost.

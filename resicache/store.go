@@ -103,7 +103,8 @@ func (s *Store) onBreaker(err error) {
 }
 
 // onFailover drops the copies that were taken from revived entries before the change was noticed.
-func (s *Store) onFailover() {
-	s.roster.Void()
-	s.observers.notice(Notice{Kind: PrimaryChanged})
+func (s *Store) onFailover(certain bool) {
+	if s.roster.Void(); certain {
+		s.observers.notice(Notice{Kind: PrimaryChanged})
+	}
 }

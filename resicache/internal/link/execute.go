@@ -16,8 +16,11 @@ type call struct {
 	cmd     *redis.Cmd
 }
 
-// execute sends a batch. Its error is for the breaker: a script that the server
-// refused, as a full one does, says nothing against reading from it.
+// errRefused is no news for the breaker: scripts that the server refused, as a
+// full one does, say nothing for or against reading from it.
+var errRefused = errors.New("every script was refused")
+
+// execute sends a batch. Its error is for the breaker.
 func (s *shard) execute(ctx context.Context, ln *lane, ops []Op) ([]Reply, error) {
 	if ln == &s.probes {
 		view, err := s.probe(ctx)
@@ -59,13 +62,14 @@ func (s *shard) execute(ctx context.Context, ln *lane, ops []Op) ([]Reply, error
 	}
 
 	replies := make([]Reply, len(ops))
-	var failure error
+	verdict := errRefused
 	for _, c := range calls {
-		if err := c.answer(replies, view); err != nil && (c.script == nil || !fromServer(c.cmd.Err())) {
-			failure = err
+		err := c.answer(replies, view)
+		if err != nil && (c.script == nil || !fromServer(c.cmd.Err())) || err == nil && errors.Is(verdict, errRefused) {
+			verdict = err
 		}
 	}
-	return replies, failure
+	return replies, verdict
 }
 
 func redirected(err error) bool {

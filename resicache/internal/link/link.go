@@ -47,8 +47,9 @@ type Config struct {
 	Fence     bool
 	// Breaker is told when a primary's breaker opens, and nil when it closes.
 	Breaker func(error)
-	// Failover is told when a primary has a new identity.
-	Failover func()
+	// Failover is told when a primary has a new identity or, if not certain, has
+	// been silent for so long that it may have.
+	Failover func(certain bool)
 }
 
 // Link owns the goroutines that talk to Redis.

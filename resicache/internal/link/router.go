@@ -107,8 +107,12 @@ func (l *Link) watch() {
 				l.shards.Delete(node)
 				s.retire()
 				l.replaced()
-			} else {
-				s.probes.add(Op{})
+				continue
+			}
+			s.probes.add(Op{})
+			if view := s.view.Load(); view != nil && view != s.doubted && l.Now()-view.sent > silence {
+				s.doubted = view
+				l.Failover(false)
 			}
 		}
 	}
@@ -116,7 +120,7 @@ func (l *Link) watch() {
 
 // replaced reacts to a primary that is no longer the one it was.
 func (l *Link) replaced() {
-	l.Failover()
+	l.Failover(true)
 	l.Resubscribe()
 }
 

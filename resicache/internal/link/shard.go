@@ -1,6 +1,7 @@
 package link
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -20,6 +21,7 @@ type shard struct {
 	lookups, scripts, probes lane
 
 	view     atomic.Pointer[View]
+	doubted  *View // the last one that watch reported as too old
 	failures atomic.Int64
 	lastErr  atomic.Pointer[error]
 }
@@ -46,22 +48,19 @@ func (s *shard) open() bool { return s.failures.Load() >= breakerFailures }
 
 // record moves the breaker by the result of one call.
 func (s *shard) record(err error) {
-	if err == nil {
+	switch {
+	case err == nil:
 		if s.failures.Load() > 0 && s.failures.Swap(0) >= breakerFailures {
 			s.link.Breaker(nil)
 		}
-		return
-	}
-	s.fail(err)
-}
-
-func (s *shard) fail(err error) {
-	s.lastErr.Store(&err)
-	if s.failures.Add(1) == breakerFailures {
-		s.link.Breaker(err)
-	}
-	if s.link.cluster != nil {
-		s.link.cluster.ReloadState(s.link.ctx)
+	case !errors.Is(err, errRefused):
+		s.lastErr.Store(new(err))
+		if s.failures.Add(1) == breakerFailures {
+			s.link.Breaker(err)
+		}
+		if s.link.cluster != nil { // go-redis may go on asking a dead primary for a minute
+			s.link.cluster.ReloadState(s.link.ctx)
+		}
 	}
 }
 

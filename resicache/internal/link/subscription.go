@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// silence is how long a pinged subscription may say nothing before it counts as dead.
+// silence is how long a subscription or a primary that is pinged may say nothing before it counts as dead.
 const silence = 4 * Beat
 
 var errNotSubscribed = errors.New("resicache: not subscribed yet")

@@ -33,12 +33,15 @@ type member struct {
 	offer        *offer
 	heartbeatErr error
 	resigned     bool
+	breaks       uint64        // calls of Void
+	deafUntil    time.Duration // it stays off the roster until then
 }
 
 // Void empties every tier, voids the lookups in flight, and gives up the lease.
 func (r *Roster) Void() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.breaks++
 	r.void()
 }
 
@@ -53,14 +56,21 @@ func (r *Roster) skipTo(at position) {
 	r.applied = at
 }
 
+// hearing is asked before each heartbeat: a member that cannot hear would only make writers wait.
+func (r *Roster) hearing() bool {
+	if r.offer != nil { // a whole beat has passed without its announcements
+		r.skipTo(position{r.applied.incarnation, r.offer.sequence})
+		r.deafUntil = r.link.Now() + Lease
+		r.link.Resubscribe()
+	}
+	return r.link.Now() >= r.deafUntil && r.link.Listening("changes") == nil
+}
+
 // onListed takes a heartbeat's reply. For its first lease on the roster a member
 // keeps nothing, since writers may still be going by an idle roster.
 func (r *Roster) onListed(at position, until, warming time.Duration) {
 	if at.incarnation != r.applied.incarnation {
 		r.skipTo(at)
-	} else if r.offer != nil { // a whole beat has passed without its announcements
-		r.skipTo(at)
-		r.link.Resubscribe()
 	}
 	r.offer = &offer{sequence: at.sequence, until: until}
 	if warming > 0 {

@@ -77,9 +77,8 @@ func (r *Roster) Resign() {
 
 func (r *Roster) heartbeat() {
 	r.mu.Lock()
-	known, member := r.known, ""
-	// A member that cannot hear would only make writers wait.
-	if r.tables != nil && r.link.Listening("changes") == nil {
+	known, breaks, member := r.known, r.breaks, ""
+	if r.tables != nil && r.hearing() {
 		member = r.id
 	}
 	r.mu.Unlock()
@@ -103,7 +102,8 @@ func (r *Roster) heartbeat() {
 		r.known = ""
 		r.idleUntil.Store(int64(sent + Lease - margin))
 	}
-	if member != "" && !r.resigned {
+	// A lease needs an unbroken subscription: that is how a lost roster learns of its members.
+	if member != "" && !r.resigned && breaks == r.breaks {
 		r.onListed(at, sent+Lease-margin, Lease-time.Duration(listed)*time.Millisecond)
 	}
 }
