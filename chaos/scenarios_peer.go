@@ -46,8 +46,7 @@ func (p peerTrial) awaitServing() {
 	}
 }
 
-// writeAll writes each key at once, and has then called when one's write has returned. Update may wait
-// for the peer before its commit and again after it.
+// writeAll writes each key at once, and calls then as each write returns.
 func (p peerTrial) writeAll(then func(key string)) {
 	took := make([]time.Duration, len(p.keys))
 	p.await("the writes to return", p.startMany(len(p.keys), func(i int) {

@@ -37,7 +37,11 @@ func All() []chaos.Subject {
 // New returns ResiCache with your options as a subject, held to the limits that they imply. The suite
 // supplies Name, TTL and Bloom.Keys. An unset MarkTTL becomes 2 s, because scenarios wait it out.
 func New(name, claims string, store resicache.StoreOptions, options Options) chaos.Subject {
-	const defaultLease, tierLease, failoverWindow = 2 * time.Second, time.Second, 500 * time.Millisecond
+	const defaultLease, tierLease = 2 * time.Second, time.Second
+	failoverWindow := 500 * time.Millisecond
+	if options.LocalEntries > 0 {
+		failoverWindow = 1250 * time.Millisecond // a copy made in that time outlives it
+	}
 	store.MarkTTL = cmp.Or(store.MarkTTL, defaultLease)
 	lease := cmp.Or(store.LeaseTTL, defaultLease)
 	return chaos.Subject{
