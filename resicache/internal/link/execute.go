@@ -3,6 +3,8 @@ package link
 import (
 	"context"
 	"errors"
+	"strings"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,7 +15,7 @@ import (
 type call struct {
 	script  *lua.Script
 	indexes []int
-	cmd     *redis.Cmd
+	cmd     redis.Cmder
 }
 
 // errRefused is no news for the breaker: scripts that the server refused, as a
@@ -78,7 +80,8 @@ func redirected(err error) bool {
 	}
 	_, moved := redis.IsMovedError(err)
 	_, ask := redis.IsAskError(err)
-	return moved || ask
+	// In a migrating slot, a key that the script has deleted belongs to the new primary.
+	return moved || ask || strings.Contains(err.Error(), "non local key")
 }
 
 // group puts operations of one script in one call. On Cluster they must also
@@ -112,7 +115,11 @@ func (s *shard) group(ops []Op) []*call {
 
 func (s *shard) run(ctx context.Context, rdb redis.UniversalClient, calls []*call, ops []Op, view *View, withSource bool) {
 	for _, c := range calls {
-		c.cmd = redis.NewCmd(ctx, s.arguments(c, ops, view, withSource)...)
+		if args := s.arguments(c, ops, view, withSource); args[0] == "mget" {
+			c.cmd = redis.NewStringSliceCmd(ctx, args...)
+		} else {
+			c.cmd = redis.NewCmd(ctx, args...)
+		}
 	}
 	// Each command keeps its own error.
 	if len(calls) == 1 {
@@ -155,29 +162,37 @@ func (s *shard) arguments(c *call, ops []Op, view *View, withSource bool) []any 
 	}
 	args = append(args, view.identity, view.fenced, s.link.channels)
 	for _, i := range c.indexes {
-		for _, arg := range ops[i].Args {
-			args = append(args, arg)
+		for n := range ops[i].Args {
+			args = append(args, &ops[i].Args[n]) // no allocation, and no value in what a tracing hook prints
 		}
 	}
 	return args
 }
 
-// answer spreads a command's result over its operations. One string answers them all.
+// answer spreads a command's result over its operations.
 func (c *call) answer(replies []Reply, view *View) error {
-	result, err := c.cmd.Result()
-	if err != nil && c.script == nil && (errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE")) {
-		result, err = "", nil
-	}
-	list, _ := result.([]any)
-	text, shared := result.(string)
-	if err = unavailable(err); err == nil && !shared && len(list) != len(c.indexes) {
+	texts, err := c.texts()
+	if err = unavailable(err); err == nil && len(texts) != len(c.indexes) {
 		err = errMalformed
 	}
 	for n, i := range c.indexes {
-		if err == nil && !shared {
-			text, _ = list[n].(string)
+		if replies[i] = (Reply{View: view, Err: err, Sent: err != nil}); err == nil {
+			replies[i].Text = texts[n]
 		}
-		replies[i] = Reply{Text: text, View: view, Err: err, Sent: err != nil}
 	}
 	return err
+}
+
+// texts gives each operation's reply. A single string answers them all.
+func (c *call) texts() ([]string, error) {
+	if many, ok := c.cmd.(*redis.StringSliceCmd); ok {
+		return many.Result()
+	}
+	cmd := c.cmd.(*redis.Cmd)
+	text, shared := cmd.Val().(string)
+	err := cmd.Err()
+	if missing := c.script == nil && err != nil && (errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE")); missing || shared && err == nil {
+		return slices.Repeat([]string{text}, len(c.indexes)), nil
+	}
+	return cmd.StringSlice()
 }

@@ -18,13 +18,14 @@ local function live_marks(key, kind, except)
   return live
 end
 
--- Replaces whatever the entry holds by these records. DEL comes first: a full
--- server lets a script write only if it has already written.
+-- Replaces whatever the entry holds by these records. A full server lets a script
+-- SET only after another write. That cannot be DEL: in a migrating slot, a
+-- deleted key is out of the script's reach.
 local function leave_only(records, key, kind, head)
-  redis.call('DEL', key)
   wake(key, kind, head)
-  if #records == 0 then return end
+  if #records == 0 then return redis.call('DEL', key) end
   local latest = 0
   for _, record in ipairs(records) do latest = math.max(latest, deadline_of_mark(record)) end
+  redis.call('PEXPIRE', key, latest - now)
   redis.call('SET', key, 'M' .. table.concat(records), 'PX', latest - now)
 end
