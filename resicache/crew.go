@@ -24,7 +24,7 @@ func (c *Cache[K, V]) launch(cr *crew[K, V]) {
 		landRest(ErrClosed)
 		return
 	}
-	go guard(func() error { return c.fly(cr) }, func(err error) {
+	c.space.spawn(func() error { return c.fly(cr) }, func(err error) {
 		landRest(err)
 		c.space.work.leave()
 	})
@@ -44,6 +44,9 @@ func (c *Cache[K, V]) fly(cr *crew[K, V]) error {
 	for pending := cr.flights; ; {
 		leasing := itemsOf(only(pending, func(f *flight[K, V]) bool { return !f.unleased }))
 		lease := c.acquire(&cr.call, leasing, cr.token, modeLoad)
+		if !isClosed(cr.asked) {
+			close(cr.asked)
+		}
 		var ready, done []*flight[K, V]
 		ready, done, pending = c.sort(pending, c.space.link.Now() >= giveUp)
 		if len(done) > 0 {

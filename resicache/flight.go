@@ -40,6 +40,7 @@ type crew[K comparable, V any] struct {
 	call    call[K, V]
 	flights []*flight[K, V]
 	token   string
+	asked   chan struct{} // closed once its first acquire has returned
 	ctx     context.Context
 	cancel  context.CancelFunc
 	waiting int // callers, counted once a key; guarded by flights.mu
@@ -69,7 +70,7 @@ func (c *Cache[K, V]) join(ctx context.Context, call *call[K, V], items []*item[
 		}
 		if f == nil {
 			if own == nil {
-				own = &crew[K, V]{call: *call, token: newToken()}
+				own = &crew[K, V]{call: *call, token: newToken(), asked: make(chan struct{})}
 				own.ctx, own.cancel = context.WithCancel(context.WithoutCancel(ctx))
 			}
 			f = &flight[K, V]{item: *it, crew: own, unleased: it.unleased, landed: make(chan struct{}), older: newest, began: queued}

@@ -32,8 +32,15 @@ func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item
 		defer cancel()
 		impatient = limit.Done()
 	}
+	patience, cancel := c.halfOf(ctx)
+	defer cancel()
 	for i, f := range joined {
 		it, leader := items[i], f.crew == own
+		if patience.Done() != ctx.Done() && !f.unleased && f.stalls(patience) && ctx.Err() == nil {
+			it.bypass(context.DeadlineExceeded)
+			again = append(again, it)
+			continue
+		}
 		it.verdict, it.outcome.Role = Terminate, Leader
 		giveUp := impatient
 		if !leader {
@@ -64,6 +71,16 @@ func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item
 		}
 	}
 	return again
+}
+
+// stalls reports whether patience ends before Redis has answered the flight's request for a lease.
+func (f *flight[K, V]) stalls(patience context.Context) bool {
+	select {
+	case <-f.crew.asked:
+	case <-f.landed:
+	case <-patience.Done():
+	}
+	return !isClosed(f.crew.asked) && !isClosed(f.landed)
 }
 
 // take gives a caller its flight's answer. Only the leader gets the original.
