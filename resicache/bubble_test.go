@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -66,6 +67,9 @@ type wire struct {
 }
 
 func (w *wire) set(state wireState) {
+	if state == frozen {
+		synctest.Wait() // for the subscription to connect: see dial
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	close(w.changed)
@@ -87,7 +91,8 @@ func (w *wire) get() (wireState, <-chan struct{}) {
 func (w *wire) dial(context.Context, string, string) (net.Conn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.state == severed {
+	// go-redis holds a mutex while a subscription connects, and virtual time stops for one who waits on that.
+	if w.state == severed || w.state == frozen && bytes.Contains(debug.Stack(), []byte("(*PubSub)")) {
 		return nil, errSevered
 	}
 	pipe, err := w.mini.Dial()

@@ -78,13 +78,13 @@ func TestLookupDoesNotJoinABatchAlreadySent(t *testing.T) {
 	onEach(t, func(w *world) {
 		reader, writer := w.cache(options{}), w.cache(options{})
 		reader.warm("k", "old")
-		held := reader.fault(proxy.Rule{Fault: proxy.ReplyLatency, Delay: time.Hour, Key: id("k"), Times: 1})
+		g := reader.holdReply("k")
 		early := reader.begin(w.ctx, "k", w.load)
-		receive(w, held.FirstFired())
+		receive(w, g.entered)
 		writer.changes("k", "new")
 		reader.reads("k", "new") // nor does the slow reply hold it up
-		held.Remove()
-		ok(w, receive(w, early).err)
+		g.open()
+		receive(w, early).gives(w, "old")
 	})
 }
 

@@ -116,7 +116,8 @@ type node struct {
 	client redis.UniversalClient
 	proxy  *proxy.Proxy // nil in a bubble
 	wire   *wire        // only in a bubble
-	unwell bool         // Close may report what it abandoned
+	tap    tap
+	unwell bool // Close may report what it abandoned
 }
 
 // store leaves the defaults alone in a bubble, where no machine is ever slow.
@@ -131,6 +132,7 @@ func (w *world) store(o storeOptions, alter ...func(*redis.UniversalOptions)) *n
 			alter(o)
 		}
 	})
+	n.client.AddHook(&n.tap)
 	var err error
 	n.Store, err = resicache.NewStore(n.client, o)
 	ok(w, err)

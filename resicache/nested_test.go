@@ -1,0 +1,185 @@
+package resicache_test
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/resicache/resicache-go/resicache"
+)
+
+// crowd notes the most loaders that ran at once.
+type crowd struct {
+	mu        sync.Mutex
+	now, most int
+}
+
+func (c *crowd) work(d time.Duration) {
+	c.mu.Lock()
+	c.now++
+	c.most = max(c.most, c.now)
+	c.mu.Unlock()
+	time.Sleep(d)
+	c.mu.Lock()
+	c.now--
+	c.mu.Unlock()
+}
+
+// loadAtOnce reads n keys at once, and checks that each gives its own name.
+func (c *instance) loadAtOnce(n int, load loader) {
+	c.w.Helper()
+	keys, _ := c.w.putMany(n)
+	callers := make([]<-chan result, n)
+	for i, key := range keys {
+		callers[i] = c.begin(c.w.ctx, key, load)
+	}
+	for i, key := range keys {
+		receive(c.w, callers[i]).gives(c.w, key)
+	}
+}
+
+func TestLoadLimitHoldsWithAndWithoutRedis(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 3}).cache(options{})
+		for _, state := range []wireState{flowing, severed} {
+			c.wire.set(state)
+			var origin crowd
+			c.loadAtOnce(30, func(_ context.Context, key string) (string, error) {
+				origin.work(time.Second)
+				return key, nil
+			})
+			equal(w, origin.most, 3)
+		}
+	})
+}
+
+func TestFullLoadQueueFailsWithOverloaded(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 1, MaxQueuedLoads: 1}).cache(options{})
+		w.putMany(3)
+		g, _ := c.lead("k0")
+		queued := c.begin(w.ctx, "k1", w.load)
+		synctest.Wait()
+		is(w, c.fetch(w.ctx, "k2", w.load).err, resicache.ErrOverloaded)
+		g.open()
+		receive(w, queued).gives(w, "k1")
+		c.loads("k2", "k2")
+	})
+}
+
+func TestHungLoaderKeepsItsSlot(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 1}).cache(options{LoadTimeout: time.Second})
+		g, hung := c.lead("hung")
+		is(w, receive(w, hung).err, resicache.ErrLoadTimeout)
+		is(w, c.fetch(w.ctx, "k", w.load).err, resicache.ErrLoadTimeout)
+		equal(w, w.loads(), 1)
+		g.open()
+		c.warm("k", "v")
+	})
+}
+
+func TestNestedLoadsDoNotDeadlockAtTheLimit(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 2}).cache(options{})
+		var origin crowd
+		var load loader
+		load = func(ctx context.Context, key string) (_ string, err error) {
+			origin.work(time.Millisecond)
+			if len(key) < 5 {
+				_, err = c.Get(ctx, key+"+", load)
+			}
+			origin.work(time.Millisecond)
+			return key, err
+		}
+		between(w, timed(func() { c.loadAtOnce(10, load) }), 0, time.Second)
+		equal(w, origin.most, 2)
+	})
+}
+
+func TestLoaderFansOutWithinTheLimit(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 1}).cache(options{})
+		keys, _ := w.putMany(20)
+		var found atomic.Int64
+		c.fetch(w.ctx, "all", func(ctx context.Context, _ string) (string, error) {
+			var all sync.WaitGroup
+			for _, key := range keys {
+				all.Go(func() {
+					if _, err := c.Get(ctx, key, w.load); err == nil {
+						found.Add(1)
+					}
+				})
+			}
+			all.Wait()
+			return strconv.Itoa(int(found.Load())), nil
+		}).gives(w, "20")
+		c.warm("the slot came back", "v")
+	})
+}
+
+func TestLoaderAsksForItsOwnKey(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 1}).cache(options{})
+		w.put("k", "inner")
+		var inner result
+		c.fetch(w.ctx, "k", func(ctx context.Context, _ string) (string, error) {
+			// By way of another key, too.
+			return c.Get(ctx, "between", func(ctx context.Context, _ string) (string, error) {
+				inner = c.fetch(ctx, "k", w.load)
+				return "outer", nil
+			})
+		}).gives(w, "outer")
+		equal(w, inner.gives(w, "inner"), outcome{Status: resicache.Loaded, Role: resicache.Reentrant, Miss: resicache.MissLeased})
+		c.hits("k", "outer")
+	})
+}
+
+func TestSameKeyOfAnotherCacheIsNotReentrant(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(options{})
+		other := c.cache(options{Name: "other"})
+		w.put("k", "v")
+		c.fetch(w.ctx, "k", func(ctx context.Context, key string) (string, error) { return other.Get(ctx, key, w.load) }).gives(w, "v")
+		other.hits("k", "v")
+	})
+}
+
+func TestEndlessRecursionIsAnError(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(options{})
+		var load loader
+		load = func(ctx context.Context, key string) (string, error) { return c.Get(ctx, key, load) }
+		is(w, c.fetch(w.ctx, "k", load).err, resicache.ErrInvalid)
+	})
+}
+
+func TestLoadersThatNeedEachOthersKeyBothEnd(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{MaxWait: time.Second})
+		w.putMany(2)
+		other := map[string]string{"k0": "k1", "k1": "k0"}
+		between(w, timed(func() {
+			c.loadAtOnce(2, func(ctx context.Context, key string) (string, error) {
+				time.Sleep(time.Millisecond)
+				_, err := c.Get(ctx, other[key], w.load)
+				return key, err
+			})
+		}), time.Second, 2*time.Second)
+	})
+}
+
+func TestLoaderWritesItsOwnKey(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(options{})
+		r := c.fetch(w.ctx, "k", func(ctx context.Context, key string) (string, error) {
+			return "old", c.Update(ctx, key, w.write(key, "new"))
+		})
+		check(w, r.gives(w, "old").Fenced, "the fill landed")
+		c.loads("k", "new")
+	})
+}

@@ -1,0 +1,162 @@
+package resicache_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/internal/lua"
+)
+
+func (c *instance) bypasses(key, want string) {
+	c.w.Helper()
+	got := c.loads(key, want)
+	check(c.w, got.Bypassed && got.Err != nil && !got.Stored, "got %+v, want a bypass", got)
+}
+
+func (c *instance) awaitRecovery() {
+	c.w.Helper()
+	eventually(c.w, "the store is well", func() bool {
+		h := c.Health()
+		return h.Redis == nil && h.Subscription == nil && h.OpenBreakers+h.Backlog+h.BypassedCaches == 0
+	})
+}
+
+func TestOutageWithDefaultOptions(t *testing.T) {
+	t.Parallel()
+	for name, state := range map[string]wireState{"frozen": frozen, "refused": severed} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(w *world) {
+				var seen recorder
+				c := w.store(storeOptions{Observers: seen.only()}).cache(options{Bloom: w.bloom()})
+				c.warm("k", "v")
+				c.wire.set(state)
+				for c.Health().OpenBreakers == 0 {
+					between(w, timed(func() { c.bypasses("k", "v") }), 0, 500*time.Millisecond)
+				}
+				is(w, c.Health().Redis, resicache.ErrUnavailable)
+				for range 10 {
+					equal(w, timed(func() { c.bypasses("k", "v") }), 0)
+					time.Sleep(time.Second)
+				}
+				is(w, c.peek("k").Err, resicache.ErrUnavailable)
+				is(w, c.Health().Subscription, resicache.ErrUnavailable)
+				between(w, timed(func() { is(w, c.Update(w.ctx, "other", w.write("k", "x")), resicache.ErrNotRun) }), 0, time.Second)
+
+				c.heal()
+				between(w, timed(c.awaitRecovery), 0, 2*time.Second)
+				c.hits("k", "v")
+				equal(w, seen.noticed(), []resicache.NoticeKind{resicache.BreakerOpened, resicache.BreakerClosed})
+			})
+		})
+	}
+}
+
+func TestFrozenRealServerNeverFailsARead(t *testing.T) {
+	onReal(t, func(w *world) {
+		c := w.store(storeOptions{Timeout: 500 * time.Millisecond}).cache(options{})
+		w.put("k", "v")
+		eventually(w, "the value is cached", func() bool { return c.reads("k", "v").Status == resicache.Hit })
+		primary := w.servers.Nodes()[0]
+		ok(w, primary.Pause(w.ctx))
+		eventually(w, "the breaker opens", func() bool {
+			c.bypasses("k", "v")
+			return c.Health().OpenBreakers == 1
+		})
+		c.bypasses("k", "v")
+		ok(w, primary.Resume(w.ctx))
+		eventually(w, "reads hit again", func() bool { return c.reads("k", "v").Status == resicache.Hit })
+	})
+}
+
+func TestHungRedisKeepsTheCallersDeadline(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{Timeout: time.Minute}).cache(options{})
+		c.warm("k", "v")
+		c.wire.set(frozen)
+		within := func(call func(context.Context)) {
+			w.Helper()
+			ctx, cancel := context.WithTimeout(w.ctx, 100*time.Millisecond)
+			defer cancel()
+			between(w, timed(func() { call(ctx) }), 0, 100*time.Millisecond)
+		}
+		within(func(ctx context.Context) { check(w, c.fetch(ctx, "k", w.load).gives(w, "v").Bypassed, "no bypass") })
+		within(func(ctx context.Context) { is(w, c.Set(ctx, "a", "v"), context.DeadlineExceeded) })
+		within(func(ctx context.Context) { is(w, c.Update(ctx, "b", w.write("b", "v")), resicache.ErrNotRun) })
+		within(func(ctx context.Context) { is(w, c.Invalidate(ctx, "c"), resicache.ErrNotInvalidated) })
+		within(func(ctx context.Context) { is(w, c.Clear(ctx), resicache.ErrNotInvalidated) })
+	})
+}
+
+func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
+	t.Parallel()
+	for name, order := range map[string]int{"before the Bloom check": 50, "before the lease": 150, "before the fill": 450} {
+		for suffix, deadline := range map[string]time.Duration{"": time.Hour, ", with a short deadline": 200 * time.Millisecond} {
+			t.Run(name+suffix, func(t *testing.T) {
+				inBubble(t, func(w *world) {
+					n := w.store(storeOptions{})
+					o := handlers(handler(order, func(context.Context, *request) resicache.Verdict {
+						n.wire.set(frozen)
+						return resicache.Continue
+					}))
+					o.Bloom = w.bloom()
+					c := n.cache(o)
+					w.put("k", "v")
+					ctx, cancel := context.WithTimeout(w.ctx, deadline)
+					defer cancel()
+					between(w, timed(func() { c.fetch(ctx, "k", w.load).gives(w, "v") }), 0, min(deadline, time.Second))
+				})
+			})
+		}
+	}
+}
+
+func TestLargeBatchWaitsOutOneTimeout(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		keys, rows := w.putMany(5000)
+		c.wire.set(frozen)
+		between(w, timed(func() { equal(w, c.many(keys...), rows) }), 0, time.Second)
+		equal(w, w.loads(), 1)
+	})
+}
+
+func TestStoreStartsWhileRedisIsDown(t *testing.T) {
+	onEach(t, func(w *world) {
+		primary := w.servers.Nodes()[0]
+		ok(w, primary.Kill(w.ctx))
+		c := w.cache(options{})
+		w.put("k", "v")
+		c.bypasses("k", "v")
+		is(w, c.Health().Redis, resicache.ErrUnavailable)
+		ok(w, primary.Restart(w.ctx))
+		eventually(w, "reads hit", func() bool { return c.reads("k", "v").Status == resicache.Hit })
+	})
+}
+
+func TestServerErrorsNeverFailARead(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.put("k", "v")
+		for _, fault := range []proxy.Fault{proxy.Loading, proxy.ReadOnly, proxy.OOM, proxy.Reset, proxy.CutReply} {
+			c := w.cache(options{})
+			c.fault(proxy.Rule{Fault: fault, Key: id("k")})
+			c.bypasses("k", "v")
+		}
+	})
+}
+
+func TestCallerDuringAnOutageDoesNotJoinAnOlderLoad(t *testing.T) {
+	onEach(t, func(w *world) {
+		reader, writer := w.cache(joinable(options{})), w.cache(options{})
+		reader.refuse(lua.Acquire)
+		w.put("k", "old")
+		g, first := reader.lead("k")
+		writer.changes("k", "new")
+		second := reader.join(w.ctx, "k", w.load)
+		g.open()
+		receive(w, first).gives(w, "old")
+		check(w, receive(w, second).gives(w, "new").Bypassed, "no bypass")
+	})
+}

@@ -1,0 +1,52 @@
+package resicache_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// tap is a client hook that sees each command after its reply, and before the store does.
+type tap struct {
+	see atomic.Pointer[func(redis.Cmder)]
+}
+
+func (t *tap) watch(see func(redis.Cmder)) { t.see.Store(&see) }
+
+func (t *tap) show(cmds ...redis.Cmder) {
+	if see := t.see.Load(); see != nil {
+		for _, cmd := range cmds {
+			(*see)(cmd)
+		}
+	}
+}
+
+func (t *tap) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (t *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		defer t.show(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		defer t.show(cmds...)
+		return next(ctx, cmds)
+	}
+}
+
+// holdReply holds the next reply about a key, once Redis has given it.
+func (n *node) holdReply(key string) *gate {
+	g := n.w.gate()
+	var held atomic.Bool
+	n.tap.watch(func(cmd redis.Cmder) {
+		if slices.Contains(cmd.Args(), any(id(key))) && held.CompareAndSwap(false, true) {
+			g.pass(n.w.ctx)
+		}
+	})
+	return g
+}
