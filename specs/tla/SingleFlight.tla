@@ -135,7 +135,8 @@ AfterAcquire(f, a) ==
   CASE a.code = "granted" -> {IF wanted THEN [p EXCEPT !.flight[f].pc = "load", !.flight[f].woken = FALSE]
                               ELSE Abort(p, f)}
     [] a.code = "value"   -> {Succeed(Now, f, a.value)}
-    [] a.code = "busy"    -> IF twins # {} THEN {Land(Board(Now, Members(Now, f), g), f) : g \in twins}
+    [] a.code = "busy"    -> IF ~Rule("WaitWhenBusy") THEN {[p EXCEPT !.flight[f].pc = "load"]}
+                             ELSE IF twins # {} THEN {Land(Board(Now, Members(Now, f), g), f) : g \in twins}
                              ELSE {IF wanted THEN [p EXCEPT !.flight[f].pc = "waiting"] ELSE Land(p, f)}
     [] a.code = "marked"  -> {TakeTurn(Now, f)}
     [] a.code = "failed"  -> {TakeTurn(GiveBack(Now, f), f)}   \* it may have executed
