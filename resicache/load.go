@@ -72,7 +72,7 @@ func (c *Cache[K, V]) runLoader(f *frame, stop <-chan struct{}, loader func() er
 	}
 	c.counters.loads.Add(1)
 	result := make(chan error, 1)
-	go guard(loader, func(err error) {
+	c.space.spawn(loader, func(err error) {
 		f.finish()
 		c.space.work.leave()
 		result <- err

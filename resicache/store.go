@@ -22,6 +22,7 @@ type Store struct {
 	wakes     wakes
 	slots     slots
 	tasks     tasks
+	spares    spares
 
 	closing, aborting context.Context // end, in turn, foreground work and everything else
 	close, abort      context.CancelFunc
@@ -50,6 +51,7 @@ func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
 	}
 	s.roster = roster.New(s.link, newToken())
 	s.slots = slots{running: make(chan struct{}, options.MaxLoads), maxQueued: int64(options.MaxQueuedLoads)}
+	s.spares.jobs = make(chan job, maxSpares)
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.aborting, s.abort = context.WithCancel(context.Background())
 	s.closeOnce = sync.OnceValue(s.shutDown)
@@ -83,6 +85,7 @@ func (s *Store) shutDown() error {
 		errs = append(errs, fmt.Errorf("resicache: closed with %d loaders or writes still running", left))
 	}
 	s.loops.Wait()
+	s.spares.dismiss()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*(s.options.Timeout+roster.Lease))
 	defer cancel()
 	s.retryBacklogs(ctx)

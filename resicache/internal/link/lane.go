@@ -56,7 +56,9 @@ type batch struct {
 	err      error
 }
 
-func (ln *lane) add(op Op) ticket {
+// add queues an operation. A caller with more to add calls dispatch when it has,
+// so that a sender does not leave with only the first few.
+func (ln *lane) add(op Op, more bool) ticket {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	if ln.retired {
@@ -75,6 +77,20 @@ func (ln *lane) add(op Op) ticket {
 	}
 	b.ops = append(b.ops, op)
 	b.weight += op.Weight
+	if !more {
+		ln.findSender()
+	}
+	return ticket{batch: b, index: len(b.ops) - 1}
+}
+
+func (ln *lane) dispatch() {
+	ln.mu.Lock()
+	defer ln.mu.Unlock()
+	ln.findSender()
+}
+
+// findSender needs ln.mu.
+func (ln *lane) findSender() {
 	if waiting := len(ln.queue) - ln.starting; waiting > 0 {
 		if now := ln.shard.link.Now(); waiting > 1 || len(ln.sending) == 0 || now-ln.lastSent > stagger {
 			ln.startSender()
@@ -82,7 +98,6 @@ func (ln *lane) add(op Op) ticket {
 			ln.setAlarm(now, now+overdue)
 		}
 	}
-	return ticket{batch: b, index: len(b.ops) - 1}
 }
 
 // startSender needs ln.mu.
@@ -213,6 +228,7 @@ func (ln *lane) retire() {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	if !ln.retired {
+		ln.findSender()
 		ln.retired = true
 		close(ln.rouse)
 	}

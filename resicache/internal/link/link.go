@@ -126,7 +126,12 @@ func (l *Link) Each(ctx context.Context, n int, op func(int) Op, reply func(int,
 			if first > 0 && ctx.Err() != nil {
 				tickets = append(tickets, ticket{err: ctx.Err()})
 			} else {
-				tickets = append(tickets, l.submit(ctx, next, down))
+				tickets = append(tickets, l.submit(ctx, next, n > 1, down))
+			}
+		}
+		for _, t := range tickets {
+			if n > 1 && t.batch != nil && t.index == 0 { // whoever began a batch sees it off
+				t.batch.lane.dispatch()
 			}
 		}
 		for i, t := range tickets {
@@ -143,12 +148,12 @@ func (l *Link) Each(ctx context.Context, n int, op func(int) Op, reply func(int,
 }
 
 // Do runs one operation.
-func (l *Link) Do(ctx context.Context, op Op) Reply { return l.submit(ctx, op, nil).wait(ctx) }
+func (l *Link) Do(ctx context.Context, op Op) Reply { return l.submit(ctx, op, false, nil).wait(ctx) }
 
 // Post sends an operation and waits for nothing.
-func (l *Link) Post(op Op) { l.submit(l.ctx, op, nil) }
+func (l *Link) Post(op Op) { l.submit(l.ctx, op, false, nil) }
 
-func (l *Link) submit(ctx context.Context, op Op, down map[*shard]error) ticket {
+func (l *Link) submit(ctx context.Context, op Op, more bool, down map[*shard]error) ticket {
 	s, err := l.route(ctx, op.Key)
 	switch {
 	case err != nil:
@@ -158,9 +163,9 @@ func (l *Link) submit(ctx context.Context, op Op, down map[*shard]error) ticket 
 	case (op.Script == nil || op.Script.Is(lua.Optional)) && s.open():
 		return ticket{err: errBreakerOpen}
 	case op.Script == nil:
-		return s.lookups.add(op)
+		return s.lookups.add(op, more)
 	}
-	return s.scripts.add(op)
+	return s.scripts.add(op, more)
 }
 
 func (t ticket) wait(ctx context.Context) Reply {

@@ -109,7 +109,7 @@ func (l *Link) watch() {
 				l.replaced()
 				continue
 			}
-			s.probes.add(Op{})
+			s.probes.add(Op{}, false)
 			if view := s.view.Load(); view != nil && view != s.doubted && l.Now()-view.sent > silence {
 				s.doubted = view
 				l.Failover(false)

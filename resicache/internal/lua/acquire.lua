@@ -4,15 +4,17 @@
 --   force    a grant on whatever is there, taken from its holder
 -- Replies G<grant> (granted), B<grant> or B (busy), M (marked), or the entry.
 return each(4, function(key, token, lease, mode, version)
+  -- The stamp is Redis's. With the token alone, a late copy of this call would
+  -- put the same grant back after an invalidation, and a stale fill would land.
+  local claim = token .. stamp
+  if mode ~= 'refresh' and redis.call('SET', key, '1L' .. identity .. claim .. '-', 'NX', 'PX', lease) then
+    return 'G' .. identity .. claim
+  end
+
   local kind, head = read(key)
   if #live_marks(key, kind) > 0 then return 'M' end
   if kind ~= 'none' and not trusted(head) then kind = 'none' end
   if granted(kind, head) and token_of(head) == token then return 'G' .. grant_of(head) end
-
-  -- The stamp is Redis's. With the token alone, a late copy of this call would
-  -- put the same grant back after an invalidation, and a stale fill would land.
-  local claim = token .. stamp
-
   if kind == 'value' and mode ~= 'load' then
     if mode == 'refresh' and (version_of(head) ~= version or granted(kind, head)) then return 'B' end
     redis.call('SETRANGE', key, '10', claim .. deadline_in(lease))

@@ -9,9 +9,10 @@ local stamp = string.format('%010d%06d', tonumber(time[1]), tonumber(time[2]))
 local now = tonumber(string.sub(stamp, 1, 13))
 
 local function each(arity, operation)
-  local replies = {}
-  for i = 1, #KEYS do
-    replies[i] = operation(KEYS[i], unpack(ARGV, 4 + (i - 1) * arity, 3 + i * arity))
+  local replies, keys, args = {}, KEYS, ARGV
+  for i = 1, #keys do
+    local at = 3 + (i - 1) * arity
+    replies[i] = operation(keys[i], args[at + 1], args[at + 2], args[at + 3], args[at + 4], args[at + 5])
   end
   return replies
 end
