@@ -22,10 +22,12 @@ func TestClearTouchesOnlyItsOwnCache(t *testing.T) {
 		for _, key := range foreign {
 			ok(w, w.redis.Set(w.ctx, key, "theirs", 0).Err())
 		}
-		keys, _ := w.putMany(1500) // more than one page of a scan
+		keys, _ := w.putMany(1100) // more than one page of a scan
+		entries := map[string]any{}
 		for _, key := range keys {
-			ok(w, w.redis.Set(w.ctx, id(key), "any entry", 0).Err())
+			entries[id(key)] = "any entry"
 		}
+		ok(w, w.redis.MSet(w.ctx, entries).Err())
 		ok(w, c.Clear(w.ctx))
 
 		equal(w, len(w.redis.Keys(w.ctx, id("*")).Val()), 0)

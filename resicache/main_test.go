@@ -21,7 +21,7 @@ var errOrigin = errors.New("the origin is down")
 func TestMain(m *testing.M) {
 	logging.Disable()
 	// These tests mostly wait. The command line, parsed later, still overrides this.
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "16")
 	// After an outage, go-redis's own dialer outlives its client by up to a second.
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }

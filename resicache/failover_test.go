@@ -1,0 +1,92 @@
+package resicache_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/resicache"
+)
+
+// failoverWindow is how long revived entries can still be served.
+const failoverWindow = 500 * time.Millisecond
+
+// rollBack restarts Redis with the data that it had before meanwhile ran.
+func (w *world) rollBack(meanwhile func()) {
+	primary := w.servers.Nodes()[0]
+	ok(w, primary.Snapshot(w.ctx))
+	meanwhile()
+	ok(w, primary.RestartFromSnapshot(w.ctx))
+}
+
+// settles reads until Redis is used again. No read on the way may be stale.
+func (c *instance) settles(key, want string) {
+	c.w.Helper()
+	eventually(c.w, "Redis serves "+key, func() bool { return c.reads(key, want).Status == resicache.Hit })
+}
+
+func TestRestartFromASnapshotRevivesNothing(t *testing.T) {
+	onReal(t, func(w *world) {
+		var seen recorder
+		running := w.store(storeOptions{Observers: seen.only()}).cache(tiered)
+		running.holds("seen by a running instance", "old")
+		running.warm("seen by a new one", "old")
+		running.loads("absent", "")
+		w.put("leased", "old")
+		g, slow := running.lead("leased")
+		w.rollBack(func() {
+			for _, key := range []string{"seen by a running instance", "seen by a new one", "absent", "leased"} {
+				running.changes(key, "new")
+			}
+		})
+
+		fresh := w.cache(tiered)
+		for _, key := range []string{"seen by a new one", "absent"} {
+			equal(w, fresh.loads(key, "new").Miss, resicache.MissFailover)
+		}
+		g.open() // its grant is back in the entry
+		receive(w, slow).gives(w, "old")
+		fresh.loads("leased", "new")
+
+		time.Sleep(failoverWindow)
+		running.settles("seen by a running instance", "new")
+		check(w, slices.Contains(seen.noticed(), resicache.PrimaryChanged), "observers were not told")
+	})
+}
+
+func TestRevivedFilterIsNotTrustedButARevivedMarkIs(t *testing.T) {
+	onReal(t, func(w *world) {
+		c := w.guarded(options{})
+		ok(w, c.RebuildBloom(w.ctx))
+		w.cache(options{}).writing("marked", "v")
+		w.rollBack(func() { c.changes("created", "v") })
+		check(w, strings.HasPrefix(w.raw(filterKey), "1R"), "the filter was not revived")
+		fresh := w.guarded(options{})
+		fresh.readsMarked("marked", "v")
+		fresh.loads("created", "v")
+	})
+}
+
+func TestFailoverThatLosesAnInvalidation(t *testing.T) {
+	t.Parallel()
+	for _, topology := range []server.Topology{server.Sentinel, server.Cluster} {
+		t.Run(string(topology), func(t *testing.T) {
+			on(t, server.Options{Topology: topology, Replicas: topology == server.Cluster}, func(w *world) {
+				c := w.store(storeOptions{Timeout: 2 * time.Second}).cache(tiered)
+				c.unwell = true // go-redis may still be dialling the dead primary
+				c.holds("k", "old")
+				primary, err := w.servers.Primary(w.ctx, id("k"))
+				ok(w, err)
+				ok(w, w.servers.CutReplication(w.ctx, primary))
+				c.changes("k", "new")
+				promoted, err := w.servers.Failover(w.ctx, primary)
+				ok(w, err)
+				mentions(w, promoted.Admin().Get(w.ctx, id("k")).Val(), "old")
+				time.Sleep(failoverWindow)
+				c.settles("k", "new")
+			})
+		})
+	}
+}

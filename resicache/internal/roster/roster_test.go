@@ -1,0 +1,128 @@
+package roster
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
+
+	"github.com/resicache/resicache-go/resicache/internal/link"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	first, second = "primary10000000000000001", "primary10000000000000002"
+	self, writerA = "selfSSSSSSS", "writerAAAAA"
+)
+
+// listed returns a member with a long lease, on a closed link: it hears only what a test tells it.
+func listed(tb testing.TB) (*Roster, *Table) {
+	rdb := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
+	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute})
+	if err == nil {
+		err = l.Close()
+	}
+	if err != nil || rdb.Close() != nil {
+		tb.Fatal(err)
+	}
+	r := New(l, self)
+	table := r.Table("c", 100)
+	r.onListed(position{first, 7}, time.Hour, 0)
+	return r, table
+}
+
+func (t *Table) serves(ticket Ticket) bool { return t.Valid(ticket, t.roster.link.Now()) }
+
+func message(incarnation string, sequence int, sender, rest string) string {
+	return fmt.Sprintf("%s%016d%s%s", incarnation, sequence, sender, rest)
+}
+
+func TestWhatVoidsACopy(t *testing.T) {
+	other, _ := listed(t)
+	announce := func(incarnation string, sequence int, cache string, keys ...string) func(*Roster) {
+		return func(r *Roster) { r.onAnnounce(message(incarnation, sequence, writerA, other.Forget(cache, keys))) }
+	}
+	for name, c := range map[string]struct {
+		event  func(*Roster)
+		served bool
+	}{
+		"another key":           {announce(first, 8, "c", "other"), true},
+		"another cache":         {announce(first, 8, "other"), true},
+		"a renewed lease":       {func(r *Roster) { r.onListed(position{first, 7}, 2*time.Hour, 0) }, true},
+		"its key":               {announce(first, 8, "c", "other", "k"), false},
+		"its cache":             {announce(first, 8, "c"), false},
+		"a gap":                 {announce(first, 9, "c", "other"), false},
+		"a step back":           {announce(first, 7, "c", "other"), false},
+		"a new incarnation":     {announce(second, 8, "c", "other"), false},
+		"one by heartbeat":      {func(r *Roster) { r.onListed(position{second, 7}, time.Hour, 0) }, false},
+		"a broken subscription": {(*Roster).Void, false},
+		"its own change":        {func(r *Roster) { r.Forget("c", []string{"k"}) }, false},
+		"a lease that lapsed and was renewed": {func(r *Roster) {
+			r.onListed(position{first, 7}, 0, 0)
+			r.onListed(position{first, 7}, time.Hour, 0)
+		}, false},
+	} {
+		r, table := listed(t)
+		ticket := table.Ticket("k")
+		if c.event(r); table.serves(ticket) != c.served {
+			t.Errorf("after %s, served is %v", name, !c.served)
+		}
+	}
+}
+
+func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
+	r, table := listed(t)
+	ticket := table.Ticket("k")
+	r.onListed(position{first, 9}, 2*time.Hour, 0)
+	for sequence := 8; sequence <= 9; sequence++ {
+		if table.Valid(ticket, time.Hour) {
+			t.Fatalf("extended before announcement %d", sequence)
+		}
+		r.onAnnounce(message(first, sequence, writerA, ""))
+	}
+	if !table.Valid(ticket, time.Hour) {
+		t.Fatal("not extended")
+	}
+}
+
+func TestNoCopyIsKeptInTheFirstLease(t *testing.T) {
+	r, table := listed(t)
+	r.onListed(position{second, 0}, time.Hour, time.Minute)
+	if table.Valid(table.Ticket("k"), 2*time.Minute) || r.Serving() == nil {
+		t.Fatal("a lookup begun in the first lease may be kept")
+	}
+}
+
+func TestLateAcknowledgementDoesNotUndoANewerOne(t *testing.T) {
+	r, _ := listed(t)
+	r.onAcknowledge(message(first, 9, writerA, ""))
+	r.onAcknowledge(message(first, 8, writerA, ""))
+	if got := r.acks[writerA].position; got != (position{first, 9}) {
+		t.Fatalf("got %v", got)
+	}
+}
+
+func FuzzMessages(f *testing.F) {
+	f.Add(message(first, 8, writerA, "12345678"))
+	f.Add(message(first, 8, self, "123"))
+	f.Add(message(second, 0, "-----------", ""))
+	f.Add("")
+	f.Fuzz(func(t *testing.T, text string) {
+		r, table := listed(t)
+		ticket := table.Ticket("k")
+		r.onAcknowledge(text)
+		r.onAnnounce(text)
+		at, sender, rest, ok := parse(text)
+		switch {
+		case !ok && (r.applied != position{first, 7} || len(r.acks) > 0):
+			t.Fatal("a malformed message was applied")
+		case ok && fmt.Sprintf("%s%016d%s%s", at.incarnation, at.sequence, sender, rest) != text:
+			t.Fatalf("parsed as %v, %q, %q", at, sender, rest)
+		case ok && at != position{first, 8} && table.serves(ticket):
+			t.Fatal("a copy outlived a message that was out of order")
+		}
+	})
+}
