@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +23,7 @@ func TestRollOutAndBack(t *testing.T) {
 		"miniredis": {Launcher: server.Miniredis{}}, "redis": {}, "cluster": {Topology: server.Cluster},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			w := newWorld(t, options)
 			a, b := w.start(migrate.ShadowRead), w.start(migrate.ShadowRead)
 			random := rand.New(rand.NewPCG(1, 2))
@@ -62,6 +65,44 @@ func TestRollOutAndBack(t *testing.T) {
 			want(t, "failures", len(a.Stats().Failures)+len(b.Stats().Failures), 0)
 		})
 	}
+}
+
+// Once every writer uses the wrapper, no read of the new cache goes back in
+// time, whatever the other instances' phases do to the old format meanwhile.
+func TestConcurrentWritersInEveryPhase(t *testing.T) {
+	w := miniWorld(t)
+	var seen atomic.Int64 // the newest version that a finished call has written or read
+	raise := func(version int64) {
+		for old := seen.Load(); old < version && !seen.CompareAndSwap(old, version); {
+			old = seen.Load()
+		}
+	}
+	w.commit(1)
+	var all sync.WaitGroup
+	for _, phase := range phases {
+		in := w.start(phase)
+		for range 3 {
+			all.Go(func() {
+				for i := range 40 {
+					least, version := seen.Load(), 0
+					got, err := in.Get(t.Context(), 1, w.load)
+					if phase != migrate.ShadowRead {
+						if version = got.Version; int64(version) < least {
+							t.Errorf("phase %d: read version %d after %d", phase, version, least)
+						}
+					}
+					if i%10 == 9 {
+						err = errors.Join(err, in.Update(t.Context(), 1, func(context.Context) error { version = w.commit(1); return nil }))
+					}
+					if raise(int64(version)); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+		}
+	}
+	all.Wait()
+	want(t, "the last version", seen.Load(), 1+3*3*4)
 }
 
 func TestWhatAMissWritesInEachPhase(t *testing.T) {

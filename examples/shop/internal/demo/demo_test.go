@@ -3,6 +3,7 @@ package demo
 import (
 	"bufio"
 	"context"
+	"flag"
 	"io"
 	"net/http"
 	"os"
@@ -22,6 +23,7 @@ import (
 
 func TestMain(m *testing.M) {
 	logging.Disable()
+	_ = flag.Set("test.parallel", "6") // the stories mostly wait
 	goleak.VerifyTestMain(m)
 }
 
@@ -35,7 +37,7 @@ func must(t *testing.T, err error) {
 func open(t *testing.T, redisURL string) *World {
 	w, err := Open(t.Context(), redisURL)
 	must(t, err)
-	w.timeout = 20 * time.Second
+	w.patience = 20 * time.Second
 	return w
 }
 

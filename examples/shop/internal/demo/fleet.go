@@ -71,7 +71,7 @@ func (f *fleet) start(ttl time.Duration) (m member, err error) {
 	if f.strategy != "" {
 		config := shop.Config{
 			Strategy: f.strategy, TTL: ttl, Jitter: f.jitter, ExpectedShops: seededShops,
-			Store: resicache.StoreOptions{Namespace: f.namespace, MarkTTL: markTTL, Timeout: f.world.timeout},
+			Store: resicache.StoreOptions{Namespace: f.namespace, MarkTTL: markTTL, Timeout: f.world.patience, LeaseTTL: f.world.patience},
 		}
 		if f.jitter == 0 {
 			config.Disable = resicache.Jitter

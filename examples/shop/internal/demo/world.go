@@ -26,7 +26,7 @@ type World struct {
 	embedded *miniredis.Miniredis // or nil
 	prefix   string
 	dir      string
-	timeout  time.Duration // of ResiCache's calls to Redis, or 0 for its default
+	patience time.Duration // ResiCache's timeout and lease, or 0 for its defaults
 }
 
 // Open uses the standalone server at redisURL, or an embedded one if that is empty.
