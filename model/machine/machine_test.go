@@ -35,11 +35,11 @@ func TestMain(m *testing.M) {
 
 // machine is a mix of options and steps, and the branches that it is there to reach.
 type machine struct {
-	bloom, local, absent, traps, peeks int             // percentages
-	early                              bool            // always, and not just sometimes
-	ttls, durations                    []time.Duration // in milliseconds
-	weights                            map[string]int
-	branches                           string
+	bloom, local, absent, traps, peeks, deaths int             // percentages
+	early                                      bool            // always, and not just sometimes
+	ttls, durations                            []time.Duration // in milliseconds
+	weights                                    map[string]int
+	branches                                   string
 }
 
 func mix(weights map[string]int) map[string]int {
@@ -54,7 +54,7 @@ func mix(weights map[string]int) map[string]int {
 var usualTTLs = []time.Duration{400, 10_000, 10_000, 10_000}
 
 var core = machine{
-	bloom: 5, absent: 20, peeks: 5, traps: 40, ttls: usualTTLs, durations: []time.Duration{110, 110, 210, 400},
+	bloom: 5, absent: 20, deaths: 8, peeks: 5, traps: 40, ttls: usualTTLs, durations: []time.Duration{110, 110, 210, 400},
 	weights: mix(map[string]int{"cut off": 1, "reconnect": 3, "lose a message": 1}),
 	branches: `fill fenced out, late fill fenced out, late acquire granted, resent acquire knew its token,
 		acquire found a lease, acquire found a value, acquire found a mark, lease renewed, release spared another's lease,
@@ -72,13 +72,13 @@ var early = machine{
 }
 
 var bloom = machine{
-	bloom: 80, local: 5, absent: 55, traps: 25, ttls: usualTTLs, durations: []time.Duration{110, 210, 370},
+	bloom: 80, local: 5, absent: 55, deaths: 25, traps: 25, ttls: usualTTLs, durations: []time.Duration{110, 210, 370},
 	weights:  mix(map[string]int{"read all": 6, "Update": 12, "RebuildBloom": 5, "evict filter": 3, "pass": 14, "evict": 4, "Peek": 0, "Refresh": 1}),
 	branches: "rejected by the filter, lost filter noticed, unready filter passed, build fenced out",
 }
 
 var localTier = machine{
-	bloom: 10, local: 100, absent: 15, peeks: 50, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 260, 800},
+	bloom: 10, local: 100, absent: 15, deaths: 8, peeks: 50, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 260, 800},
 	weights: mix(map[string]int{
 		"read all": 8, "Get": 10, "evict roster": 4, "pass": 12, "resume": 16, "Refresh": 2, "cancel": 1, "cut off": 2, "deafen": 2, "reconnect": 4, "lose a message": 2, "trap": 4,
 	}),
@@ -87,7 +87,7 @@ var localTier = machine{
 
 var failover = machine{
 	bloom: 30, local: 30, absent: 30, peeks: 20, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 510, 510},
-	weights:  mix(map[string]int{"read all": 6, "replicate": 7, "fail over": 4, "pass": 12, "trap": 3, "cut off": 1, "reconnect": 2}),
+	weights:  mix(map[string]int{"read all": 6, "lose probes": 3, "replicate": 7, "fail over": 4, "pass": 12, "trap": 3, "cut off": 1, "reconnect": 2}),
 	branches: "revived entry refused, revived value read within the window",
 }
 
@@ -109,9 +109,18 @@ func (m machine) check(t *testing.T) {
 	redis := sim.NewMemory()
 	defer redis.Close()
 	total := counts{Branches: map[string]int{}}
+	shortest := "" // the last run that failed, even if rapid could not repeat it
+	defer func() {
+		if shortest != "" {
+			t.Log("trace:", shortest)
+		}
+	}()
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			w := newWorld(t, redis, m.setups().Draw(t, "setup"))
+			w := newWorld(redis, m.setups().Draw(t, "setup"), func(verdict, trace string) {
+				shortest = trace + "\n" + verdict
+				t.Fatal(verdict)
+			})
 			defer w.close()
 			w.warmUp()
 			d := newDice(t)

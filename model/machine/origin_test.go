@@ -34,7 +34,7 @@ func (w *world) visit(ctx context.Context, p pause, where func() int, access fun
 	}
 	w.post(p.name, func() {
 		at := where()
-		if at&pauseBefore != 0 {
+		if at&pauseBefore != 0 && !p.gone() {
 			w.log("%s is held", p.name)
 		}
 		stage(p, false, at&pauseBefore == 0, func() {
@@ -115,11 +115,14 @@ func (w *world) writer(c *call) error {
 	commit := func() {
 		marked := c.markedUntil.IsZero() || time.Now().Before(c.markedUntil)
 		w.reach("commit after the mark was lost", !marked)
-		w.reach("marked commit by a dead writer", marked && c.on.Crashed())
+		w.reach("marked commit by a dead writer", marked && (c.on.Crashed() || c.step.dies && !w.healed))
 		w.reach("marked commit after a renewal", marked && time.Since(c.began) > markTTL)
 		w.commit(name, c.keys, !c.step.deletes, marked)
 		for _, key := range c.keys {
 			c.writes = append(c.writes, w.keys[key].BeginWrite())
+		}
+		if slot := slices.Index(w.instances, c.on); slot >= 0 && c.step.dies && !w.healed {
+			w.disturbInstance("crash", slot)
 		}
 	}
 	return w.visit(w.ctx, pause{name: name, ready: ready},

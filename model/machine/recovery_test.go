@@ -13,7 +13,7 @@ func (w *world) recover(slowLoad bool) {
 	w.log("everything heals")
 	w.healed, w.traps = true, nil
 	for _, in := range w.instances {
-		in.cutOff, in.losesNext = false, false
+		in.cutOff, in.losesProbes, in.losesNext = false, false, false
 		in.Deafen(false)
 	}
 	idle := func() bool { return len(w.calls)+len(w.pauses) == 0 }
@@ -22,6 +22,7 @@ func (w *world) recover(slowLoad bool) {
 	w.await("calls to return, and health", func() bool {
 		return idle() && w.healthy() && time.Since(w.failedOver) > localFailoverWindow && time.Since(w.lastFault) > timeout+tick
 	})
+	w.await("marks to run out", func() bool { return w.net.Entry(sim.Prefix+key).Kind != "mark" })
 	for _, p := range w.postponed {
 		if !p.on.Crashed() {
 			p.write.Succeed()
@@ -32,7 +33,6 @@ func (w *world) recover(slowLoad bool) {
 		w.await("a read", idle)
 	}
 
-	w.await("marks to run out", func() bool { return w.net.Entry(sim.Prefix+key).Kind != "mark" })
 	w.commit("the origin", []string{key}, true, false)
 	w.begin("Invalidate", w.instances[0], []string{key}, step{})
 	w.await("an invalidation", idle)

@@ -18,6 +18,7 @@ type step struct {
 	keys          []string
 	pause         int
 	deletes       bool
+	dies          bool   // an Update's process, right after its commit
 	peeks         bool   // every instance peeks after the step, and as soon as its call returns
 	command, fate string // a trap to set first, if any
 	duration      time.Duration
@@ -53,7 +54,7 @@ func (m machine) steps(d dice) *rapid.Generator[step] {
 	return rapid.Custom(func(t *rapid.T) step {
 		d := newDice(t)
 		s := step{kind: oneOf(d, kinds...), slot: d.IntN(6), pick: d.IntN(60), keys: keyNames[:1], deletes: d.chance(m.absent)}
-		s.duration, s.peeks = oneOf(d, m.durations...)*time.Millisecond, d.extra(m.peeks)
+		s.duration, s.peeks, s.dies = oneOf(d, m.durations...)*time.Millisecond, d.extra(m.peeks), d.extra(m.deaths)
 		switch both, other := d.extra(15), d.extra(15); {
 		case s.kind == "GetMany", s.kind == "Clear", both && (s.kind == "Update" || s.kind == "Invalidate"):
 			s.keys = keyNames
@@ -140,7 +141,6 @@ func (w *world) cancel(pick int) {
 
 // disturb is the faults of Redis, of the network and of processes.
 func (w *world) disturb(s step, slot int) {
-	in := w.instances[slot]
 	switch s.kind {
 	case "trap":
 		return
@@ -159,7 +159,6 @@ func (w *world) disturb(s step, slot int) {
 		w.failOver()
 	default:
 		w.disturbInstance(s.kind, slot)
-		w.log("%s: %s", in.Name, s.kind)
 		return
 	}
 	w.log("Redis: %s", s.kind)
@@ -167,6 +166,7 @@ func (w *world) disturb(s step, slot int) {
 
 func (w *world) disturbInstance(kind string, slot int) {
 	in := w.instances[slot]
+	w.log("%s: %s", in.Name, kind)
 	w.fault(in)
 	switch kind {
 	case "crash":
@@ -178,8 +178,10 @@ func (w *world) disturbInstance(kind string, slot int) {
 		in.Deafen(true)
 	case "deafen":
 		in.Deafen(true)
+	case "lose probes":
+		in.losesProbes = true
 	case "reconnect":
-		in.cutOff = false
+		in.cutOff, in.losesProbes = false, false
 		in.Deafen(false)
 	case "reset connections":
 		in.Disconnect()

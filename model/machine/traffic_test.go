@@ -32,10 +32,11 @@ func (w *world) onRequest(r *sim.Request) {
 	for _, c := range r.Commands {
 		in.noteSent(c)
 	}
-	sprung := slices.IndexFunc(w.traps, func(t trap) bool {
-		return t.on == in && slices.ContainsFunc(r.Commands, func(c *sim.Command) bool { return c.Name == t.command })
-	})
-	if in.cutOff {
+	has := func(name string) bool {
+		return slices.ContainsFunc(r.Commands, func(c *sim.Command) bool { return c.Name == name })
+	}
+	sprung := slices.IndexFunc(w.traps, func(t trap) bool { return t.on == in && has(t.command) })
+	if in.cutOff || in.losesProbes && has("info") {
 		w.fault(in)
 		return
 	} else if sprung >= 0 {

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/resicache/resicache-go/model"
 	"github.com/resicache/resicache-go/model/internal/sim"
 	"github.com/resicache/resicache-go/resicache"
@@ -21,7 +19,7 @@ const tick = sim.Flush + 17*time.Microsecond
 
 // world is one run. All but the inbox belongs to the bubble's root goroutine.
 type world struct {
-	t       *rapid.T
+	fail    func(verdict, trace string) // does not return
 	setup   setup
 	redis   *sim.Memory
 	net     *sim.Network
@@ -55,12 +53,12 @@ type world struct {
 type instance struct {
 	*sim.Instance
 	options
-	id                int
-	cutOff            bool
-	faulted           bool // ever
-	losesNext, pauses bool // its next message; its scans of the origin
-	grants            map[grant]bool
-	failedLoads       map[string]bool
+	id                  int
+	cutOff, losesProbes bool
+	faulted             bool // ever
+	losesNext, pauses   bool // its next message; its scans of the origin
+	grants              map[grant]bool
+	failedLoads         map[string]bool
 }
 
 // event is how other goroutines have the root act. order sorts those of one instant.
@@ -85,9 +83,9 @@ type line struct {
 	args   []any
 }
 
-func newWorld(t *rapid.T, redis *sim.Memory, s setup) *world {
+func newWorld(redis *sim.Memory, s setup, fail func(verdict, trace string)) *world {
 	w := &world{
-		t: t, setup: s, redis: redis, net: sim.NewNetwork(redis), born: time.Now(),
+		fail: fail, setup: s, redis: redis, net: sim.NewNetwork(redis), born: time.Now(),
 		reached: map[string]bool{}, keys: map[string]*model.Key{}, bySim: map[*sim.Instance]*instance{},
 	}
 	w.ctx, w.end = context.WithCancel(context.Background())
@@ -200,8 +198,7 @@ func (w *world) story() string {
 }
 
 func (w *world) violate(promise, format string, args ...any) {
-	w.t.Logf("trace:%s", w.story())
-	w.t.Fatalf("%s violated: %s", promise, fmt.Sprintf(format, args...))
+	w.fail(promise+" violated: "+fmt.Sprintf(format, args...), w.story())
 }
 
 func (w *world) reach(branch string, reached bool) {

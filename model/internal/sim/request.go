@@ -125,14 +125,16 @@ func (r *Request) Copy() *Request {
 
 // String names the instance, and each command with its keys.
 func (r *Request) String() string {
-	text := r.From.Name + "'s"
+	var all []string
 	for _, c := range r.Commands {
-		text += " " + c.Name
+		text := c.Name
 		for _, key := range c.Keys {
 			if own, ok := strings.CutPrefix(key, Prefix); ok {
 				text += ":" + own
 			}
 		}
+		all = append(all, text)
 	}
-	return text
+	slices.Sort(all) // their order may be the scheduler's choice
+	return r.From.Name + "'s " + strings.Join(all, " ")
 }

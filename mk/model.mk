@@ -1,0 +1,30 @@
+MODEL_OUT ?= $(CURDIR)/out/model
+# Each shard runs 1,000 sequences of each of the five machines.
+MODEL_SHARDS ?= 20
+
+.PHONY: model-long model-redis model-graphs evidence-model
+
+# A shard's mark names the test binary, so a run resumes only while the code is the same.
+model-long: ## Run 100,000 sequences of the state machines; it resumes where it stopped
+	@mkdir -p $(MODEL_OUT)
+	go test -c -trimpath -o $(MODEL_OUT)/machine.test ./model/machine
+	@cd $(MODEL_OUT) && build=$$(cksum < machine.test | tr ' ' -) && \
+	if [ ! -d long/$$build ]; then rm -rf long && mkdir -p long/$$build && git -C $(CURDIR) describe --always --dirty > long/commit; fi && \
+	for shard in $$(seq $(MODEL_SHARDS)); do \
+		[ -e long/$$build/$$shard ] && continue; \
+		echo "shard $$shard of $(MODEL_SHARDS)"; \
+		./machine.test -test.run '^TestMachine' -rapid.checks 1000 -rapid.seed $${shard}000000000 -report long || exit 1; \
+		touch long/$$build/$$shard; \
+	done
+
+model-redis: ## Replay every transition of the specs' replay configurations on a real redis-server
+	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay' -count 1 -redis $(MODEL_FLAGS)
+
+model-graphs: ## Export TLC's state graphs again after a change to the specs; needs Java and TLA2TOOLS
+	cd model/replay && go run ./generate $(abspath $(TLA2TOOLS))
+
+evidence-model: model-long ## Write the figures of docs/evidence/model.md
+	rm -rf $(MODEL_OUT)/replay && mkdir -p $(MODEL_OUT)/replay
+	go test ./model/replay -run '^TestReplay' -count 1 -report $(MODEL_OUT)/replay
+	$(MAKE) model-redis MODEL_FLAGS='-report $(MODEL_OUT)/replay'
+	go run ./model/evidence $(MODEL_OUT)
