@@ -7,7 +7,7 @@ MODEL_SHARDS ?= 20
 # A shard's mark names the test binary, so a run resumes only while the code is the same.
 model-long: ## Run 100,000 sequences of the state machines; it resumes where it stopped
 	@mkdir -p $(MODEL_OUT)
-	go test -c -trimpath -o $(MODEL_OUT)/machine.test ./model/machine
+	go test -c -o $(MODEL_OUT)/machine.test ./model/machine
 	@cd $(MODEL_OUT) && build=$$(cksum < machine.test | tr ' ' -) && \
 	if [ ! -d long/$$build ]; then rm -rf long && mkdir -p long/$$build && git -C $(CURDIR) describe --always --dirty > long/commit; fi && \
 	for shard in $$(seq $(MODEL_SHARDS)); do \
