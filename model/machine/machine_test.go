@@ -99,6 +99,7 @@ func TestMachineFailover(t *testing.T)  { failover.check(t) }
 
 // counts is what a machine reports. Branches counts the sequences that reached each.
 type counts struct {
+	Machine   string         `json:"machine"`
 	Sequences int            `json:"sequences"`
 	Steps     int            `json:"steps"`
 	Calls     int            `json:"calls"`
@@ -108,7 +109,7 @@ type counts struct {
 func (m machine) check(t *testing.T) {
 	redis := sim.NewMemory()
 	defer redis.Close()
-	total := counts{Branches: map[string]int{}}
+	total := counts{Machine: t.Name(), Branches: map[string]int{}}
 	shortest := "" // the last run that failed, even if rapid could not repeat it
 	defer func() {
 		if shortest != "" {
