@@ -32,7 +32,7 @@
 //   - Clock rates are roughly right, and Redis's clock does not jump. No
 //     instance's wall clock is used.
 //   - Redis keeps what it acknowledged. After a failover or restart that does
-//     not, revived entries can be served for 500 ms, or 1.5 s by a local tier.
+//     not, revived entries can be served for 500 ms, or 1.25 s by a local tier.
 //
 // Commit-then-Invalidate gives P1 only: between the two, one reader can load the
 // new value and a later one hit the old. [Cache.Set] stores what it is handed,
