@@ -26,7 +26,7 @@ type flight[K comparable, V any] struct {
 	unleased bool
 	landed   chan struct{}
 	again    bool        // it landed with no answer: join anew, as its item now says
-	filling  atomic.Bool // its answer is final, and only the fill is left
+	filling  atomic.Bool // its answer is final, and only the fill or the release is left
 
 	// Guarded by flights.mu.
 	older *flight[K, V]

@@ -93,6 +93,11 @@ func (c *Cache[K, V]) hold(ctx context.Context, call *call[K, V], after int, ite
 		}()
 	}
 	c.resume(ctx, call, after, items)
+	for _, it := range held {
+		if it.loaded && it.flight != nil { // a release that hangs must not cost callers their answer
+			it.flight.filling.Store(true)
+		}
+	}
 }
 
 // release waits, so that the next call can load at once, unless Redis has just failed.

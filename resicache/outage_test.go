@@ -2,10 +2,12 @@ package resicache_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/lua"
 )
@@ -111,6 +113,40 @@ func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRedisHangsAtTheReleaseAndTheAnswerIsKept(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		w.put("k", "v")
+		ctx, cancel := context.WithTimeout(w.ctx, 200*time.Millisecond)
+		defer cancel()
+		c.fetch(ctx, "k", func(ctx context.Context, key string) (string, error) {
+			c.wire.set(frozen)
+			return w.choosing(0)(ctx, key)
+		}).gives(w, "v")
+	})
+}
+
+func TestDeadPrimaryOfAClusterCostsOnlyItsKeys(t *testing.T) {
+	on(t, server.Options{Topology: server.Cluster}, func(w *world) {
+		c := w.cache(options{})
+		keys, rows := w.putMany(30)
+		c.many(keys...)
+		dead, lost := w.servers.Nodes()[0], []string{}
+		for _, key := range slices.Sorted(slices.Values(keys)) {
+			primary, err := w.servers.Primary(w.ctx, id(key))
+			if ok(w, err); primary == dead {
+				lost = append(lost, key)
+			}
+		}
+		c.fault(proxy.Rule{Fault: proxy.Reset, Upstream: dead.Addr()})
+		eventually(w, "its breaker opens", func() bool {
+			equal(w, c.many(keys...), rows)
+			equal(w, w.batches[len(w.batches)-1], lost)
+			return c.Health().OpenBreakers == 1
+		})
+	})
 }
 
 func TestLargeBatchWaitsOutOneTimeout(t *testing.T) {

@@ -3,8 +3,8 @@ package link
 import (
 	"context"
 	"errors"
-	"strings"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
