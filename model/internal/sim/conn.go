@@ -1,12 +1,15 @@
 package sim
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"os"
 	"sync"
 	"time"
 )
+
+var hello = []byte("*2\r\n$5\r\nhello\r\n")
 
 // conn is the client's end of a connection. It has no goroutine: the network
 // collects what was written once the bubble is at rest.
@@ -31,7 +34,13 @@ func (c *conn) Write(data []byte) (int, error) {
 	if c.closed {
 		return 0, net.ErrClosed
 	}
-	if !c.broken {
+	switch {
+	case c.broken:
+	case bytes.HasPrefix(data, hello):
+		// Answered at once: a subscriber holds a mutex during its handshake, and the
+		// bubble never comes to rest while another goroutine waits for that.
+		c.received = append(c.received, failure("ERR unknown command")...) // go-redis then speaks RESP2
+	default:
 		c.sent = append(c.sent, data...)
 		signal(c.from.network.written)
 	}

@@ -116,8 +116,6 @@ func (n *Network) split(c *conn, sent []byte) []*Request {
 		sent = sent[len(frame.Raw):]
 		command, ok := parse(r, texts(frame))
 		switch known = known && ok; {
-		case command.Name == "hello":
-			c.receive(failure("ERR unknown command")) // go-redis then speaks RESP2
 		case command.Name == "subscribe":
 			for _, channel := range command.args[1:] {
 				c.channels = append(c.channels, channel)
