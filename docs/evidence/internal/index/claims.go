@@ -1,0 +1,142 @@
+package main
+
+// claim is one row of the index. Each name in it must exist: see check.
+type claim struct {
+	ID, Title, Claim, Assumes string
+
+	Specs     []spec
+	Tests     []string // of package resicache
+	Scenarios []string
+	Mutants   []string
+}
+
+// spec is a config that holds, and the properties of it that bear on the claim.
+type spec struct {
+	Config     string
+	Properties []string
+}
+
+func holds(config string, properties ...string) spec { return spec{config, properties} }
+
+var claims = []claim{
+	{
+		ID: "P1", Title: "Fresh",
+		Claim: "Once `Invalidate`, `Update` or `Clear` has returned nil, a read that begins later, on any instance and any tier, " +
+			"returns something that the origin held at or after that call began (for `Update`: at or after its commit).",
+		Assumes: "[A1, A2, A4, A5, A6](#assumptions)",
+		Specs: []spec{
+			holds("StaleTaskFence/invalidate", "Fresh"), holds("StaleTaskFence/set-and-clear", "Fresh"),
+			holds("SingleFlight/invalidate", "Fresh"), holds("LocalTier/invalidate", "Fresh"),
+			holds("Failover/tier", "FreshOutsideTheWindow", "RevivedCopiesEnd"),
+		},
+		Tests: []string{
+			"TestCallerAfterInvalidationDoesNotJoinTheOldFlight", "TestLookupDoesNotJoinABatchAlreadySent",
+			"TestLocalTierIsNeverStale", "TestMemberThatHearsNothingIsNeverStale", "TestFailoverThatLosesAnInvalidation",
+		},
+		Scenarios: []string{"late-joiner", "read-after-invalidate", "clear", "paused-peer", "blackholed-pubsub", "sentinel-lost-invalidation"},
+		Mutants:   []string{"join-any-flight", "writer-does-not-wait", "identity-not-checked"},
+	},
+	{
+		ID: "P2", Title: "Linearizable",
+		Claim: "If every origin write goes through `Update`, the reads and writes of a key are linearizable, even if a writer " +
+			"crashes after its commit. If Redis loses the write mark before the commit, P1 remains.",
+		Assumes: "[A1 to A6](#assumptions)",
+		Specs: []spec{
+			holds("StaleTaskFence/update", "Linearizable", "MarkedAtCommit"), holds("StaleTaskFence/overlapping-writers", "Linearizable"),
+			holds("LocalTier/update", "Linearizable"), holds("BloomGuard/update", "Linearizable"),
+		},
+		Tests: []string{
+			"TestReadDuringUpdateSeesTheCommitAndCachesNothing", "TestWriterCrashesAfterItsCommit", "TestMarkSurvivesOtherWriters",
+			"TestLostMarkStillLeavesUpdateFresh", "TestUpdateEmptiesTiersBeforeItsWrite",
+		},
+		Scenarios: []string{"killed-writer", "late-commands", "duplicates", "cluster-reshard"},
+		Mutants:   []string{"no-mark", "invalidate-drops-marks", "mark-not-announced"},
+	},
+	{
+		ID: "P3", Title: "One load",
+		Claim: "Concurrent misses of a key, across all instances, run one load per lease. Loads without a lease " +
+			"(outage, write in progress, wait run out) coalesce within each process.",
+		Assumes: "[A4](#assumptions), and single-flight is neither switched off nor limited to the process",
+		Specs: []spec{
+			holds("SingleFlight/faults", "OneLoad", "OneLoadPerGrant", "UnleasedLoadsCoalesce"),
+			holds("SingleFlight/live-two-instances", "QuietKeyIsCached"),
+		},
+		Tests: []string{
+			"TestStampedeOfFourInstancesRunsOneLoad", "TestTenSecondLoaderRunsOnceAndFills", "TestCrashedLeaderCostsOneLease",
+			"TestLoadsWithoutALeaseTakeTurns",
+		},
+		Scenarios: []string{"stampede", "stampede-in-outage", "killed-loader", "first-caller-cancels"},
+		Mutants:   []string{"no-mutual-exclusion", "release-anothers-lease", "no-turns"},
+	},
+	{
+		ID: "P4", Title: "Stale tasks are harmless",
+		Claim: "A delayed load, refresh or duplicated command may cost a miss. It never installs or revives stale data, " +
+			"and a TTL shortening never hits a newer value.",
+		Assumes: "[A1, A4, A5](#assumptions)",
+		Specs: []spec{
+			holds("StaleTaskFence/many-faults", "NoStaleEntry"), holds("StaleTaskFence/early", "NoStaleEntry"),
+			holds("StaleTaskFence/shorten", "ShortenHitsItsValue"), holds("Failover/invalidate", "NothingLaundered"),
+		},
+		Tests: []string{
+			"TestSlowLoadAfterInvalidationIsNotCached", "TestLateCopyOfAcquireDoesNotReviveTheGrant",
+			"TestReloadFinishingAfterAnInvalidationIsRefused", "TestStaleShorteningSparesANewerValue",
+		},
+		Scenarios: []string{"overtaken-load", "overtaken-refresh", "replayed-commands", "stopped-loader"},
+		Mutants:   []string{"no-fence", "client-made-grant", "shorten-without-version"},
+	},
+	{
+		ID: "P5", Title: "Available",
+		Claim: "A Redis failure never fails a read, and holds it for a bounded time. The origin sees a bounded number of " +
+			"loads at once; past the queue's bound a read fails with `ErrOverloaded`.",
+		Assumes: "The origin answers. The specs show that callers return; the bounds in time and on loads are only tested",
+		Specs: []spec{
+			holds("SingleFlight/live-two-instances", "EveryCallerReturns"), holds("SingleFlight/exits", "NoSelfWait", "OnlyOwnCancel"),
+			holds("LocalTier/live", "EveryWriterReturns"),
+		},
+		Tests: []string{
+			"TestOutageWithDefaultOptions", "TestFrozenRealServerNeverFailsARead", "TestHungRedisKeepsTheCallersDeadline",
+			"TestLoadLimitHoldsWithAndWithoutRedis", "TestFullLoadQueueFailsWithOverloaded",
+		},
+		Scenarios: []string{"frozen-redis", "origin-flood", "kill-redis", "out-of-memory", "blackhole-replies"},
+		Mutants:   []string{"outage-fails-reads", "no-timeout", "no-load-limit"},
+	},
+	{
+		ID: "P6", Title: "No false absence",
+		Claim: "The Bloom guard never reports a key as absent once its write was announced. A lost or unfinished filter " +
+			"lets everything through.",
+		Assumes: "[A2, A3, A5](#assumptions), and `Bloom.Keys` yields every key that existed when its scan began",
+		Specs: []spec{
+			holds("BloomGuard/invalidate", "NoFalseAbsence"), holds("BloomGuard/update", "NoFalseAbsence"),
+			holds("Failover/filter", "FreshOutsideTheWindow"),
+		},
+		Tests: []string{
+			"TestEveryWriteReachesTheFilter", "TestEverythingPassesDuringARebuild", "TestLostFilterPassesEverythingAndIsRebuiltOnce",
+			"TestBuildWaitsForAWriteThatBeganBeforeIt",
+		},
+		Scenarios: []string{"new-rows", "killed-creator", "old-snapshot"},
+		Mutants:   []string{"bloom-ready-too-early", "bloom-no-add", "revived-filter-trusted"},
+	},
+	{
+		ID: "P7", Title: "Clean",
+		Claim:   "`Close` ends our goroutines and subscription and releases our leases; what it cannot reach expires within one lease.",
+		Assumes: "Loaders return when their context ends; `Close` reports those that do not. Goroutines are only tested",
+		Specs:   []spec{holds("SingleFlight/exits", "NoLeaseLeftBehind"), holds("SingleFlight/live-two-instances", "EveryLeaseEnds")},
+		Tests: []string{
+			"TestCloseEndsGoroutinesSubscriptionAndLeases", "TestCloseIsBoundedWhileRedisHangs", "TestClosedMemberServesNothingAndDelaysNobody",
+		},
+		Scenarios: []string{"close-during-load", "killed-loader"},
+		Mutants:   []string{"close-keeps-leases", "close-leaves-link-running"},
+	},
+}
+
+// assumption has a test, and perhaps a config, that breaks it and shows the damage.
+type assumption struct{ ID, Text, Test, Config string }
+
+var assumptions = []assumption{
+	{"A1", "The loader reads committed, current data", "TestAssumptionLoaderReadsCurrentData", "StaleTaskFence/assume-loader-is-current"},
+	{"A2", "`write` has committed when it returns, and `Invalidate` comes after the commit", "TestAssumptionWriteHasCommittedWhenItReturns", "StaleTaskFence/assume-write-has-committed"},
+	{"A3", "A commit whose outcome is unknown lands within `MarkTTL`", "TestAssumptionCommitInDoubtLandsWithinMarkTTL", "StaleTaskFence/assume-commit-in-time"},
+	{"A4", "Clock rates are roughly right, and Redis's clock does not jump", "TestAssumptionRedisClockDoesNotJump", "LocalTier/assume-redis-clock-is-steady"},
+	{"A5", "Redis keeps what it acknowledged. After a failover that does not, [staleness is bounded](chaos.md#when-redis-loses-invalidations)", "TestAssumptionRedisKeepsWhatItAcknowledged", "Failover/limit-window"},
+	{"A6", "What `Set` is handed is current; `Refresh` needs no such care", "TestSetStandsOutsideThePromise", "StaleTaskFence/assume-set-is-current"},
+}

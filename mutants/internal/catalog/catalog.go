@@ -1,0 +1,36 @@
+// Package catalog lists the seeded bugs: one for each guard of the protocol.
+package catalog
+
+import "slices"
+
+// Mutant is one seeded bug.
+type Mutant struct {
+	Name    string
+	Promise string // the one that it attacks
+	Bug     string
+
+	// Old is replaced by New. It occurs once in File, which is relative to
+	// resicache/, and in a Go file it lies within the body of one function.
+	File, Old, New string
+
+	// The test to try in each layer, if any.
+	Race, Roster, Machine, Replay string
+}
+
+// All returns the mutants, in the order of the page.
+func All() []Mutant { return slices.Concat(reading, writing, serving, bloom, localTier, failover) }
+
+const (
+	scripts = "internal/lua/"
+	link    = "internal/link/"
+	roster  = "internal/roster/"
+
+	coreMachine     = "TestMachineCore"
+	earlyMachine    = "TestMachineEarly"
+	bloomMachine    = "TestMachineBloom"
+	tierMachine     = "TestMachineLocalTier"
+	failoverMachine = "TestMachineFailover"
+
+	flightSpec = "TestReplaySingleFlight/"
+	fenceSpec  = "TestReplayStaleTaskFence/"
+)

@@ -1,0 +1,24 @@
+package catalog
+
+var failover = []Mutant{
+	{
+		Name: "identity-not-checked", Promise: "P1", Bug: "A lookup serves what another primary stored",
+		File: link + "failover.go", Old: `!v.fenced || identity == v.identity`, New: `true`,
+		Race: "TestRestartFromASnapshotRevivesNothing", Machine: failoverMachine,
+	},
+	{
+		Name: "revived-filter-trusted", Promise: "P6", Bug: "`bloom_check` rejects from another primary's filter",
+		File: scripts + "bloom_check.lua", Old: `not trusted(filter.head)`, New: `false`,
+		Race: "TestRevivedFilterIsNotTrustedButARevivedMarkIs", Machine: failoverMachine,
+	},
+	{
+		Name: "old-probe-trusted", Promise: "P1", Bug: "A probe vouches for a primary however old it is",
+		File: link + "failover.go", Old: `s.link.Now()-view.sent < trust`, New: `true`,
+		Machine: failoverMachine,
+	},
+	{
+		Name: "failover-keeps-copies", Promise: "P1", Bug: "Local copies outlive a primary that was replaced or fell silent",
+		File: "store.go", Old: `s.roster.Void(); certain`, New: `certain`,
+		Machine: failoverMachine,
+	},
+}

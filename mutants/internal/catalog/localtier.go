@@ -1,0 +1,54 @@
+package catalog
+
+var localTier = []Mutant{
+	{
+		Name: "writer-does-not-wait", Promise: "P1", Bug: "A writer returns before members have acknowledged",
+		File: roster + "writer.go", Old: `err = r.await(ctx, member, at, deadline(ms))`, New: "",
+		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
+	},
+	{
+		Name: "member-serves-past-lease", Promise: "P1", Bug: "A member serves copies after its lease has run out",
+		File: roster + "table.go", Old: `now < l.until && `, New: "",
+		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
+	},
+	{
+		Name: "no-warm-up", Promise: "P1", Bug: "A new member keeps copies while writers take the roster for idle",
+		File: roster + "member.go", Old: `warming > 0`, New: `false`,
+		Race: "TestNewMemberKeepsNoCopyWhileWritersMayNotKnowIt", Roster: "TestNoCopyIsKeptInTheFirstLease", Machine: tierMachine,
+	},
+	{
+		Name: "gap-ignored", Promise: "P1", Bug: "A member keeps its copies after a lost announcement",
+		File: roster + "member.go", Old: `at != (position{r.applied.incarnation, r.applied.sequence + 1})`, New: `at.incarnation != r.applied.incarnation`,
+		Roster: "TestWhatVoidsACopy", Machine: tierMachine,
+	},
+	{
+		Name: "lapse-keeps-copies", Promise: "P1", Bug: "Copies outlive a lease that lapsed and was renewed",
+		File: roster + "member.go", Old: `r.link.Now() >= next.until`, New: `false`,
+		Roster: "TestWhatVoidsACopy", Machine: tierMachine,
+	},
+	{
+		Name: "lease-before-announcements", Promise: "P1", Bug: "A heartbeat extends the lease before its announcements are applied",
+		File: roster + "member.go", Old: `r.offer.sequence > r.applied.sequence`, New: `false`,
+		Race: "TestMemberThatHearsNothingIsNeverStale", Roster: "TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied", Machine: tierMachine,
+	},
+	{
+		Name: "reborn-roster-is-settled", Promise: "P1", Bug: "Writers do not wait out the members of a lost roster",
+		File: scripts + "lib/roster.lua", Old: `doubt or (known ~= '' and known ~= roster.incarnation)`, New: `false`,
+		Race: "TestWriterThatSawMembersWaitsOutAnEvictedRoster", Machine: tierMachine,
+	},
+	{
+		Name: "ticket-after-lookup", Promise: "P1", Bug: "A lookup that an announcement overtook is kept as a copy",
+		File: "local.go", Old: `if !l.table.Valid(it.ticket, now)`, New: `if it.ticket = l.table.Ticket(it.id); !l.table.Valid(it.ticket, now)`,
+		Race: "TestLookupInFlightDuringAnAnnouncementKeepsNoCopy", Machine: tierMachine,
+	},
+	{
+		Name: "mark-not-announced", Promise: "P2", Bug: "`Update` leaves local copies in place until after its write",
+		File: "write.go", Old: `k.change(ctx, lua.Mark,`, New: `k.send(ctx, lua.Mark,`,
+		Race: "TestUpdateEmptiesTiersBeforeItsWrite", Machine: tierMachine,
+	},
+	{
+		Name: "clear-not-announced", Promise: "P1", Bug: "`Clear` leaves local copies in place",
+		File: "write.go", Old: `err = k.roster.Announce(ctx, k.name, nil)`, New: "",
+		Race: "TestLocalTierIsNeverStale/miniredis", Machine: tierMachine,
+	},
+}

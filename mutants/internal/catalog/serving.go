@@ -1,0 +1,49 @@
+package catalog
+
+var serving = []Mutant{
+	{
+		Name: "no-reentrancy", Promise: "P5", Bug: "A loader that asks for its own key waits for itself",
+		File: "singleflight.go", Old: `parent.loading(it.id)`, New: `false`,
+		Race: "TestLoaderAsksForItsOwnKey", Replay: flightSpec + "nested",
+	},
+	{
+		Name: "nested-read-keeps-slot", Promise: "P5", Bug: "A loader keeps its slot while it waits for another",
+		File: "read.go", Old: `defer frameOf(ctx).yield()()`, New: "",
+		Race: "TestNestedLoadsDoNotDeadlockAtTheLimit",
+	},
+	{
+		Name: "no-load-limit", Promise: "P5", Bug: "Any number of loads run at once",
+		File: "store.go", Old: `make(chan struct{}, options.MaxLoads)`, New: `make(chan struct{}, 1<<30)`,
+		Race: "TestLoadLimitHoldsWithAndWithoutRedis",
+	},
+	{
+		Name: "no-breaker", Promise: "P5", Bug: "Reads keep waiting for a primary that is down",
+		File: link + "link.go", Old: `&& s.open()`, New: `&& false`,
+		Race: "TestOutageWithDefaultOptions",
+	},
+	{
+		Name: "no-timeout", Promise: "P5", Bug: "A call to a hung Redis outlasts `Timeout`",
+		File: "store.go", Old: `Timeout: options.Timeout`, New: `Timeout: 1000 * options.Timeout`,
+		Race: "TestLargeBatchWaitsOutOneTimeout",
+	},
+	{
+		Name: "outage-fails-reads", Promise: "P5", Bug: "A failed lookup fails its read",
+		File: "lookup.go", Old: `it.bypass(reply.Err)`, New: `it.err = reply.Err`,
+		Race: "TestServerErrorsNeverFailARead", Machine: coreMachine, Replay: flightSpec + "outage",
+	},
+	{
+		Name: "close-keeps-leases", Promise: "P7", Bug: "`Close` leaves its leases to expire",
+		File: "grant.go", Old: `return !it.spent`, New: `return !it.spent && !c.space.closed()`,
+		Race: "TestCloseEndsGoroutinesSubscriptionAndLeases", Machine: coreMachine,
+	},
+	{
+		Name: "close-leaves-link-running", Promise: "P7", Bug: "`Close` leaves the subscription and the probes running",
+		File: "store.go", Old: `append(errs, s.link.Close())`, New: `errs`,
+		Race: "TestCloseEndsGoroutinesSubscriptionAndLeases",
+	},
+	{
+		Name: "close-stays-on-roster", Promise: "P7", Bug: "A closed member stays listed, and writers wait for it",
+		File: scripts + "leave.lua", Old: `redis.call('HDEL', KEYS[1], '@' .. ARGV[4])`, New: "",
+		Race: "TestClosedMemberServesNothingAndDelaysNobody",
+	},
+}
