@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/resicache/resicache-go/resicache/internal/values"
@@ -21,8 +22,9 @@ type Cache[K comparable, V any] struct {
 	flights   flights[K, V]
 	counters  counters
 
-	entrySize atomic.Int64 // recently, to size batches by
-	building  atomic.Bool  // a Bloom filter
+	spareItems sync.Pool    // of GetMany, whose garbage they would otherwise be a quarter of
+	entrySize  atomic.Int64 // recently, to size batches by
+	building   atomic.Bool  // a Bloom filter
 }
 
 // New makes a cache. It does not call Redis. Its error, an [ErrInvalid], names
@@ -90,7 +92,11 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(contex
 		return nil, err
 	}
 	found := make(map[K]V, len(keys))
-	items := make([]item[K, V], 0, len(keys))
+	room, _ := c.spareItems.Get().(*[]item[K, V])
+	if room == nil || cap(*room) < len(keys) {
+		room = new(make([]item[K, V], 0, len(keys)))
+	}
+	items := *room
 	for _, key := range keys {
 		var placeholder V
 		if found[key] = placeholder; len(found) > len(items) { // not a duplicate
@@ -106,7 +112,10 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(contex
 			delete(found, it.key)
 		}
 	}
-	return found, firstFailure(items)
+	err := firstFailure(items)
+	clear(items)
+	c.spareItems.Put(room)
+	return found, err
 }
 
 // Set stores a value that the caller already has. It may be out of date by the

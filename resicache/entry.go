@@ -86,8 +86,9 @@ func parseMark(text string, now time.Duration) Miss {
 }
 
 func newBody(fingerprint uint64, absent bool, payload []byte) string {
-	head := binary.BigEndian.AppendUint64(make([]byte, 0, atPayload-atFingerprint), fingerprint)
-	return string(binary.BigEndian.AppendUint32(head, checksum(absent, payload))) + string(payload)
+	body := binary.BigEndian.AppendUint64(make([]byte, 0, atPayload-atFingerprint+len(payload)), fingerprint)
+	body = append(binary.BigEndian.AppendUint32(body, checksum(absent, payload)), payload...)
+	return unsafe.String(&body[0], len(body))
 }
 
 func payloadOf(body string) string { return body[atPayload-atFingerprint:] }

@@ -118,7 +118,7 @@ func (f *frame) finish() { f.change(func() { f.finished = true }) }
 // limit and each need one more load would wait for ever.
 func (f *frame) yield() (resume func()) {
 	if f == nil {
-		return func() {}
+		return nothing
 	}
 	f.change(func() { f.nested++ })
 	return func() {

@@ -3,12 +3,17 @@ package resicache
 import (
 	"math"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 
 	"github.com/resicache/resicache-go/resicache/internal/roster"
 )
+
+// touchEvery is how often the eviction policy hears of a copy's hits. Telling it
+// of each is a third of a hit's cost, and says no more about a key that hot.
+const touchEvery = 50 * time.Millisecond
 
 // localTier holds copies of entries. Whether one may be served is for the roster
 // to say; one that may not stays until it is replaced or evicted.
@@ -22,6 +27,7 @@ type localTier[K comparable, V any] struct {
 type localCopy[V any] struct {
 	ticket  roster.Ticket
 	expires time.Duration
+	touched atomic.Int64 // when the eviction policy last heard of it
 	size    int
 	err     error  // ErrNotFound for an absence
 	body    string // set if the value must be decoded
@@ -60,9 +66,14 @@ func (l *localTier[K, V]) serve(items []item[K, V]) (served int) {
 	now := l.cache.space.link.Now()
 	for i := range items {
 		it := &items[i]
-		held, ok := l.copies.GetIfPresent(it.key)
+		found, ok := l.copies.GetEntryQuietly(it.key)
+		held := found.Value
 		if !ok || now >= held.expires || !l.table.Valid(held.ticket, now) {
 			continue
+		}
+		if now-time.Duration(held.touched.Load()) >= touchEvery {
+			held.touched.Store(int64(now))
+			l.copies.GetIfPresent(it.key)
 		}
 		switch {
 		case held.err != nil:

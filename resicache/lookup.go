@@ -42,8 +42,10 @@ func (c *Cache[K, V]) halfOf(ctx context.Context) (context.Context, context.Canc
 			return context.WithTimeout(ctx, half)
 		}
 	}
-	return ctx, func() {}
+	return ctx, nothing
 }
+
+func nothing() {}
 
 // judge answers an item from an entry, or notes why it cannot.
 func (c *Cache[K, V]) judge(it *item[K, V], reply link.Reply, now time.Duration) entry {

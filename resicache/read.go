@@ -38,7 +38,7 @@ func (c *Cache[K, V]) readRemote(ctx context.Context, common call[K, V], items [
 		refusal = errNoLoader
 	}
 	began := c.flights.clock.Load()
-	wanted := make([]int, 0, 4) // indexes of the items to look up
+	wanted := make([]int, 0, len(items)) // indexes of the items to look up
 	for i := range items {
 		it := &items[i]
 		if it.answered {
