@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 const (
@@ -17,10 +19,15 @@ const (
 
 	// One batch at a time makes batches large and cheap. On a long link, or behind
 	// a slow reply, that would leave callers waiting: so another sender starts
-	// when an operation comes this long after the last send, or a reply is overdue.
+	// when an operation comes this long after the last send, when even quick round
+	// trips take longer than this, or when a reply is overdue.
 	maxSenders = 8
 	stagger    = 250 * time.Microsecond
 	overdue    = 2 * time.Millisecond
+
+	// A batch this large is worth its own system calls. With a few under way,
+	// Redis works on one while callers decode another.
+	worthwhile, overlapping = 16, 3
 )
 
 // lane gathers operations into batches. An operation joins only a batch that is
@@ -36,6 +43,8 @@ type lane struct {
 	parked   int
 	lastSent time.Duration
 	lastSize int
+	trip     time.Duration // follows the quickest round trips: down at once, up slowly
+	lastAt   [256]uint16   // by hash, where a key was last put in a batch
 	retired  bool
 
 	// One alarm serves all batches: a timer for each would wake a thread each time.
@@ -46,6 +55,7 @@ type lane struct {
 type batch struct {
 	lane    *lane
 	ops     []Op
+	callers int // a lookup that is already in the batch adds one, and no operation
 	weight  int
 	since   time.Duration // when it was queued, and then when it was sent
 	abandon func()        // writes off its sender
@@ -68,19 +78,21 @@ func (ln *lane) add(op Op, more bool) ticket {
 	if n := len(ln.queue); n > 0 {
 		b = ln.queue[n-1]
 	}
-	if b == nil || len(b.ops) == batchOps || b.weight+op.Weight > batchWeight {
-		if len(ln.queue) == maxQueued {
-			return ticket{err: errBacklogged}
+	at := &ln.lastAt[uint8(xxhash.Sum64String(op.Key))]
+	if repeated := op.Script == nil && b != nil && int(*at) < len(b.ops) && b.ops[*at].Key == op.Key; !repeated {
+		if b == nil || len(b.ops) == batchOps || b.weight+op.Weight > batchWeight {
+			if len(ln.queue) == maxQueued {
+				return ticket{err: errBacklogged}
+			}
+			b = &batch{lane: ln, ops: make([]Op, 0, ln.lastSize), since: ln.shard.link.Now(), done: make(chan struct{})}
+			ln.queue = append(ln.queue, b)
 		}
-		b = &batch{lane: ln, ops: make([]Op, 0, ln.lastSize), since: ln.shard.link.Now(), done: make(chan struct{})}
-		ln.queue = append(ln.queue, b)
+		*at, b.ops, b.weight = uint16(len(b.ops)), append(b.ops, op), b.weight+op.Weight
 	}
-	b.ops = append(b.ops, op)
-	b.weight += op.Weight
-	if !more {
+	if b.callers++; !more {
 		ln.findSender()
 	}
-	return ticket{batch: b, index: len(b.ops) - 1}
+	return ticket{batch: b, index: int(*at)}
 }
 
 func (ln *lane) dispatch() {
@@ -92,7 +104,8 @@ func (ln *lane) dispatch() {
 // findSender needs ln.mu.
 func (ln *lane) findSender() {
 	if waiting := len(ln.queue) - ln.starting; waiting > 0 {
-		if now := ln.shard.link.Now(); waiting > 1 || len(ln.sending) == 0 || now-ln.lastSent > stagger {
+		overlap := len(ln.sending) < overlapping && ln.queue[len(ln.queue)-1].callers >= worthwhile
+		if now := ln.shard.link.Now(); waiting > 1 || len(ln.sending) == 0 || overlap || max(ln.trip, now-ln.lastSent) > stagger {
 			ln.startSender()
 		} else {
 			ln.setAlarm(now, now+overdue)
@@ -136,7 +149,7 @@ func (ln *lane) sender() {
 		if ln.shard.record(err); replies != nil {
 			err = nil // each has its own
 		}
-		crowded = len(b.ops) > 1
+		crowded = b.callers > 1
 		b.finish(replies, err)
 	}
 }
@@ -170,6 +183,8 @@ func (ln *lane) returned(b *batch) bool {
 	if i >= 0 {
 		ln.sending = slices.Delete(ln.sending, i, i+1)
 		ln.starting++
+		took := ln.shard.link.Now() - b.since
+		ln.trip = min(took, ln.trip+(took-ln.trip)/16)
 	}
 	return i >= 0
 }

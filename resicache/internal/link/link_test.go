@@ -109,3 +109,40 @@ func TestOurTimeoutIsNotMistakenForTheCallers(t *testing.T) {
 		t.Fatalf("got %+v", reply)
 	}
 }
+
+func TestLookupsOfOneKeyInABatchAreOneRead(t *testing.T) {
+	d := server.ForTest(t, server.Options{Launcher: server.Default()})
+	must(t, d.TestClient(t).MSet(t.Context(), "0", "zero", "1", "one").Err())
+	var read atomic.Int64
+	rdb := d.TestClient(t)
+	rdb.AddHook(keyCounter{&read})
+	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Breaker: func(error) {}, Failover: func(bool) {}})
+	must(t, err)
+	l.Each(t.Context(), 1000,
+		func(i int) link.Op { return link.Op{Key: fmt.Sprint(i % 3)} },
+		func(i int, reply link.Reply) {
+			if want := []string{"zero", "one", ""}[i%3]; reply.Err != nil || reply.Text != want {
+				t.Errorf("lookup %d got %+v, want %q", i, reply, want)
+			}
+		})
+	if must(t, l.Close()); read.Load() != 3 {
+		t.Fatalf("read %d keys for 3 distinct ones", read.Load())
+	}
+}
+
+type keyCounter struct{ read *atomic.Int64 }
+
+func (keyCounter) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (keyCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (c keyCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "get" || cmd.Name() == "mget" {
+			c.read.Add(int64(len(cmd.Args()) - 1))
+		}
+		return next(ctx, cmd)
+	}
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/resicache/resicache-go/mutants/internal/catalog"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const root = ".."
+
+func TestEveryMutantApplies(t *testing.T) {
+	if _, err := seed(root, t.TempDir(), catalog.All()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAMutantThatNoLongerAppliesIsRefused(t *testing.T) {
+	for name, m := range map[string]catalog.Mutant{
+		"missing":            {File: "flight.go", Old: "no such text"},
+		"ambiguous":          {File: "flight.go", Old: "func "},
+		"outside a function": {File: "flight.go", Old: "math.MaxUint64", New: "0"},
+		"not Go":             {File: "flight.go", Old: "f.began > began", New: "("},
+		"not Lua":            {File: "internal/lua/fill.lua", Old: "grant_of(head) ~= grant", New: "("},
+	} {
+		if _, err := graftOf(root, m); !errors.Is(err, errStale) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestOnlyAFailedAssertionIsACatch(t *testing.T) {
+	for _, c := range []struct {
+		output string
+		failed bool
+		want   verdict
+	}{
+		{"a_test.go:7: stale\n--- FAIL: TestX (0.00s)", true, caught},
+		{"a_test.go:7: a note\n--- PASS: TestX (0.00s)", false, passed},
+		{"--- SKIP: TestX (0.00s)", false, skipped},
+		{"testing: warning: no tests to run", false, skipped},
+		{"a_test.go:7: a note\npanic: test timed out after 3m0s", true, hung},
+		{"--- FAIL: TestX (0.00s)\npanic: nil pointer", true, crashed},
+	} {
+		if got, _ := layers[0].judge("TestX", c.output, c.failed); got != c.want {
+			t.Errorf("%q is %s, want %s", c.output, got, c.want)
+		}
+	}
+}
+
+func TestEveryMutantIsRecordedAsCaught(t *testing.T) {
+	recorded, err := load(root)
+	results := current(recorded)
+	if err != nil || len(results) != len(catalog.All()) {
+		t.Fatalf("%d of %d mutants have a current result (%v): run make mutants", len(results), len(catalog.All()), err)
+	}
+	for _, r := range results {
+		if !r.Caught() {
+			t.Errorf("%s survived", r.Name)
+		}
+	}
+	want, err1 := render(results)
+	got, err2 := os.ReadFile(filepath.Join(root, pageFile))
+	if err := errors.Join(err1, err2); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("%s is out of date (%v): run make mutants", pageFile, err)
+	}
+}
