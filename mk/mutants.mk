@@ -3,5 +3,5 @@ MUTANTS ?=
 
 .PHONY: mutants
 
-mutants: ## Seed bugs in the core and check that the tests catch each; rewrites docs/evidence/mutants.md
+mutants: ## Seed bugs in the core and check that the tests catch each; needs redis-server, and rewrites docs/evidence/mutants.md
 	go run ./mutants $(MUTANTS)

@@ -43,7 +43,7 @@ const (
 	passed  verdict = "passed"
 	skipped verdict = "skipped"
 	hung    verdict = "hung"
-	crashed verdict = "crashed" // it failed, but with no finding
+	unclear verdict = "unclear" // it failed, but with no finding: a crash, or a rare branch was not reached
 )
 
 // judge reads the verbose output of one test.
@@ -56,7 +56,7 @@ func (l layer) judge(test, output string, failed bool) (verdict, string) {
 	case failed && reported("FAIL") && finding != nil:
 		return caught, finding[1]
 	case failed:
-		return crashed, ""
+		return unclear, ""
 	case reported("PASS"):
 		return passed, ""
 	}

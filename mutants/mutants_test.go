@@ -47,7 +47,7 @@ func TestOnlyAFailedAssertionIsACatch(t *testing.T) {
 		{"--- SKIP: TestX (0.00s)", false, skipped},
 		{"testing: warning: no tests to run", false, skipped},
 		{"a_test.go:7: a note\npanic: test timed out after 3m0s", true, hung},
-		{"--- FAIL: TestX (0.00s)\npanic: nil pointer", true, crashed},
+		{"--- FAIL: TestX (0.00s)\npanic: nil pointer", true, unclear},
 	} {
 		if got, _ := layers[0].judge("TestX", c.output, c.failed); got != c.want {
 			t.Errorf("%q is %s, want %s", c.output, got, c.want)

@@ -13,7 +13,7 @@ import (
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
 )
 
-// try runs each test with no mutant, where it must not fail, and under each mutant that names it.
+// try runs each test with no mutant, where it must pass, and under each mutant that names it.
 func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]result, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(jobs)
@@ -30,8 +30,8 @@ func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]r
 				controlled[test] = true
 				group.Go(func() error {
 					v, err := b.trial(ctx, l, test, "")
-					if err == nil && v != passed && v != skipped {
-						err = fmt.Errorf("%s does not pass unmutated; see %s", test, logName("", l, test))
+					if err == nil && v != passed {
+						err = fmt.Errorf("%s is missing, skipped (is redis-server installed?) or fails unmutated; see %s", test, logName("", l, test))
 					}
 					return err
 				})

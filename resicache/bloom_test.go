@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/internal/lua"
 )
 
 // guarded is an instance with a Bloom guard, whose builds hardly wait.
@@ -165,6 +167,22 @@ func TestWriteDoesNotRecreateAnEvictedFilter(t *testing.T) {
 		w.evict(filterKey)
 		c.changes("k", "v")
 		equal(w, w.raw(filterKey), "")
+	})
+}
+
+func TestLateFinishLeavesTheNextFilterUnready(t *testing.T) {
+	onEach(t, func(w *world) {
+		w.put("k", "v")
+		c := w.guarded(options{})
+		held := c.onScript(lua.BloomFinish, proxy.Latency)
+		first := async(func() error { return c.RebuildBloom(w.ctx) })
+		receive(w, held.FirstFired())
+		g, second := w.building() // its filter is still empty
+		held.Remove()
+		is(w, receive(w, first), resicache.ErrFenced)
+		c.loads("k", "v")
+		g.open()
+		ok(w, receive(w, second))
 	})
 }
 

@@ -1,11 +1,13 @@
 package resicache_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -66,6 +68,38 @@ func TestRevivedFilterIsNotTrustedButARevivedMarkIs(t *testing.T) {
 		fresh := w.guarded(options{})
 		fresh.readsMarked("marked", "v")
 		fresh.loads("created", "v")
+	})
+}
+
+func TestNoEntryIsTrustedOnAnOldProbe(t *testing.T) {
+	onReal(t, func(w *world) {
+		c, writer := w.cache(options{}), w.cache(options{})
+		c.warm("k", "old")
+		receive(w, c.fault(proxy.Rule{Fault: proxy.Latency, Delay: time.Hour, Command: "time"}).FirstFired())
+		w.rollBack(func() { writer.changes("k", "new") })
+		time.Sleep(failoverWindow)
+		ctx, cancel := context.WithTimeout(w.ctx, 4*time.Second) // it waits half of that for a probe
+		defer cancel()
+		check(w, c.fetch(ctx, "k", w.load).gives(w, "new").Bypassed, "Redis was read")
+	})
+}
+
+// The roster is on another primary, so the lease goes on. The silent one may have been replaced.
+func TestCopyDoesNotOutliveASilentPrimary(t *testing.T) {
+	on(t, server.Options{Topology: server.Cluster}, func(w *world) {
+		primaryOf := func(key string) string {
+			primary, err := w.servers.Primary(w.ctx, key)
+			ok(w, err)
+			return primary.Addr()
+		}
+		key := "k"
+		for primaryOf(id(key)) == primaryOf(rosterKey) {
+			key += "k"
+		}
+		c := w.cache(tiered)
+		c.holds(key, "v")
+		c.fault(proxy.Rule{Fault: proxy.Reset, Upstream: primaryOf(id(key))})
+		eventually(w, "the copy is dropped", func() bool { return !c.reads(key, "v").Local })
 	})
 }
 

@@ -54,6 +54,21 @@ func TestCallerAfterInvalidationDoesNotJoinTheOldFlight(t *testing.T) {
 	})
 }
 
+func TestCallerThatSawANewerLeaseDoesNotJoinTheOldFlight(t *testing.T) {
+	onEach(t, func(w *world) {
+		c, other := w.cache(joinable(options{})), w.cache(options{})
+		w.put("k", "old")
+		oldGate, old := c.lead("k")
+		other.changes("k", "new")
+		newGate, _ := other.lead("k")
+		late := c.join(w.ctx, "k", w.load)
+		oldGate.open()
+		receive(w, old).gives(w, "old")
+		newGate.open()
+		receive(w, late).gives(w, "new")
+	})
+}
+
 func TestOldFlightEndsAfterItsSuccessorBegan(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(joinable(options{}))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -157,6 +158,23 @@ func TestMemberThatHearsNothingIsNeverStale(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Without a subscription a member leaves no sign for a writer, should the roster be lost.
+func TestHeartbeatThatOverlapsABreakGivesNoLease(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(tiered)
+		c.holds("k", "v")
+		reply := c.holdReplyWith(lua.Heartbeat.SHA)
+		receive(w, reply.entered)
+		c.wire.set(severed)
+		synctest.Wait()
+		reply.open()
+		synctest.Wait()
+		check(w, c.Health().LocalTier != nil, "the tier has a lease")
+		c.heal()
+		c.awaitRecovery()
+	})
 }
 
 func TestFreshWriterWaitsOutALostRoster(t *testing.T) {

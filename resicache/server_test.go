@@ -79,7 +79,8 @@ func TestUserWithoutChannelsHasACacheButNoTier(t *testing.T) {
 		for name, invalidate := range invalidations {
 			invalidate(b, "k", name)
 			a.loads("k", name)
-			check(w, !a.hits("k", name).Local && !a.hits("k", name).Local, "a deaf store kept a copy")
+			a.hits("k", name) // a copy would come from this
+			check(w, !a.hits("k", name).Local, "a deaf store kept a copy")
 		}
 		eventually(w, "Health names the ACL", func() bool {
 			h := a.Health()

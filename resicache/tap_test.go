@@ -40,11 +40,13 @@ func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 }
 
 // holdReply holds the next reply about a key, once Redis has given it.
-func (n *node) holdReply(key string) *gate {
+func (n *node) holdReply(key string) *gate { return n.holdReplyWith(id(key)) }
+
+func (n *node) holdReplyWith(argument string) *gate {
 	g := n.w.gate()
 	var held atomic.Bool
 	n.tap.watch(func(cmd redis.Cmder) {
-		if slices.Contains(cmd.Args(), any(id(key))) && held.CompareAndSwap(false, true) {
+		if slices.Contains(cmd.Args(), any(argument)) && held.CompareAndSwap(false, true) {
 			g.pass(n.w.ctx)
 		}
 	})

@@ -16,7 +16,10 @@ const (
 // Offsets in the stored format. They are written out again here, so that the
 // checks do not share a mistake with the code.
 const (
-	atIdentity, atToken, atStamp, AtDeadline, atVersion, atTTL = 2, 10, 21, 37, 50, 66
+	atIdentity, atToken, atStamp, atVersion, atTTL = 2, 10, 21, 50, 66
+
+	// AtDeadline is where a value has the deadline of its refresh grant.
+	AtDeadline = 37
 
 	tokenSize, markSize = 11, 24
 )

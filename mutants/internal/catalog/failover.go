@@ -14,11 +14,11 @@ var failover = []Mutant{
 	{
 		Name: "old-probe-trusted", Promise: "P1", Bug: "A probe vouches for a primary however old it is",
 		File: link + "failover.go", Old: `s.link.Now()-view.sent < trust`, New: `true`,
-		Machine: failoverMachine,
+		Race: "TestNoEntryIsTrustedOnAnOldProbe", Machine: failoverMachine,
 	},
 	{
 		Name: "failover-keeps-copies", Promise: "P1", Bug: "Local copies outlive a primary that was replaced or fell silent",
 		File: "store.go", Old: `s.roster.Void(); certain`, New: `certain`,
-		Machine: failoverMachine,
+		Race: "TestCopyDoesNotOutliveASilentPrimary", Machine: failoverMachine,
 	},
 }

@@ -32,6 +32,11 @@ var localTier = []Mutant{
 		Race: "TestMemberThatHearsNothingIsNeverStale", Roster: "TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied", Machine: tierMachine,
 	},
 	{
+		Name: "lease-across-a-break", Promise: "P1", Bug: "A heartbeat gives a lease although the subscription broke meanwhile",
+		File: roster + "roster.go", Old: `breaks == r.breaks`, New: `breaks <= r.breaks`,
+		Race: "TestHeartbeatThatOverlapsABreakGivesNoLease",
+	},
+	{
 		Name: "reborn-roster-is-settled", Promise: "P1", Bug: "Writers do not wait out the members of a lost roster",
 		File: scripts + "lib/roster.lua", Old: `doubt or (known ~= '' and known ~= roster.incarnation)`, New: `false`,
 		Race: "TestWriterThatSawMembersWaitsOutAnEvictedRoster", Machine: tierMachine,

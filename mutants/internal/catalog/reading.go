@@ -19,7 +19,7 @@ var reading = []Mutant{
 	{
 		Name: "join-any-flight", Promise: "P1", Bug: "A caller joins a flight that began before it",
 		File: "flight.go", Old: `f.began > began`, New: `true`,
-		Race: "TestCallerDuringAnOutageDoesNotJoinAnOlderLoad", Machine: coreMachine, Replay: flightSpec + "join",
+		Race: "TestCallerAfterInvalidationDoesNotJoinTheOldFlight", Machine: coreMachine, Replay: flightSpec + "join",
 	},
 	{
 		Name: "join-under-any-lease", Promise: "P1", Bug: "A caller that saw one lease joins the flight of another",
@@ -59,7 +59,7 @@ var reading = []Mutant{
 	{
 		Name: "shorten-lengthens", Promise: "P4", Bug: "A late `shorten` extends a TTL that is under the grace period",
 		File: scripts + "shorten.lua", Old: `redis.call('PTTL', key) <= tonumber(grace)`, New: `false`,
-		Race: "TestLateShorteningNeverLengthens", Machine: earlyMachine,
+		Race: "TestStaleShorteningSparesANewerValue", Machine: earlyMachine,
 	},
 	{
 		Name: "followers-share-memory", Promise: "P1", Bug: "Followers get the leader's value, which it may change",
