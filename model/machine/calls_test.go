@@ -111,10 +111,10 @@ func (w *world) invoke(c *call, row string) (r result) {
 }
 
 func (w *world) finish(c *call, r result) {
+	w.calls = slices.DeleteFunc(w.calls, func(other *call) bool { return other == c })
 	if c.on.Crashed() {
 		return
 	}
-	w.calls = slices.DeleteFunc(w.calls, func(other *call) bool { return other == c })
 	w.log("%s returns %v", c.name, r)
 	if c.isRead() || c.kind == "Refresh" {
 		w.checkAnswers(c, r)

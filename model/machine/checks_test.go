@@ -3,6 +3,7 @@ package machine
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/resicache/resicache-go/model"
 	"github.com/resicache/resicache-go/model/internal/sim"
@@ -65,7 +66,7 @@ func (w *world) trusted(e sim.Entry) bool { return w.setup.unfenced || e.Identit
 func (w *world) checkStored(keys ...string) {
 	for _, key := range keys {
 		e := w.net.Entry(sim.Prefix + key)
-		if e.Kind != "empty" && w.net.TTL(sim.Prefix+key) < 0 {
+		if w.net.TTL(sim.Prefix+key) == -time.Millisecond {
 			w.violate("P7", "the %s at %s has no TTL", e.Kind, key)
 		}
 		if e.Stamp == "" || !w.trusted(e) {

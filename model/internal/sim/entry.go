@@ -85,7 +85,7 @@ func ParseEntry(text string) Entry {
 // Entry reads the entry at a Redis key.
 func (n *Network) Entry(id string) Entry { return ParseEntry(strings.Join(n.Do("get", id).Texts, "")) }
 
-// TTL is how long a Redis key has left. It is negative if the key has no TTL, or is missing.
+// TTL is how long a Redis key has left. It is -1 ms if the key has no TTL, and -2 ms if it is missing.
 func (n *Network) TTL(id string) time.Duration {
 	return time.Duration(must(strconv.Atoi(n.Do("pttl", id).Texts[0]))) * time.Millisecond
 }
