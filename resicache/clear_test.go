@@ -1,10 +1,14 @@
 package resicache_test
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/resicache/resicache-go/chaos/proxy"
+
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -116,5 +120,26 @@ func TestResharding(t *testing.T) {
 				equal(w, w.entry(key), "")
 			}
 		})
+	})
+}
+
+func TestClearFailsWhileTheClusterMapLacksAPrimary(t *testing.T) {
+	on(t, server.Options{Topology: server.Cluster}, func(w *world) {
+		reader := w.cache(options{})
+		keys, _ := w.putMany(30)
+		reader.many(keys...)
+		var whole atomic.Bool
+		writer := w.mapped(func(slots []redis.ClusterSlot) []redis.ClusterSlot {
+			if whole.Load() {
+				return slots
+			}
+			return slots[1:]
+		})
+		is(w, writer.Clear(w.ctx), resicache.ErrNotInvalidated)
+		whole.Store(true)
+		eventually(w, "the retry lands", func() bool { return writer.Health().BypassedCaches == 0 })
+		for _, key := range keys {
+			equal(w, w.entry(key), "")
+		}
 	})
 }

@@ -2,10 +2,14 @@ package resicache_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
@@ -123,4 +127,41 @@ func TestFailoverThatLosesAnInvalidation(t *testing.T) {
 			})
 		})
 	}
+}
+
+// mapped is an instance whose client gets an altered map of the Cluster's slots.
+func (w *world) mapped(alter func([]redis.ClusterSlot) []redis.ClusterSlot) *instance {
+	rdb := redis.NewClusterClient(&redis.ClusterOptions{ClusterSlots: func(ctx context.Context) ([]redis.ClusterSlot, error) {
+		slots, err := w.redis.ClusterSlots(ctx).Result()
+		if err != nil {
+			return nil, err
+		}
+		return alter(slots), nil
+	}})
+	store, err := resicache.NewStore(rdb, storeOptions{Timeout: patience})
+	ok(w, err)
+	w.Cleanup(func() { ok(w, errors.Join(store.Close(), rdb.Close())) })
+	return (&node{Store: store, w: w, client: rdb}).cache(options{})
+}
+
+// In the middle of a failover a node can give a map with no primary, which go-redis keeps for a minute.
+func TestClusterMapWithNoPrimaryIsLoadedAgain(t *testing.T) {
+	on(t, server.Options{Topology: server.Cluster}, func(w *world) {
+		var empty atomic.Bool
+		empty.Store(true)
+		c := w.mapped(func(slots []redis.ClusterSlot) []redis.ClusterSlot {
+			if empty.Load() {
+				return nil
+			}
+			return slots
+		})
+		w.put("k", "v")
+		for range 2 { // at the start, and once it is running
+			eventually(w, "reads bypass Redis", func() bool { return c.reads("k", "v").Bypassed })
+			empty.Store(false)
+			c.settles("k", "v")
+			empty.Store(true)
+			c.client.(*redis.ClusterClient).ReloadState(w.ctx)
+		}
+	})
 }

@@ -17,6 +17,11 @@ var failover = []Mutant{
 		Race: "TestNoEntryIsTrustedOnAnOldProbe", Machine: failoverMachine,
 	},
 	{
+		Name: "clear-misses-a-primary", Promise: "P1", Bug: "`Clear` succeeds on a Cluster map that lacks a primary",
+		File: link + "sweep.go", Old: `covered < allSlots`, New: `covered < 0`,
+		Race: "TestClearFailsWhileTheClusterMapLacksAPrimary",
+	},
+	{
 		Name: "failover-keeps-copies", Promise: "P1", Bug: "Local copies outlive a primary that was replaced or fell silent",
 		File: "store.go", Old: `s.roster.Void(); certain`, New: `certain`,
 		Race: "TestCopyDoesNotOutliveASilentPrimary", Machine: failoverMachine,

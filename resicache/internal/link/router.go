@@ -63,9 +63,9 @@ func (l *Link) route(ctx context.Context, key string) (*shard, error) {
 			return nil, l.unmapped()
 		}
 	}
-	node, err := l.cluster.MasterForKey(l.ctx, key)
+	node, err := l.primaryOf(key)
 	if err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
 	if s, ok := l.shards.Load(node); ok {
 		return s.(*shard), nil
@@ -77,6 +77,14 @@ func (l *Link) route(ctx context.Context, key string) (*shard, error) {
 	}
 	s, _ := l.shards.LoadOrStore(node, l.newShard(node, key))
 	return s.(*shard), nil
+}
+
+func (l *Link) primaryOf(key string) (*redis.Client, error) {
+	node, err := l.cluster.MasterForKey(l.ctx, key)
+	if err != nil && l.ctx.Err() == nil { // a map from the middle of a failover would be kept for a minute
+		l.cluster.ReloadState(l.ctx)
+	}
+	return node, unavailable(err)
 }
 
 func (l *Link) unmapped() error {
@@ -92,10 +100,11 @@ func (l *Link) watch() {
 		if !first && !Sleep(l.ctx, Beat) {
 			return
 		}
-		_, err := l.cluster.MasterForKey(l.ctx, l.Home)
-		err = unavailable(err)
-		l.mapErr.Store(&err)
-		l.mapped.Store(err == nil)
+		if _, err := l.primaryOf(l.Home); err != nil {
+			l.mapErr.Store(&err) // never nil: a caller may be between its looks at the two
+		} else {
+			l.mapped.Store(true)
+		}
 		if first {
 			close(l.mapTried)
 		}

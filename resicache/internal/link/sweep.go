@@ -14,6 +14,7 @@ import (
 const (
 	sweepPasses = 20
 	sweepPage   = 1000
+	allSlots    = 16384
 )
 
 var migrationTarget = regexp.MustCompile(`->-([0-9a-f]+)\]`)
@@ -23,7 +24,7 @@ type topology struct {
 	primaries []*redis.Client
 	summary   string // each primary's identity and slots
 	migrating bool
-	unlisted  bool // keys are moving to a primary that owns no slot yet
+	unlisted  bool // the map lacks a primary: one that has slots, or to which keys are moving
 }
 
 // Sweep visits every key that matches the pattern and exists throughout.
@@ -51,7 +52,7 @@ func (l *Link) Sweep(ctx context.Context, pattern string, visit func(keys []stri
 		before = after
 	}
 	if err == nil {
-		err = fmt.Errorf("%w: the topology kept changing for %d passes", ErrUnavailable, sweepPasses)
+		err = fmt.Errorf("%w: the topology kept changing, or some slots had no primary, for %d passes", ErrUnavailable, sweepPasses)
 	}
 	return err
 }
@@ -77,22 +78,23 @@ func (l *Link) survey(ctx context.Context) (topology, error) {
 	return bounded(ctx, l, func(ctx context.Context) (t topology, err error) {
 		if l.only != nil {
 			t.primaries = []*redis.Client{l.only.rdb}
-			t.summary, err = l.only.describe(ctx)
+			t.summary, _, err = l.only.describe(ctx)
 			return t, err
 		}
 		var mu sync.Mutex
 		var lines []string
+		covered := 0
 		err = l.cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 			s := l.newShard(node, "")
-			line, err := s.describe(ctx)
+			line, slots, err := s.describe(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			t.primaries, lines = append(t.primaries, s.rdb), append(lines, line)
+			t.primaries, lines, covered = append(t.primaries, s.rdb), append(lines, line), covered+slots
 			return err
 		})
 		slices.Sort(lines)
 		t.summary = strings.Join(lines, "\n")
-		t.migrating = strings.Contains(t.summary, "[")
+		t.migrating, t.unlisted = strings.Contains(t.summary, "["), covered < allSlots
 		for _, target := range migrationTarget.FindAllStringSubmatch(t.summary, -1) {
 			t.unlisted = t.unlisted || !strings.Contains(t.summary, " node "+target[1])
 		}
@@ -101,27 +103,33 @@ func (l *Link) survey(ctx context.Context) (topology, error) {
 }
 
 // describe gives a primary's identity and, on Cluster, its own account of its slots.
-func (s *shard) describe(ctx context.Context) (string, error) {
+func (s *shard) describe(ctx context.Context) (account string, slots int, _ error) {
 	view, err := s.probe(ctx)
 	switch {
 	case err != nil:
-		return "", err
+		return "", 0, err
 	case view.replica:
-		return "", errReplica
+		return "", 0, errReplica
 	case s.link.cluster == nil:
-		return view.identity, nil
+		return view.identity, allSlots, nil
 	}
 	nodes, err := s.rdb.ClusterNodes(ctx).Result()
 	if err != nil && !strings.Contains(err.Error(), "cluster support disabled") { // a Cluster client over Sentinel
-		return "", err
+		return "", 0, err
 	}
 	for line := range strings.Lines(nodes) {
 		// id, address, flags, primary, ping, pong, epoch, link, slots...
 		if fields := strings.Fields(line); len(fields) >= 8 && strings.Contains(fields[2], "myself") {
-			return fmt.Sprint(view.identity, " node ", fields[0], " ", fields[6], " ", strings.Join(fields[8:], " ")), nil
+			for _, span := range fields[8:] {
+				var first, last int
+				if n, _ := fmt.Sscanf(span, "%d-%d", &first, &last); n > 0 { // else it is a migration
+					slots += max(last-first, 0) + 1
+				}
+			}
+			return fmt.Sprint(view.identity, " node ", fields[0], " ", fields[6], " ", strings.Join(fields[8:], " ")), slots, nil
 		}
 	}
-	return view.identity, nil
+	return view.identity, allSlots, nil
 }
 
 // bounded runs commands that belong to no lane, within the timeout.
