@@ -17,17 +17,13 @@ const (
 	batchWeight = 256 << 10
 	maxQueued   = 4096 // batches in one lane
 
-	// One batch at a time makes batches large and cheap. On a long link, or behind
-	// a slow reply, that would leave callers waiting: so another sender starts
-	// when an operation comes this long after the last send, when even quick round
-	// trips take longer than this, or when a reply is overdue.
+	// One batch at a time makes batches large and cheap. Another sender starts
+	// only for the reasons in hurried, or when a reply is overdue.
 	maxSenders = 8
-	stagger    = 250 * time.Microsecond
+	longTrip   = 250 * time.Microsecond
 	overdue    = 2 * time.Millisecond
 
-	// A batch this large is worth its own system calls. With a few under way,
-	// Redis works on one while callers decode another.
-	worthwhile, overlapping = 16, 3
+	worthwhile, overlapping = 16, 3 // callers in a batch, and batches under way
 )
 
 // lane gathers operations into batches. An operation joins only a batch that is
@@ -41,9 +37,8 @@ type lane struct {
 	sending  []*batch // oldest first
 	starting int      // senders about to take a batch
 	parked   int
-	lastSent time.Duration
 	lastSize int
-	trip     time.Duration // follows the quickest round trips: down at once, up slowly
+	trip     time.Duration // the link's own round trip: it falls at once and rises slowly, to leave out a busy CPU
 	lastAt   [256]uint16   // by hash, where a key was last put in a batch
 	retired  bool
 
@@ -103,14 +98,21 @@ func (ln *lane) dispatch() {
 
 // findSender needs ln.mu.
 func (ln *lane) findSender() {
-	if waiting := len(ln.queue) - ln.starting; waiting > 0 {
-		overlap := len(ln.sending) < overlapping && ln.queue[len(ln.queue)-1].callers >= worthwhile
-		if now := ln.shard.link.Now(); waiting > 1 || len(ln.sending) == 0 || overlap || max(ln.trip, now-ln.lastSent) > stagger {
-			ln.startSender()
-		} else {
-			ln.setAlarm(now, now+overdue)
-		}
+	switch waiting := len(ln.queue) - ln.starting; {
+	case waiting <= 0:
+	case waiting > 1 || len(ln.sending) == 0 || ln.hurried():
+		ln.startSender()
+	default:
+		now := ln.shard.link.Now()
+		ln.setAlarm(now, now+overdue)
 	}
+}
+
+// hurried reports whether the last batch should not wait for those under way. It needs ln.mu.
+func (ln *lane) hurried() bool {
+	return ln.trip > longTrip || // they will take long, on this link
+		ln.sending[len(ln.sending)-1].weight > batchWeight/2 || // or for their size
+		len(ln.sending) < overlapping && ln.queue[len(ln.queue)-1].callers >= worthwhile // Redis can work while callers decode
 }
 
 // startSender needs ln.mu.
@@ -167,7 +169,7 @@ func (ln *lane) next(abandon func()) *batch {
 			continue
 		}
 		b.since, b.abandon = now, abandon
-		ln.sending, ln.lastSent, ln.lastSize = append(ln.sending, b), now, len(b.ops)
+		ln.sending, ln.lastSize = append(ln.sending, b), len(b.ops)
 		ln.setAlarm(now, now+timeout)
 		return b
 	}
@@ -184,7 +186,7 @@ func (ln *lane) returned(b *batch) bool {
 		ln.sending = slices.Delete(ln.sending, i, i+1)
 		ln.starting++
 		took := ln.shard.link.Now() - b.since
-		ln.trip = min(took, ln.trip+(took-ln.trip)/16)
+		ln.trip = min(took, ln.trip+(took-ln.trip)/256)
 	}
 	return i >= 0
 }

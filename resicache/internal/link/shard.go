@@ -30,7 +30,7 @@ func (l *Link) newShard(rdb *redis.Client, sample string) *shard {
 	// The copy shares the user's pool and hooks, but gives up on a socket when we do.
 	s := &shard{link: l, rdb: rdb.WithTimeout(l.Timeout), sample: sample}
 	for _, ln := range s.lanes() {
-		ln.shard, ln.rouse = s, make(chan struct{}, maxSenders)
+		ln.shard, ln.rouse, ln.trip = s, make(chan struct{}, maxSenders), l.Timeout
 	}
 	return s
 }
