@@ -8,6 +8,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/resicache/resicache-go/chaos"
 )
@@ -27,7 +28,7 @@ type records struct {
 			Transitions int
 		}
 	}
-	Speed []string // the rows of the goals table
+	Goals []goal
 	tests []string
 }
 
@@ -37,6 +38,9 @@ type specRun struct {
 	Bounds map[string]string
 	Checks []string
 }
+
+// goal is a row of the performance page's first table.
+type goal struct{ Work, Result, Measured, Untuned string }
 
 type mutant struct {
 	Name, Promise, Bug string
@@ -96,7 +100,12 @@ func load(repo fs.FS) (*records, error) {
 	}
 	r.tests, err = search(repo, "resicache/*_test.go", `(?m)^func (Test\w+)\(`)
 	errs = append(errs, err)
-	r.Speed, err = search(repo, path.Join(pageDir, "performance.md"), `(?m)^(\|[^|]+\|[^|]+\| (?:met|\*\*not met\*\*) \|.*)$`)
+	rows, err := search(repo, path.Join(pageDir, "performance.md"), `(?m)^(\|[^|]+\|[^|]+\| (?:met|\*\*not met\*\*) \|.*)$`)
+	for _, row := range rows {
+		cells := regexp.MustCompile(` *\| *`).Split(row, -1)
+		ratio, _, _ := strings.Cut(cells[5], ",")
+		r.Goals = append(r.Goals, goal{cells[1], cells[3], cells[4], ratio})
+	}
 	return r, errors.Join(append(errs, err)...)
 }
 

@@ -12,6 +12,7 @@ type totals struct {
 	Holding, States, Counterexamples int
 	Transitions, Sequences           int
 	Caught, Scenarios, SoakOps       int
+	GoalsMet                         int
 	Servers                          []string
 }
 
@@ -52,5 +53,16 @@ func (r *records) Totals() (t totals) {
 			t.SoakOps += result.Ops
 		}
 	}
+	for _, g := range r.Goals {
+		if g.Result == "met" {
+			t.GoalsMet++
+		}
+	}
 	return t
+}
+
+// Headlines has the first goal of each work whose throughput is set against the peers'.
+func (r *records) Headlines() []goal {
+	goals := slices.CompactFunc(slices.Clone(r.Goals), func(a, b goal) bool { return a.Work == b.Work })
+	return slices.DeleteFunc(goals, func(g goal) bool { return g.Untuned == "" })
 }
