@@ -12,8 +12,11 @@ help: ## List the targets
 test: ## Run every test; needs only Go, and also uses redis-server when it is installed
 	@$(call each,go test ./...)
 
+# The state machines and the replay are ten times slower under it, and run one goroutine at a time: it gets a sample of them.
 race: ## Run the tests under the race detector
-	@$(call each,go test -race ./...)
+	@$(call each,go test -race $$(go list ./... | grep -vE '/model/(machine|replay)$$'))
+	go test -race ./model/machine -run '^TestMachine' -rapid.checks 40
+	go test -race ./model/replay -run '^TestReplay.*/(nested|slow|shorten)$$'
 
 vet: ## Run go vet
 	@$(call each,go vet ./...)

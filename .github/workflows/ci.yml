@@ -14,7 +14,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - run: sudo apt-get update && sudo apt-get install -y redis-server default-jre-headless
+      - run: sudo apt-get update && sudo apt-get install -y redis-server
       - run: bash .ci/run
       - uses: actions/upload-artifact@v4
         if: always()
@@ -22,6 +22,17 @@ jobs:
           name: reports
           path: out
           if-no-files-found: ignore
+
+  specs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: sudo apt-get update && sudo apt-get install -y redis-server default-jre-headless
+      - run: make tla mutants
 
   chaos:
     runs-on: ubuntu-latest
