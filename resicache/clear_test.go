@@ -8,7 +8,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
-
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
 )

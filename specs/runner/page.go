@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/resicache/resicache-go/internal/figure"
 )
 
 const (
@@ -74,7 +76,7 @@ func (p *page) summary(title string, configs []config) {
 			violated++
 		}
 	}
-	p.line("| %s | %d | %s | %d | %d |", title, held, grouped(states), violated, missing)
+	p.line("| %s | %d | %s | %d | %d |", title, held, figure.Grouped(states), violated, missing)
 }
 
 func (p *page) section(configs []config) {
@@ -88,7 +90,7 @@ func (p *page) section(configs []config) {
 		case !recorded:
 			violated = append(violated, fmt.Sprintf("| %s | %s | not run on these specs | |", name, c.story))
 		case c.expect == holds:
-			held = append(held, fmt.Sprintf("| %s | %s | %s | %s |", name, c.story, bounds(c), grouped(r.States)))
+			held = append(held, fmt.Sprintf("| %s | %s | %s | %s |", name, c.story, bounds(c), figure.Grouped(r.States)))
 		case c.kind() == "textbook":
 			told = append(told, fmt.Sprintf("%s\n\n> %s violates `%s`: %s.", c.story, name, c.checks[0], strings.Join(r.Trace, " → ")))
 		default:
@@ -116,11 +118,4 @@ func bounds(c config) string {
 		}
 	}
 	return strings.Join(list, "; ")
-}
-
-func grouped(n int) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", grouped(n/1000), n%1000)
 }

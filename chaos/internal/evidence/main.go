@@ -18,6 +18,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos"
 	"github.com/resicache/resicache-go/chaos/report"
+	"github.com/resicache/resicache-go/internal/figure"
 )
 
 //go:embed *.tmpl
@@ -90,7 +91,7 @@ func render(dir, name string) ([]byte, error) {
 		return runs, err
 	}
 	page, err := template.New(name+".tmpl").Funcs(template.FuncMap{
-		"load": load, "promises": chaos.Promises, "aimedAt": aimedAt, "number": number, "list": func(s ...string) []string { return s },
+		"load": load, "promises": chaos.Promises, "aimedAt": aimedAt, "number": figure.Grouped, "list": func(s ...string) []string { return s },
 		"summary": report.Summary, "figures": report.Figures, "join": report.Join, "spread": spread,
 	}).ParseFS(sources, "*.tmpl")
 	if err != nil {

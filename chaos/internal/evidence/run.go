@@ -3,13 +3,13 @@ package main
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/resicache/resicache-go/chaos"
 	"github.com/resicache/resicache-go/chaos/report"
+	"github.com/resicache/resicache-go/internal/figure"
 )
 
 // A run is a saved report, with what the templates ask of it.
@@ -59,18 +59,18 @@ func (run) Cell(result chaos.Result) string {
 }
 
 // Value gives one figure of one result.
-func (r run) Value(subject, scenario, figure string) string {
-	return spread([]run{r}, subject, scenario, figure)
+func (r run) Value(subject, scenario, name string) string {
+	return spread([]run{r}, subject, scenario, name)
 }
 
 // spread gives the least and the greatest value of a figure, over the results that match the patterns.
-func spread(runs []run, subjects, scenarios, figure string) string {
+func spread(runs []run, subjects, scenarios, name string) string {
 	var values []int
 	for _, r := range runs {
 		for _, result := range r.Results {
 			subject, _ := path.Match(subjects, result.Subject) // the templates' patterns are well formed
 			scenario, _ := path.Match(scenarios, result.Scenario)
-			if value, ok := result.Figure(figure); ok && subject && scenario {
+			if value, ok := result.Figure(name); ok && subject && scenario {
 				values = append(values, int(value))
 			}
 		}
@@ -79,19 +79,9 @@ func spread(runs []run, subjects, scenarios, figure string) string {
 	case len(values) == 0:
 		return "not measured"
 	case slices.Min(values) == slices.Max(values):
-		return number(values[0])
+		return figure.Grouped(values[0])
 	}
-	return fmt.Sprintf("%s to %s", number(slices.Min(values)), number(slices.Max(values)))
-}
-
-var lastGroup = regexp.MustCompile(`^(\d+)(\d{3})`)
-
-func number(n int) string {
-	text := strconv.Itoa(n)
-	for lastGroup.MatchString(text) {
-		text = lastGroup.ReplaceAllString(text, "$1,$2")
-	}
-	return text
+	return fmt.Sprintf("%s to %s", figure.Grouped(slices.Min(values)), figure.Grouped(slices.Max(values)))
 }
 
 func aimedAt(promise chaos.Promise) string {

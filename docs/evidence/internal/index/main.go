@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+
+	"github.com/resicache/resicache-go/internal/figure"
 )
 
 const pageDir = "docs/evidence"
@@ -24,7 +26,7 @@ var sources embed.FS
 
 var (
 	templates = template.Must(template.New("").Funcs(template.FuncMap{
-		"lower": strings.ToLower, "join": strings.Join, "code": code, "bounds": bounds, "number": number,
+		"lower": strings.ToLower, "join": strings.Join, "code": code, "bounds": bounds, "number": figure.Grouped,
 	}).ParseFS(sources, "*.tmpl"))
 
 	headlines = regexp.MustCompile(`(?s)<!-- headlines.*<!-- end of headlines -->\n`)
@@ -65,13 +67,6 @@ func render(repo fs.FS) (map[string]string, error) {
 		pageDir + "/README.md": index.String(),
 		"README.md":            headlines.ReplaceAllLiteralString(string(readme), figures.String()),
 	}, nil
-}
-
-func number(n int) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
 }
 
 func code(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }

@@ -15,6 +15,8 @@ import (
 
 const dataDir = "docs/evidence/data/"
 
+var cellBorder = regexp.MustCompile(` *\| *`)
+
 // records is what the other commands have saved, and the tests that exist.
 type records struct {
 	Runs    map[string]specRun
@@ -102,7 +104,7 @@ func load(repo fs.FS) (*records, error) {
 	errs = append(errs, err)
 	rows, err := search(repo, path.Join(pageDir, "performance.md"), `(?m)^(\|[^|]+\|[^|]+\| (?:met|\*\*not met\*\*) \|.*)$`)
 	for _, row := range rows {
-		cells := regexp.MustCompile(` *\| *`).Split(row, -1)
+		cells := cellBorder.Split(row, -1)
 		ratio, _, _ := strings.Cut(cells[5], ",")
 		r.Goals = append(r.Goals, goal{cells[1], cells[3], cells[4], ratio})
 	}
