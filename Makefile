@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 MODULES := . examples/shop bench
-GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 

@@ -2,6 +2,7 @@ package resicache_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -48,9 +49,7 @@ func TestLocalTierIsNeverStale(t *testing.T) {
 			ok(c.w, c.Invalidate(c.w.ctx, append(make([]string, 1024), key)...))
 		},
 	}
-	for name, invalidate := range invalidations {
-		changes[name] = invalidate
-	}
+	maps.Copy(changes, invalidations)
 	onTopologies(t, func(w *world) {
 		reader := w.cache(tiered)
 		for who, writer := range map[string]*instance{"no tier": w.cache(options{}), "a tier": w.cache(tiered), "itself": reader} {

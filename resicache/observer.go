@@ -3,6 +3,7 @@ package resicache
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // Observer watches a store. Its methods are called concurrently, and must not
@@ -112,8 +113,8 @@ func (all observers) start(ctx context.Context, hook func(Observer, context.Cont
 }
 
 func (all observers) end(scopes scopes, hook func(Observer, context.Context)) {
-	for i := len(all) - 1; i >= 0; i-- {
-		harmless(func() { hook(all[i], scopes[i]) })
+	for i, o := range slices.Backward(all) {
+		harmless(func() { hook(o, scopes[i]) })
 	}
 }
 

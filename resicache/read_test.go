@@ -65,7 +65,7 @@ func TestPeekNeverLoadsOrLeaves(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(options{NotFoundTTL: time.Hour})
 		w.put("k", "v")
-		equal(w, c.peek("k"), result{outcome: outcome{Miss: resicache.MissEmpty}, err: resicache.ErrMiss})
+		equal(w, c.peek("k"), result{Miss: resicache.MissEmpty, err: resicache.ErrMiss})
 		equal(w, w.entry("k"), "")
 
 		g, done := c.lead("k")
@@ -83,7 +83,7 @@ func TestFailedLoadIsNotCached(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(options{NotFoundTTL: time.Hour})
 		r := c.fetch(w.ctx, "k", func(context.Context, string) (string, error) { return "half a value", errOrigin })
-		equal(w, r, result{outcome: outcome{Status: resicache.LoadFailed, Role: resicache.Leader, Miss: resicache.MissEmpty}, err: errOrigin})
+		equal(w, r, result{Status: resicache.LoadFailed, Role: resicache.Leader, Miss: resicache.MissEmpty, err: errOrigin})
 		equal(w, w.entry("k"), "")
 		c.warm("k", "v")
 	})

@@ -23,7 +23,7 @@ func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(options{})
 		ok(w, c.fetch(w.ctx, "empty", giving[string]("")).err)
-		equal(w, c.peek("empty"), result{outcome: outcome{Status: resicache.Hit}})
+		equal(w, c.peek("empty"), result{Status: resicache.Hit})
 
 		shops := newCache(c.node, shopOptions{})
 		for key, value := range map[string]*shop{"nil": nil, "zero": {}, "no tags": {Tags: []string{}}, "large": {math.MaxInt64, []string{"\xff"}}} {

@@ -29,7 +29,7 @@ func TestRepliesStayPairedOnRedis(t *testing.T) {
 		"aborted transaction":      {"23", "MULTI,INCR n,INCR marked,EXEC,EXISTS n", "OK,QUEUED,OOM,EXECABORT,0"},
 		"tracking":                 {"3", "CLIENT TRACKING on,GET word,SET word message,PING", "OK,message,OK,PONG"},
 	} {
-		for _, protocol := range strings.Split(c.protocols, "") {
+		for protocol := range strings.SplitSeq(c.protocols, "") {
 			t.Run(name+"/RESP"+protocol, func(t *testing.T) {
 				p := newProxy(t, Options{})
 				must(p.Add(Rule{Fault: OOM, Key: "marked"}))

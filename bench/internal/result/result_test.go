@@ -39,7 +39,7 @@ func TestGoalsAreJudgedAgainstTheBestRival(t *testing.T) {
 }
 
 func TestMergeKeepsOrderAndDropsRetiredRows(t *testing.T) {
-	row := func(id, title string) Row { return Row{Spec: Spec{ID: id, Title: title}} }
+	row := func(id, title string) Row { return Row{ID: id, Title: title} }
 	path := filepath.Join(t.TempDir(), "rows.json")
 	if err := Save(path, []Row{row("retired", "old"), row("b", "old"), row("c", "old")}); err != nil {
 		t.Fatal(err)

@@ -33,7 +33,7 @@ func faster(text string, times float64, rivals []string) result.Goal {
 
 // newRow makes a row with the usual columns.
 func newRow(id, title, method string, build func(*env) error, goals ...result.Goal) Row {
-	return Row{Spec: result.Spec{ID: id, Title: title, Method: method, Columns: usualColumns, Goals: goals}, build: build}
+	return Row{ID: id, Title: title, Method: method, Columns: usualColumns, Goals: goals, build: build}
 }
 
 func (r Row) with(columns ...result.Metric) Row {

@@ -188,8 +188,8 @@ func dump(v any) string {
 		case kind == reflect.Pointer || kind == reflect.Interface:
 			walk(v.Elem())
 		case kind == reflect.Struct:
-			for i := range v.NumField() {
-				walk(v.Field(i))
+			for _, field := range v.Fields() {
+				walk(field)
 			}
 		case (kind == reflect.Slice || kind == reflect.Map) && v.IsNil():
 			out.WriteString("nil")

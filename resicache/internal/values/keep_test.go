@@ -90,7 +90,7 @@ func TestNilAgainstEmpty(t *testing.T) {
 	keeps(t, "nil pointer", (*shop)(nil))
 	keeps(t, "all nil", everything{})
 	keeps(t, "all empty", everything{
-		audit: audit{Tags: []int{}}, Extra: &Extra{}, Bytes: []byte{}, Words: []string{}, Labels: map[string]string{},
+		Tags: []int{}, Extra: &Extra{}, Bytes: []byte{}, Words: []string{}, Labels: map[string]string{},
 		Groups: map[int][]*audit{1: nil, 2: {}, 3: {nil, {}}}, Count: new(0), Quoted: new(uint64(0)), Big: new(big.Int),
 	})
 	keeps(t, "recursive", tree{Children: []tree{{Children: []tree{}, Next: &tree{Named: map[string]tree{}}}}})

@@ -47,8 +47,8 @@ func fill(t *rapid.T, v reflect.Value, depth int, wild bool) {
 	n := rapid.IntRange(-1, max(0, 3-depth/2)).Draw(t, "length") // -1 is nil
 	switch kind := v.Kind(); {
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			fill(t, reflect.NewAt(v.Field(i).Type(), v.Field(i).Addr().UnsafePointer()).Elem(), depth+1, wild)
+		for _, field := range v.Fields() {
+			fill(t, reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem(), depth+1, wild)
 		}
 	case kind == reflect.Pointer && n >= 0 && depth < 8:
 		v.Set(reflect.New(v.Type().Elem()))
@@ -104,8 +104,8 @@ func reach(v reflect.Value, found map[unsafe.Pointer]bool) {
 	case reflect.Pointer, reflect.Interface:
 		reach(v.Elem(), found)
 	case reflect.Struct:
-		for i := range v.NumField() {
-			reach(v.Field(i), found)
+		for _, field := range v.Fields() {
+			reach(field, found)
 		}
 	case reflect.Slice, reflect.Array, reflect.Map:
 		for _, elem := range v.Seq2() {
