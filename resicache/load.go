@@ -3,7 +3,6 @@ package resicache
 import (
 	"context"
 	"errors"
-	"fmt"
 )
 
 // maxDepth limits loaders that call the cache, whose loaders call the cache...
@@ -94,23 +93,4 @@ func whyEnded(ctx context.Context) error {
 		return ErrLoadTimeout
 	}
 	return ctx.Err()
-}
-
-// accept takes the origin's answer, and encodes it before anyone else can change it.
-func (c *Cache[K, V]) accept(it *item[K, V], value V, notFound error) {
-	it.value, it.err, it.answered, it.loaded = value, notFound, true, true
-	it.outcome.Status, it.outcome.Stale = Loaded, false
-	if it.verdict == Skip && it.flight == nil {
-		return
-	}
-	var payload []byte
-	if notFound == nil {
-		if payload, it.unstorable = c.values.Encode(value); it.unstorable != nil {
-			return
-		}
-	}
-	it.body = newBody(c.values.Fingerprint, notFound != nil, payload)
-	if len(payload) > c.options.MaxValueBytes {
-		it.unstorable = fmt.Errorf("%w: a value of %d bytes is over Options.MaxValueBytes, %d", ErrTooLarge, len(payload), c.options.MaxValueBytes)
-	}
 }

@@ -83,30 +83,6 @@ func (f *flight[K, V]) stalls(patience context.Context) bool {
 	return !isClosed(f.crew.asked) && !isClosed(f.landed)
 }
 
-// take gives a caller its flight's answer. Only the leader gets the original.
-func (c *Cache[K, V]) take(it, from *item[K, V], outcome Outcome) {
-	if from.err == nil {
-		var err error
-		if it.outcome.Role == Leader || c.values.Flat {
-			it.value = from.value
-		} else if err = from.unstorable; from.body != "" {
-			it.value, err = c.values.Decode(payloadOf(from.body))
-		}
-		if err != nil {
-			it.value, it.verdict = *new(V), Skip // there is no copy to be had, so it loads its own
-			return
-		}
-	}
-	outcome.Role, outcome.Miss = it.outcome.Role, it.outcome.Miss
-	if outcome.Status == Hit {
-		outcome.Role = Follower
-	}
-	if it.outcome.Bypassed {
-		outcome.Bypassed, outcome.Err = true, it.outcome.Err
-	}
-	it.answered, it.err, it.outcome = from.answered, from.err, outcome
-}
-
 func isClosed(signal <-chan struct{}) bool {
 	select {
 	case <-signal:

@@ -63,7 +63,7 @@ var reading = []Mutant{
 	},
 	{
 		Name: "followers-share-memory", Promise: "P1", Bug: "Followers get the leader's value, which it may change",
-		File: "singleflight.go", Old: `it.outcome.Role == Leader || c.values.Flat`, New: `true`,
+		File: "answer.go", Old: `it.outcome.Role == Leader || c.values.Flat`, New: `true`,
 		Race: "TestCallersNeverShareAValue",
 	},
 	{
