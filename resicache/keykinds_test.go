@@ -53,7 +53,7 @@ func TestKeyKinds(t *testing.T) {
 
 		{idOf[*byPointer](nil), "resicache: invalid key: it is nil"},
 		{idOf(unencodable{"s3cret"}), "resicache: invalid key: its MarshalText failed with a *errors.errorString"},
-		{idOf(byPointer{strings.Repeat("x", MaxKeyBytes+1)}), "resicache: too large: a key of 1025 bytes is over the limit of 1024"},
+		{idOf(byPointer{strings.Repeat("x", MaxKeyBytes+1)}), "resicache: too large: a key of 1048577 bytes is over the limit of 1048576"},
 		{idOf(struct{ A, B int }{}), needsKey},
 		{idOf(1.5), needsKey},
 		{idOf[any]("a"), needsKey},

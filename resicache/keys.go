@@ -2,11 +2,16 @@ package resicache
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding"
+	"encoding/hex"
 	"fmt"
 	"reflect"
 	"strconv"
 )
+
+// maxLiteralBytes is the longest text that goes into an id as it is.
+const maxLiteralBytes = 1024
 
 var textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
 
@@ -15,6 +20,9 @@ func keyEncoder[K comparable](prefix string, custom func(K) string) (func(K) (st
 	id := func(text string) (string, error) {
 		if len(text) > MaxKeyBytes {
 			return "", fmt.Errorf("%w: a key of %d bytes is over the limit of %d", ErrTooLarge, len(text), MaxKeyBytes)
+		}
+		if len(text) > maxLiteralBytes {
+			return prefix + digest(text), nil
 		}
 		return prefix + text, nil
 	}
@@ -49,6 +57,13 @@ func keyEncoder[K comparable](prefix string, custom func(K) string) (func(K) (st
 	default:
 		return nil, invalid("Options.Key: it is required for %v, which is no string, integer or text marshaler of all its fields", t)
 	}
+}
+
+// digest stands for a long text. It is one byte longer than any literal text, so
+// no key can be crafted to share its entry. The head keeps a Cluster hash tag.
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return text[:maxLiteralBytes-2*sha256.Size] + "#" + hex.EncodeToString(sum[:])
 }
 
 // marshalsItself is false for a struct that may only inherit the marshaler of

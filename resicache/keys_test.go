@@ -1,6 +1,7 @@
 package resicache_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -10,7 +11,7 @@ import (
 func TestKeysMayHoldAnyBytes(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(options{})
-		keys := []string{"", " ", "a:b", "*", "[a-z]", "{tag}", "\r\n", "\x00\xff", "ключ", "'", strings.Repeat("x", resicache.MaxKeyBytes)}
+		keys := []string{"", " ", "a:b", "*", "[a-z]", "{tag}", "\r\n", "\x00\xff", "ключ", "'", strings.Repeat("x", 1024)}
 		for _, key := range keys {
 			c.warm(key, key+"!")
 			check(w, w.entry(key) != "", "no entry under %q", key)
@@ -18,6 +19,29 @@ func TestKeysMayHoldAnyBytes(t *testing.T) {
 		for _, key := range keys {
 			c.hits(key, key+"!")
 		}
+		ok(w, c.Clear(w.ctx))
+		equal(w, len(w.redis.Keys(w.ctx, id("*")).Val()), 0)
+	})
+}
+
+func TestLongKeysAreCachedUnderADigest(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.cache(options{})
+		query := strings.Repeat("x", 1208)
+		stored := query[:960] + "#7a93eb0e798963f01aaab5be3e4af8c2bd28343a934099ef8d98373ee402b75d"
+		// These differ from the query only at its end, or are as much of its stored name as a literal key can be.
+		keys := []string{query, query[:1207] + "y", query[:1025], stored, stored[:1024], strings.Repeat("x", resicache.MaxKeyBytes)}
+		for i, key := range keys {
+			c.warm(key, strconv.Itoa(i))
+		}
+		for i, key := range keys {
+			c.hits(key, strconv.Itoa(i))
+		}
+
+		check(w, w.entry(stored) != "", "the entry is not under the pinned name")
+		ok(w, c.Update(w.ctx, query, w.write(query, "new")))
+		equal(w, w.entry(stored), "")
+		c.loads(query, "new")
 		ok(w, c.Clear(w.ctx))
 		equal(w, len(w.redis.Keys(w.ctx, id("*")).Val()), 0)
 	})
@@ -36,7 +60,7 @@ func TestKeyFunctionNamesTheEntry(t *testing.T) {
 func TestBadKeysAreErrorsThatDoNotQuoteThem(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(options{})
-		long := strings.Repeat("s3cret", 200)
+		long := strings.Repeat("s3cret", resicache.MaxKeyBytes/6+1)
 		_, refreshErr := c.Refresh(w.ctx, long, w.load)
 		for _, err := range []error{c.fetch(w.ctx, long, w.load).err, c.peek(long).err, c.Set(w.ctx, long, "v"), refreshErr, c.Invalidate(w.ctx, long)} {
 			is(w, err, resicache.ErrTooLarge)

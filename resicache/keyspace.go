@@ -30,3 +30,8 @@ func (s *Store) keyspaces() []*keyspace {
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.spaces))
 }
+
+// digested reports whether an id stands for a key of over maxLiteralBytes.
+func (k *keyspace) digested(id string) bool {
+	return len(id)-len(k.prefix) > maxLiteralBytes
+}

@@ -10,8 +10,8 @@ import (
 
 // Limits that no option changes.
 const (
-	// MaxKeyBytes limits a key, as encoded.
-	MaxKeyBytes = 1024
+	// MaxKeyBytes limits a key, as encoded. One of over 1,024 bytes is stored under its SHA-256.
+	MaxKeyBytes = 1 << 20
 	// MaxBatchKeys limits the keys of one GetMany or Invalidate.
 	MaxBatchKeys = 1 << 20
 	// MaxUpdateKeys limits the keys of one UpdateMany, whose marks must be renewed in time.
@@ -73,8 +73,10 @@ type Options[K comparable, V any] struct {
 	Codec codec.Codec[V]
 	// MaxValueBytes limits an encoded value. A larger one is returned but not cached. Default 8 MiB.
 	MaxValueBytes int
-	// Key encodes keys, and must give different keys different results. It is
-	// needed unless K is a string, an integer or an encoding.TextMarshaler.
+	// Key encodes keys: two keys are the same if it gives them the same text,
+	// which must depend on nothing but the key. It is needed unless K is a string,
+	// an integer, an encoding.TextMarshaler, or a struct or array of plain fields.
+	// It is also needed if equal values of K have several texts, as with time.Time.
 	Key func(K) string
 
 	// Bloom, if set, rejects keys that the origin does not have.
