@@ -59,7 +59,7 @@ func (p *planner) plan(t reflect.Type, path string) (n *plan, err error) {
 		}
 	case kind == reflect.Map:
 		n.standIn = reflect.MapOf(t.Key(), anyType)
-		if _, err = p.marshal(reflect.MakeMap(n.standIn).Interface()); err != nil || !flat(t.Key()) {
+		if !p.keepsKey(t.Key()) {
 			return nil, refuse("%s has keys of type %v, which this codec cannot keep: use strings or integers", path, t.Key())
 		}
 		if _, err = p.plan(t.Key(), path+"[key]"); err != nil {
@@ -76,6 +76,16 @@ func (p *planner) plan(t reflect.Type, path string) (n *plan, err error) {
 		err = refuse("%s is a %v, which cannot be stored: cache a type without it, or use a custom codec", path, kind)
 	}
 	return n, err
+}
+
+// keepsKey reports whether t can be the key of a stored map. The JSON library
+// cannot be asked: it objects to a key's type only when it meets a key.
+func (p *planner) keepsKey(t reflect.Type) bool {
+	if !p.json {
+		return flat(t)
+	}
+	integer := t.Kind() >= reflect.Int && t.Kind() <= reflect.Uintptr
+	return flat(t) && (integer || t.Kind() == reflect.String || t.Implements(textMethods.marshal))
 }
 
 func (p *planner) planStruct(n *plan, t reflect.Type, path string) error {
