@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -48,6 +49,38 @@ func TestGetManyIgnoresKeysThatItDidNotAskFor(t *testing.T) {
 		}, "k"))
 		equal(w, r, batchResult{found: map[string]string{"k": "v"}})
 		equal(w, w.entry("extra"), "")
+	})
+}
+
+func TestBatchMatchesRowsByEncodedKey(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{Key: strings.ToLower, NotFoundTTL: time.Hour})
+		w.put("ab12", "v")
+		var asked []string
+		r := receive(w, c.beginMany(func(ctx context.Context, keys []string) (map[string]string, error) {
+			asked = keys
+			resicache.SetKeyTTL(ctx, "ab12", time.Minute)
+			return map[string]string{"ab12": "v"}, nil
+		}, "AB12", "absent", "Ab12"))
+		equal(w, r, batchResult{found: map[string]string{"AB12": "v", "Ab12": "v"}})
+		equal(w, asked, []string{"AB12", "absent"})
+		between(w, w.ttl("ab12"), time.Second, time.Minute)
+		c.hits("aB12", "v")
+		c.hits("absent", "")
+	})
+}
+
+func TestUnaskedKeysBesideMissingOnesAreAnError(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{NotFoundTTL: time.Hour})
+		r := receive(w, c.beginMany(func(context.Context, []string) (map[string]string, error) {
+			return map[string]string{"s3cret": "v", "k": "v"}, nil
+		}, "S3CRET", "k"))
+		is(w, r.err, resicache.ErrInvalid)
+		keepsSecret(w, strings.ToLower(r.err.Error()))
+		equal(w, r.found, map[string]string{"k": "v"})
+		equal(w, w.entry("S3CRET")+w.entry("s3cret"), "")
+		c.hits("k", "v")
 	})
 }
 

@@ -1,7 +1,9 @@
 package resicache
 
 import (
+	"cmp"
 	"context"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -11,22 +13,23 @@ import (
 // Cache is a typed policy over a [Store]. It is safe for concurrent use. No two
 // callers ever share the mutable memory of a value.
 type Cache[K comparable, V any] struct {
-	space     *keyspace
-	options   Options[K, V]
-	encodeKey func(K) (string, error)
-	values    *values.Binding[V]
-	chain     []node[K, V]
-	local     *localTier[K, V] // nil if there is none
-	flights   flights[K, V]
-	counters  counters
+	space    *keyspace
+	options  Options[K, V]
+	keys     keyEncoder[K]
+	values   *values.Binding[V]
+	chain    []node[K, V]
+	local    *localTier[K, V] // nil if there is none
+	flights  flights[K, V]
+	counters counters
 
-	spareItems sync.Pool    // of GetMany, whose garbage they would otherwise be a quarter of
+	spareItems sync.Pool    // GetMany's items, reused because they are a quarter of what it allocates
 	entrySize  atomic.Int64 // recently, to size batches by
 	building   atomic.Bool  // a Bloom filter
 }
 
 // New makes a cache. It does not call Redis. Its error, an [ErrInvalid], names
-// the bad option, or the field of V that the codec would damage.
+// the bad option, or the field of V that the codec would damage. Caches of
+// one name on one store must have the same K.
 func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V], error) {
 	if store == nil {
 		return nil, invalid("store: it is nil")
@@ -42,10 +45,13 @@ func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V]
 	if c.values, err = bindValues(&options); err != nil {
 		return nil, err
 	}
-	if c.encodeKey, err = keyEncoder(c.space.prefix, options.Key); err != nil {
+	if c.keys, err = newKeyEncoder(c.space.prefix, options.Key); err != nil {
 		return nil, err
 	}
 	if c.chain, err = c.buildChain(); err != nil {
+		return nil, err
+	}
+	if err = c.space.claim(reflect.TypeFor[K](), reflect.TypeFor[V]()); err != nil {
 		return nil, err
 	}
 	if c.local, err = c.newLocalTier(); err != nil {
@@ -60,17 +66,19 @@ func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V]
 // load runs on a goroutine of its own, on behalf of every caller that waits for
 // the key. Its context has the values of the first caller's, and ends when all
 // have left or the load times out. It returns [ErrNotFound] if there is no such row.
+// The ErrNotFound of a read that load makes with its context is never cached as
+// its own: returned as it is, it is the caller's answer, and wrapped, it is a failure.
 func (c *Cache[K, V]) Get(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
 	one := [1]item[K, V]{{key: key}}
 	c.read(ctx, call[K, V]{op: OpGet, load: load}, one[:])
-	return one[0].value, one[0].err
+	return one[0].value, one[0].errorFor(ctx, one[0].err)
 }
 
 // Fetch is Get, and also tells how the read was answered.
 func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, Outcome, error) {
 	one := [1]item[K, V]{{key: key}}
 	c.read(ctx, call[K, V]{op: OpGet, load: load}, one[:])
-	return one[0].value, one[0].outcome, one[0].err
+	return one[0].value, one[0].outcome, one[0].errorFor(ctx, one[0].err)
 }
 
 // Peek returns what is cached, and never loads or starts a task. Its error is
@@ -78,42 +86,30 @@ func (c *Cache[K, V]) Fetch(ctx context.Context, key K, load func(context.Contex
 func (c *Cache[K, V]) Peek(ctx context.Context, key K) (V, Outcome, error) {
 	one := [1]item[K, V]{{key: key}}
 	c.read(ctx, call[K, V]{op: OpPeek}, one[:])
-	return one[0].value, one[0].outcome, one[0].err
+	return one[0].value, one[0].outcome, one[0].errorFor(ctx, one[0].err)
 }
 
 // GetMany is Get for many keys. It calls loadAll once for the keys that nobody
 // else is loading, and again only for those whose loader elsewhere gives up.
 // Keys that loadAll leaves out of its map are not found, and are left out of the
-// result. On failure it returns what it has, and the first error.
+// result. If its map has other keys in their place, that is an [ErrInvalid].
+// On failure it returns what it has, and the first error.
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(context.Context, []K) (map[K]V, error)) (map[K]V, error) {
 	if err := checkBatch(len(keys), MaxBatchKeys); err != nil {
 		return nil, err
 	}
-	found := make(map[K]V, len(keys))
 	room, _ := c.spareItems.Get().(*[]item[K, V])
 	if room == nil || cap(*room) < len(keys) {
 		room = new(make([]item[K, V], 0, len(keys)))
 	}
-	items := *room
-	for _, key := range keys {
-		var placeholder V
-		if found[key] = placeholder; len(found) > len(items) { // not a duplicate
-			items = items[:len(items)+1]
-			items[len(items)-1].key = key
-		}
-	}
-	c.read(ctx, call[K, V]{op: OpGetMany, loadAll: loadAll}, items)
-	for i := range items {
-		if it := &items[i]; it.err == nil {
-			found[it.key] = it.value
-		} else {
-			delete(found, it.key)
-		}
-	}
-	err := firstFailure(items)
-	clear(items)
+	b := batch[K, V]{items: *room, found: make(map[K]V, len(keys))}
+	keyErr := b.add(&c.keys, keys)
+	c.read(ctx, call[K, V]{op: OpGetMany, loadAll: loadAll}, b.items)
+	b.collect()
+	err := cmp.Or(keyErr, firstFailure(b.items))
+	clear(b.items)
 	c.spareItems.Put(room)
-	return found, err
+	return b.found, err
 }
 
 // Set stores a value that the caller already has. It may be out of date by the
@@ -121,10 +117,12 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(contex
 // write overtook it.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	it := (&item[K, V]{key: key}).inChain()
-	if c.accept(it, value, nil); it.unstorable != nil {
+	c.accept(it, value, nil)
+	if it.unstorable != nil {
 		return it.unstorable
 	}
-	return c.overwrite(ctx, call[K, V]{op: OpSet}, OrderLoad, it)
+	err := c.overwrite(ctx, call[K, V]{op: OpSet}, OrderLoad, it)
+	return it.errorFor(ctx, err)
 }
 
 // Refresh loads a key and replaces its entry, under the fence: the safe way to
@@ -136,5 +134,5 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, key K, load func(context.Cont
 	if load != nil {
 		err = c.overwrite(ctx, call[K, V]{op: OpRefresh, load: load}, OrderSingleFlight, it)
 	}
-	return it.value, err
+	return it.value, it.errorFor(ctx, err)
 }

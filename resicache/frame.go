@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 // slots is the store's limit on concurrent loads.
@@ -16,7 +15,7 @@ type slots struct {
 }
 
 // frame is the context of one loader call. It knows which keys are being loaded,
-// holds the load's slot, and collects the TTLs that the loader chooses.
+// and holds the load's slot.
 type frame struct {
 	context.Context
 	parent       *frame
@@ -29,8 +28,6 @@ type frame struct {
 	hasSlot  bool
 	nested   int
 	finished bool
-	ttl      time.Duration
-	keyTTLs  map[any]time.Duration
 }
 
 type frameKey struct{}
@@ -73,6 +70,9 @@ func (f *frame) loading(id string) bool {
 	f.mu.Unlock()
 	return found || f.parent.loading(id)
 }
+
+// loadsOnly reports whether this loader was called for one key, and no other.
+func (f *frame) loadsOnly(id string) bool { return f != nil && len(f.ids) == 1 && f.ids[0] == id }
 
 func (f *frame) takeSlot(stop <-chan struct{}) error {
 	if f.Err() != nil {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // Verdict is a handler's answer for one key.
@@ -55,12 +57,14 @@ func (r *Request[K, V]) ShortenTTL(ttl time.Duration) {
 }
 
 // Refuse returns Terminate, and makes err the error of a read that has no answer yet.
+// As with a loader, an err that wraps a nested read's [ErrNotFound] does not match it.
 func (r *Request[K, V]) Refuse(err error) Verdict {
 	r.refusal = err
 	return Terminate
 }
 
 func (h Handler[K, V]) handleEach(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
+	ctx = nested.Enter(ctx, nil)
 	for _, it := range items {
 		request := &Request[K, V]{item: it}
 		guard(func() error {
@@ -68,7 +72,7 @@ func (h Handler[K, V]) handleEach(ctx context.Context, _ *call[K, V], items []*i
 			return nil
 		}, func(panicked error) {
 			if panicked != nil || it.verdict == Terminate {
-				it.fail(Refused, cmp.Or(panicked, request.refusal, ErrRefused))
+				it.fail(Refused, cmp.Or(panicked, userError(request.refusal), ErrRefused))
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package resicache
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -13,6 +14,8 @@ type keyspace struct {
 	prefix  string // of its entries
 	filter  string // the key of its Bloom filter
 	backlog backlog
+
+	keyType, valueType reflect.Type // of its caches; guarded by Store.mu
 }
 
 func (s *Store) keyspace(name string) *keyspace {
@@ -23,6 +26,18 @@ func (s *Store) keyspace(name string) *keyspace {
 		s.spaces[name] = &keyspace{Store: s, name: name, prefix: ns + ":" + name + ":", filter: ns + ":{" + name + "}:bloom"}
 	}
 	return s.spaces[name]
+}
+
+// claim ties the name to its first cache's types. With others, the keys "7" and 7
+// would share an entry.
+func (k *keyspace) claim(keyType, valueType reflect.Type) error {
+	k.Store.mu.Lock()
+	defer k.Store.mu.Unlock()
+	if k.keyType != nil && k.keyType != keyType {
+		return invalid("Options.Name: %q is in use on this store by a Cache[%v, %v]", k.name, k.keyType, k.valueType)
+	}
+	k.keyType, k.valueType = keyType, valueType
+	return nil
 }
 
 func (s *Store) keyspaces() []*keyspace {

@@ -1,17 +1,28 @@
 package resicache
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // maxDepth limits loaders that call the cache, whose loaders call the cache...
 const maxDepth = 256
 
 var (
-	errTooDeep       = invalid("load: loaders are nested over %d deep; does one ask for its own key with itself?", maxDepth)
-	errBatchNotFound = errors.New("resicache: a batch loader returned ErrNotFound: leave missing keys out of its map instead")
+	errTooDeep    = invalid("load: loaders are nested over %d deep; does one ask for its own key with itself?", maxDepth)
+	errKeyChanged = invalid("key: what it points to changed while it was being loaded")
 )
+
+// row is the origin's answer for one key.
+type row[V any] struct {
+	value V
+	err   error
+}
 
 // load reads the origin, once for all the items. The loader has a goroutine of
 // its own, so that one that hangs holds up nobody past the timeout.
@@ -25,39 +36,73 @@ func (c *Cache[K, V]) load(ctx context.Context, call *call[K, V], items []*item[
 			it.outcome.Role = Leader
 		}
 	}
-	f := newFrame(ctx, &c.space.slots, ids, call.leading)
+	choices := &ttlChoices{keys: &c.keys}
+	f := newFrame(nested.Enter(ctx, choices), &c.space.slots, ids, call.leading)
 
-	var one V
-	var many map[K]V
+	var rows []row[V]
 	err := c.runLoader(f, call.stop, func() (err error) {
-		if call.load != nil {
-			one, err = call.load(f, keys[0])
-		} else if many, err = call.loadAll(f, keys); errors.Is(err, ErrNotFound) {
-			return errBatchNotFound // it does not say which key, and the others may exist
+		if err = c.checkUnchanged(keys, ids); err != nil {
+			return err
 		}
-		return err
+		rows, err = c.callLoader(f, call, keys, ids)
+		return cmp.Or(err, choices.err(), c.checkUnchanged(keys, ids))
 	})
-	for _, it := range items {
-		switch {
-		case err == nil && call.load != nil:
-			c.accept(it, one, nil)
-		case err == nil:
-			if value, found := many[it.key]; found {
-				c.accept(it, value, nil)
-			} else {
-				c.accept(it, *new(V), ErrNotFound)
-			}
-		case errors.Is(err, ErrNotFound):
-			c.accept(it, *new(V), err)
-		default:
+	for i, it := range items {
+		if err != nil {
 			it.fail(LoadFailed, err)
-			continue
+		} else {
+			c.applyRow(it, rows[i], choices.of(it.id))
 		}
-		it.ttl = chosenTTL(f, it.key)
 	}
 }
 
-// runLoader returns nil or ErrNotFound only once the loader has returned.
+// callLoader returns a row for each key, unless the loader fails.
+func (c *Cache[K, V]) callLoader(ctx context.Context, call *call[K, V], keys []K, ids []string) ([]row[V], error) {
+	if call.load == nil {
+		values, err := call.loadAll(ctx, slices.Clone(keys)) // it may change its slice
+		if err != nil {
+			return nil, batchError(err)
+		}
+		return matchRows(&c.keys, keys, ids, values), nil
+	}
+	value, err := call.load(ctx, keys[0])
+	err = userError(err)
+	switch {
+	case err == nil:
+		return []row[V]{{value: value}}, nil
+	case errors.Is(err, ErrNotFound):
+		return []row[V]{{err: err}}, nil
+	}
+	return nil, err
+}
+
+func (c *Cache[K, V]) applyRow(it *item[K, V], r row[V], ttl time.Duration) {
+	if r.err != nil && !errors.Is(r.err, ErrNotFound) {
+		it.fail(LoadFailed, r.err)
+		return
+	}
+	c.accept(it, r.value, r.err)
+	it.ttl = ttl
+	if nested.Passed(r.err) { // it says that another row is missing, and no write of that row would remove this entry
+		it.ttl = choose(0)
+	}
+}
+
+// checkUnchanged fails if a key no longer has its id. A load can outlast its call,
+// whose caller then reuses what the key points to: another key's row would be stored.
+func (c *Cache[K, V]) checkUnchanged(keys []K, ids []string) error {
+	if c.keys.selfContained {
+		return nil
+	}
+	for i, key := range keys {
+		if id, _ := c.encodeKey(key); id != ids[i] {
+			return errKeyChanged
+		}
+	}
+	return nil
+}
+
+// runLoader returns nil only once the loader has returned.
 func (c *Cache[K, V]) runLoader(f *frame, stop <-chan struct{}, loader func() error) error {
 	if f.depth > maxDepth {
 		return errTooDeep

@@ -2,7 +2,6 @@ package resicache
 
 import (
 	"math"
-	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +17,13 @@ const touchEvery = 50 * time.Millisecond
 // localTier holds copies of entries. Whether one may be served is for the roster
 // to say; one that may not stays until it is replaced or evicted.
 type localTier[K comparable, V any] struct {
-	cache  *Cache[K, V]
-	table  *roster.Table
-	copies *otter.Cache[K, *localCopy[V]]
-	clone  func(V) V // nil if values are flat, or must be decoded for each caller
+	cache *Cache[K, V]
+	table *roster.Table
+	clone func(V) V // nil if values are flat, or must be decoded for each caller
+
+	// Only one is set. A self-contained key finds its copy without being encoded.
+	byKey *otter.Cache[K, *localCopy[V]]
+	byID  *otter.Cache[string, *localCopy[V]]
 }
 
 type localCopy[V any] struct {
@@ -39,26 +41,32 @@ func (c *Cache[K, V]) newLocalTier() (*localTier[K, V], error) {
 	if o.LocalEntries == 0 {
 		return nil, nil
 	}
-	if t := reflect.TypeFor[K](); t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface {
-		return nil, invalid("Options.LocalEntries: the local tier compares keys with ==, which for %v is not by content", t)
-	}
-	bounds := &otter.Options[K, *localCopy[V]]{MaximumSize: o.LocalEntries, Executor: func(run func()) { run() }}
-	if o.LocalBytes > 0 {
-		// No copy weighs less than its share, so the one bound keeps both.
-		share := (o.LocalBytes + int64(o.LocalEntries) - 1) / int64(o.LocalEntries)
-		share = min(share, math.MaxUint32)
-		bounds.MaximumSize, bounds.MaximumWeight = 0, uint64(min(o.LocalBytes, share*int64(o.LocalEntries)))
-		bounds.Weigher = func(_ K, held *localCopy[V]) uint32 { return uint32(max(share, int64(held.size))) }
-	}
-	copies, err := otter.New(bounds)
-	if err != nil {
-		return nil, invalid("Options.LocalEntries: %w", err)
-	}
-	l := &localTier[K, V]{cache: c, table: c.space.roster.Table(o.Name, o.LocalEntries), copies: copies, clone: o.Clone}
+	l := &localTier[K, V]{cache: c, table: c.space.roster.Table(o.Name, o.LocalEntries), clone: o.Clone}
 	if l.clone == nil && !c.values.Flat {
 		l.clone = c.values.Clone
 	}
+	var err error
+	if c.keys.selfContained {
+		l.byKey, err = newCopies[K, V](o.LocalEntries, o.LocalBytes)
+	} else {
+		l.byID, err = newCopies[string, V](o.LocalEntries, o.LocalBytes)
+	}
+	if err != nil {
+		return nil, invalid("Options.LocalEntries: %w", err)
+	}
 	return l, nil
+}
+
+func newCopies[K comparable, V any](entries int, bytes int64) (*otter.Cache[K, *localCopy[V]], error) {
+	bounds := &otter.Options[K, *localCopy[V]]{MaximumSize: entries, Executor: func(run func()) { run() }}
+	if bytes > 0 {
+		// No copy weighs less than its share, so the one bound keeps both.
+		share := (bytes + int64(entries) - 1) / int64(entries)
+		share = min(share, math.MaxUint32)
+		bounds.MaximumSize, bounds.MaximumWeight = 0, uint64(min(bytes, share*int64(entries)))
+		bounds.Weigher = func(_ K, held *localCopy[V]) uint32 { return uint32(max(share, int64(held.size))) }
+	}
+	return otter.New(bounds)
 }
 
 // serve answers the items that it has a valid copy of, and counts them.
@@ -66,14 +74,19 @@ func (l *localTier[K, V]) serve(items []item[K, V]) (served int) {
 	now := l.cache.space.link.Now()
 	for i := range items {
 		it := &items[i]
-		found, ok := l.copies.GetEntryQuietly(it.key)
-		held := found.Value
-		if !ok || now >= held.expires || !l.table.Valid(held.ticket, now) {
+		var held *localCopy[V]
+		if l.byKey != nil {
+			found, _ := l.byKey.GetEntryQuietly(it.key)
+			held = found.Value
+		} else {
+			held = l.findByID(it)
+		}
+		if held == nil || now >= held.expires || !l.table.Valid(held.ticket, now) {
 			continue
 		}
 		if now-time.Duration(held.touched.Load()) >= touchEvery {
 			held.touched.Store(int64(now))
-			l.copies.GetIfPresent(it.key)
+			l.touch(it)
 		}
 		switch {
 		case held.err != nil:
@@ -95,6 +108,23 @@ func (l *localTier[K, V]) serve(items []item[K, V]) (served int) {
 	return served
 }
 
+func (l *localTier[K, V]) findByID(it *item[K, V]) *localCopy[V] {
+	if it.id == "" {
+		it.id, _ = l.cache.encodeKey(it.key) // a bad key has no copy, and readRemote reports it
+	}
+	found, _ := l.byID.GetEntryQuietly(it.id)
+	return found.Value
+}
+
+// touch tells the eviction policy of a hit.
+func (l *localTier[K, V]) touch(it *item[K, V]) {
+	if l.byKey != nil {
+		l.byKey.GetIfPresent(it.key)
+	} else {
+		l.byID.GetIfPresent(it.id)
+	}
+}
+
 // keep copies a hit, unless its key was announced since the lookup began.
 func (l *localTier[K, V]) keep(it *item[K, V], body string, now, expires time.Duration) {
 	if !l.table.Valid(it.ticket, now) {
@@ -110,5 +140,13 @@ func (l *localTier[K, V]) keep(it *item[K, V], body string, now, expires time.Du
 	default:
 		held.body = body
 	}
-	l.copies.Set(it.key, held)
+	if l.byKey == nil {
+		l.byID.Set(it.id, held)
+		return
+	}
+	if l.cache.space.digested(it.id) { // the tier holds the whole key, which is longer than its id
+		text, _ := l.cache.keys.text(it.key)
+		held.size = len(text) + len(body)
+	}
+	l.byKey.Set(it.key, held)
 }

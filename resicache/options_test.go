@@ -2,7 +2,6 @@ package resicache_test
 
 import (
 	"math"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -77,8 +76,8 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		namesField(w, err, "store")
 		_, err = resicache.New(store, resicache.Options[string, *struct{ hidden int }]{Name: "c"})
 		namesField(w, err, "hidden")
-		_, err = resicache.New(store, resicache.Options[*netip.Addr, string]{Name: "c", LocalEntries: 1})
-		namesField(w, err, "Options.LocalEntries")
+		_, err = resicache.New(store, resicache.Options[any, string]{Name: "c"})
+		namesField(w, err, "Options.Key")
 	})
 }
 

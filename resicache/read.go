@@ -44,7 +44,8 @@ func (c *Cache[K, V]) readRemote(ctx context.Context, common call[K, V], items [
 		if it.answered {
 			continue
 		}
-		if it.err = refusal; refusal == nil {
+		it.err = refusal
+		if it.err == nil && it.id == "" {
 			it.id, it.err = c.encodeKey(it.key)
 		}
 		if it.err != nil {

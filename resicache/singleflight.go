@@ -19,7 +19,7 @@ func (c *Cache[K, V]) singleFlight(ctx context.Context, call *call[K, V], items 
 }
 
 // share waits for a flight for each item, and returns those that need another.
-func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item[K, V], nested bool) (again []*item[K, V]) {
+func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item[K, V], inLoader bool) (again []*item[K, V]) {
 	joined, own := c.join(ctx, call, items)
 	defer c.leave(joined)
 	if own != nil {
@@ -27,7 +27,7 @@ func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item
 	}
 	// Two loaders that each ask for the other's key would wait for one another.
 	var impatient <-chan struct{}
-	if nested {
+	if inLoader {
 		limit, cancel := context.WithTimeout(context.Background(), c.options.MaxWait)
 		defer cancel()
 		impatient = limit.Done()

@@ -4,26 +4,26 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"sync"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // SetTTL lets a loader, with its own context, choose the TTL of what it returns,
-// up to [MaxTTL]. Under a millisecond, that is not cached.
+// up to [MaxTTL]. Under a millisecond, that is not cached. With a context that is
+// no loader's it does nothing, so a loader can also be called directly.
 func SetTTL(ctx context.Context, ttl time.Duration) {
-	if f := frameOf(ctx); f != nil {
-		f.change(func() { f.ttl = choose(ttl) })
+	if choices, ok := nested.Owner(ctx).(*ttlChoices); ok {
+		choices.setAll(choose(ttl))
 	}
 }
 
-// SetKeyTTL is SetTTL for one key of a batch. K must be the cache's key type.
+// SetKeyTTL is SetTTL for one key of a batch. The key is converted to the cache's
+// key type. If it cannot be without loss, the load fails with [ErrInvalid].
 func SetKeyTTL[K comparable](ctx context.Context, key K, ttl time.Duration) {
-	if f := frameOf(ctx); f != nil {
-		f.change(func() {
-			if f.keyTTLs == nil {
-				f.keyTTLs = map[any]time.Duration{}
-			}
-			f.keyTTLs[key] = choose(ttl)
-		})
+	if choices, ok := nested.Owner(ctx).(*ttlChoices); ok {
+		choices.setKey(key, choose(ttl))
 	}
 }
 
@@ -38,13 +38,46 @@ func choose(ttl time.Duration) time.Duration {
 	return min(ttl, MaxTTL)
 }
 
-func chosenTTL[K comparable](f *frame, key K) time.Duration {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.keyTTLs == nil {
-		return f.ttl
+// ttlChoices collects the TTLs that one loader call chooses.
+type ttlChoices struct {
+	keys interface{ idOfAny(any) (string, error) }
+
+	mu     sync.Mutex
+	all    time.Duration
+	byID   map[string]time.Duration
+	badKey error
+}
+
+func (t *ttlChoices) setAll(ttl time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.all = ttl
+}
+
+func (t *ttlChoices) setKey(key any, ttl time.Duration) {
+	id, err := t.keys.idOfAny(key)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil {
+		t.badKey = invalid("key for SetKeyTTL: %w", err)
+		return
 	}
-	return cmp.Or(f.keyTTLs[key], f.ttl)
+	if t.byID == nil {
+		t.byID = map[string]time.Duration{}
+	}
+	t.byID[id] = ttl
+}
+
+func (t *ttlChoices) of(id string) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return cmp.Or(t.byID[id], t.all)
+}
+
+func (t *ttlChoices) err() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.badKey
 }
 
 // chooseTTL settles how long each value lives.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache"
@@ -34,13 +35,13 @@ func TestValueExpiresAtItsTTL(t *testing.T) {
 		c := w.cache(options{TTL: 5 * time.Second, NotFoundTTL: time.Second, Disable: resicache.Jitter})
 		c.warm("k", "v")
 		c.loads("absent", "")
-		time.Sleep(time.Second - time.Millisecond)
+		synctest.Sleep(time.Second - time.Millisecond)
 		c.hits("absent", "")
-		time.Sleep(time.Millisecond)
+		synctest.Sleep(time.Millisecond)
 		c.loads("absent", "")
-		time.Sleep(4*time.Second - time.Millisecond)
+		synctest.Sleep(4*time.Second - time.Millisecond)
 		c.hits("k", "v")
-		time.Sleep(time.Millisecond)
+		synctest.Sleep(time.Millisecond)
 		c.loads("k", "v")
 	})
 }
@@ -134,5 +135,48 @@ func TestNestedLoaderChoosesOnlyItsOwnTTL(t *testing.T) {
 		}).gives(w, "v")
 		equal(w, w.entry("inner"), "")
 		between(w, w.ttl("outer"), 50*time.Minute, time.Hour)
+	})
+}
+
+func TestKeyTTLConvertsItsKeyOrFailsTheLoad(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := newCache(w.store(storeOptions{}), resicache.Options[int64, string]{Disable: resicache.Jitter})
+		getMany := func(choose func(context.Context), keys ...int64) error {
+			_, err := c.GetMany(w.ctx, keys, func(ctx context.Context, keys []int64) (map[int64]string, error) {
+				choose(ctx)
+				return map[int64]string{keys[0]: "v", keys[1]: "v"}, nil
+			})
+			return err
+		}
+		ok(w, getMany(func(ctx context.Context) {
+			resicache.SetKeyTTL(ctx, 7, 0)
+			resicache.SetKeyTTL(ctx, uint8(8), time.Hour)
+			resicache.SetKeyTTL(ctx, 99, 0) // as for a row that was not asked for
+		}, 7, 8))
+		equal(w, w.entry("7"), "")
+		equal(w, w.ttl("8"), time.Hour)
+
+		for _, key := range []any{"s3cret", 1.5, uint64(1 << 63), nil, []int64{1}} {
+			err := getMany(func(ctx context.Context) { resicache.SetKeyTTL(ctx, key, 0) }, 1, 2)
+			is(w, err, resicache.ErrInvalid)
+			keepsSecret(w, err.Error())
+			equal(w, w.entry("1")+w.entry("2"), "")
+		}
+	})
+}
+
+func TestHandlerOfANestedReadDoesNotChooseTheOuterTTL(t *testing.T) {
+	inBubble(t, func(w *world) {
+		outer := w.cache(options{TTL: time.Minute, Disable: resicache.Jitter})
+		choosing := handlers(handler(1, func(ctx context.Context, _ *request) resicache.Verdict {
+			resicache.SetTTL(ctx, time.Hour)
+			resicache.SetKeyTTL(ctx, 7, 0)
+			return resicache.Continue
+		}))
+		choosing.Name = "inner"
+		inner := outer.cache(choosing)
+		w.put("k", "v")
+		outer.fetch(w.ctx, "k", func(ctx context.Context, key string) (string, error) { return inner.Get(ctx, key, w.load) }).gives(w, "v")
+		equal(w, w.ttl("k"), time.Minute)
 	})
 }

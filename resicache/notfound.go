@@ -1,0 +1,46 @@
+package resicache
+
+import (
+	"context"
+	"errors"
+
+	"github.com/resicache/resicache-go/resicache/internal/nested"
+)
+
+var errBatchNotFound = errors.New("resicache: a batch loader returned ErrNotFound: leave missing keys out of its map instead")
+
+// errorFor returns the error of a call on one key, as its caller is to see it.
+// If the caller is a loader, a "not found" is marked, and is then never cached as
+// the loader's own. Only a load of the loader's own key is its own answer.
+func (it *item[K, V]) errorFor(ctx context.Context, err error) error {
+	if err == nil || !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	if it.outcome.Role == Reentrant && frameOf(ctx).loadsOnly(it.id) {
+		return err
+	}
+	return nested.Mark(ctx, err)
+}
+
+// userError returns the error of a loader or handler of one key. One that wraps
+// a nested read's "not found" is a failure.
+func userError(err error) error {
+	if nested.Wrapped(err) {
+		return asFailure(err)
+	}
+	return foreign(err)
+}
+
+// batchError returns the error of a batch loader. It is never "not found": it
+// does not say which key is missing, and the others may exist.
+func batchError(err error) error {
+	switch {
+	case errors.Is(err, nested.ErrNotFound):
+		return asFailure(err)
+	case errors.Is(err, ErrNotFound):
+		return errBatchNotFound
+	}
+	return foreign(err)
+}
+
+func asFailure(err error) error { return foreign(hiding(err, ErrNotFound, nested.ErrNotFound)) }
