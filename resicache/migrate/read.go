@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // answer is a value or an absence.
@@ -12,8 +13,6 @@ type answer[V any] struct {
 	value V
 	err   error // nil or ErrNotFound
 }
-
-func answered(err error) bool { return err == nil || errors.Is(err, resicache.ErrNotFound) }
 
 // Get is [resicache.Cache.Get], answered as the phase says. A failure of the old
 // format is counted, and never fails it. In [ShadowRead], load may also run after
@@ -32,7 +31,11 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, load func(context.Context,
 	}
 	phase := Phase(c.phase.Load())
 	if phase == ShadowRead {
-		return c.getOld(ctx, key, counted)
+		value, err := c.getOld(ctx, key, counted)
+		if errors.Is(err, resicache.ErrNotFound) {
+			err = nested.Mark(ctx, err)
+		}
+		return value, err
 	}
 	value, outcome, err := c.next.Fetch(ctx, key, counted)
 	if phase == DualWrite && outcome.Stored && outcome.Role == resicache.Leader {
@@ -58,8 +61,9 @@ func (c *Cache[K, V]) getOld(ctx context.Context, key K, load func(context.Conte
 		return *new(V), err
 	}
 	c.counters.oldMisses.Add(1)
-	value, err := load(ctx, key)
-	if answered(err) && readErr == nil {
+	value, err := load(nested.Enter(ctx, nil), key)
+	err = loaderError(err)
+	if answered(err) && !nested.Passed(err) && readErr == nil {
 		c.writeOld(ctx, key, answer[V]{value, err})
 	}
 	return value, err
@@ -80,6 +84,7 @@ func (c *Cache[K, V]) copyToOld(ctx context.Context, key K, loaded answer[V]) {
 
 // shadow runs in the background, so that a slow origin cannot hold up an old hit.
 func (c *Cache[K, V]) shadow(ctx context.Context, key K, text string, load func(context.Context, K) (V, error)) {
+	id := c.options.Old.Key(key)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing.Err() != nil || c.running.Load() >= int64(c.options.MaxShadows) {
@@ -100,7 +105,9 @@ func (c *Cache[K, V]) shadow(ctx context.Context, key K, text string, load func(
 
 		var old, next answer[V]
 		old.value, old.err = c.options.Old.Decode(text) // again: the caller may change its own copy
-		if next.value, next.err = c.next.Get(ctx, key, load); !answered(next.err) {
+		next.value, next.err = c.next.Get(ctx, key, load)
+		keyChanged := c.options.Old.Key(key) != id // the caller has reused what it points to
+		if !answered(next.err) || keyChanged {
 			c.counters.fail(Shadow)
 		} else if c.same(old, next) {
 			c.counters.matches.Add(1)
