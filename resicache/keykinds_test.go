@@ -189,7 +189,7 @@ func TestKeyTypesWithSeveralTextsAreToldTheirKeyFunction(t *testing.T) {
 		{idOf(new(big.Float)), "new(big.Float).Add(k, new(big.Float)).Text('p', 0)"},
 		{idOf(degree{}), `fmt.Sprintf("%#v", []any{k.angle+0})`},
 		{idOf(amount{}), "canonicalText(k)"},
-		{idOf(price{}), "canonicalText(k.amount)"},
+		{idOf(price{amount: amount{}}), "canonicalText(k.amount)"},
 		{idOf(email("")), "canonicalText(k)"},
 	} {
 		_, advice, _ := strings.Cut(c[0], ") string { return ")

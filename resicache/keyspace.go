@@ -31,8 +31,8 @@ func (s *Store) keyspace(name string) *keyspace {
 // claim ties the name to its first cache's types. With others, the keys "7" and 7
 // would share an entry.
 func (k *keyspace) claim(keyType, valueType reflect.Type) error {
-	k.Store.mu.Lock()
-	defer k.Store.mu.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	if k.keyType != nil && k.keyType != keyType {
 		return invalid("Options.Name: %q is in use on this store by a Cache[%v, %v]", k.name, k.keyType, k.valueType)
 	}
