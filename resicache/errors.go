@@ -18,7 +18,7 @@ var (
 	ErrClosed = errors.New("resicache: the store is closed")
 	// ErrInvalid means a bad option, client, key or argument. The message names it.
 	ErrInvalid = errors.New("resicache: invalid")
-	// ErrTooLarge means a key, value or batch over its limit.
+	// ErrTooLarge means a key or batch over its limit, or a value over [Options.MaxValueBytes].
 	ErrTooLarge = errors.New("resicache: too large")
 	// ErrOverloaded means that the queue of loads, or of one key's writers, is full.
 	ErrOverloaded = errors.New("resicache: overloaded")

@@ -27,6 +27,13 @@ func TestImportingTheCacheLinksNoTestOrTelemetryLibrary(t *testing.T) {
 	equal(t, slices.DeleteFunc(linked, func(module string) bool { return slices.Contains(allowed, module) }), []string{})
 }
 
+func TestOnlyTheProtobufCodecLinksProtobuf(t *testing.T) {
+	t.Parallel()
+	const protobuf = "google.golang.org/protobuf"
+	check(t, slices.Contains(modules(t, "./codec/protobuf"), protobuf), "the codec does not link it")
+	check(t, !slices.Contains(modules(t, "-test", ".", "./codec", "./internal/values"), protobuf), "the cache or its tests link it")
+}
+
 // go mod tidy records the imports of a dependency's tests in the user's go.sum.
 func TestTheCachesTestsDoNotImportTestcontainers(t *testing.T) {
 	t.Parallel()

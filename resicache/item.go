@@ -47,6 +47,7 @@ type progress[K comparable, V any] struct {
 	spent      bool // the grant needs no release
 	loaded     bool
 	body       string // the answer as stored, from which followers decode theirs
+	snapshot   *V     // a private copy of an answer that is too large to have a body
 	unstorable error
 	ttl        time.Duration // 0 if none is chosen yet, and negative for "do not cache"
 	maxTTL     time.Duration // from a handler

@@ -2,7 +2,8 @@
 //
 // The codecs here never damage a value silently. A type with a part that they
 // would drop is refused when the cache is made, and Marshal returns bytes only
-// after it has decoded them and found the same value.
+// after it has decoded them and found the same value. Called outside a cache, or
+// by a codec of yours, Marshal refuses a value that is sure to pass 256 MiB.
 package codec
 
 import "github.com/resicache/resicache-go/resicache/internal/values"

@@ -18,6 +18,9 @@ func BenchmarkValues(b *testing.B) {
 		&aShop, []audit{{"ann", []int{1, 2}}, {"bo", []int{3}}},
 		map[string]string{"tier": "gold", "region": "north"}, map[string]int{"views": 3, "likes": 4},
 	})
+	column := map[string]any{"name": "tea", "price": 2.5, "stock": 7, "tags": []any{"green", "loose"}, "origin": map[string]any{"organic": true}}
+	measure(b, "any", CBOR[map[string]any](), column)
+	measure(b, "any-json", JSON[map[string]any](), column)
 	for _, size := range []struct {
 		name string
 		n    int

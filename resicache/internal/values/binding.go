@@ -17,6 +17,11 @@ type Codec[V any] interface {
 	Unmarshal([]byte) (V, error)
 }
 
+// limited is a codec that can tell that a value is too large without encoding it.
+type limited[V any] interface {
+	marshalWithin(v V, limit int) ([]byte, error)
+}
+
 // Binding is a value type with its codec. It is safe for concurrent use.
 type Binding[V any] struct {
 	// Fingerprint covers the codec's name and the type's shape, in any process.
@@ -26,8 +31,12 @@ type Binding[V any] struct {
 	// Clone deep-copies a value that Decode returned. It is nil if only the codec can.
 	Clone func(V) V
 
+	// MaxBytes is the size past which Encode may give up with ErrTooLarge. Set it before first use.
+	MaxBytes int
+
 	encode func(V) ([]byte, error)
 	decode func(string) (V, error)
+	format *format // of a built-in codec
 }
 
 // Bind checks that c, or CBOR if c is nil, can keep the values of V.
@@ -36,7 +45,10 @@ func Bind[V any](c Codec[V]) (*Binding[V], error) {
 		c = CBOR[V]()
 	}
 	t := reflect.TypeFor[V]()
-	b := &Binding[V]{Flat: flat(t), encode: c.Marshal}
+	b := &Binding[V]{Flat: flat(t), MaxBytes: maxBytes, encode: c.Marshal}
+	if l, ok := c.(limited[V]); ok {
+		b.encode = func(v V) ([]byte, error) { return l.marshalWithin(v, b.MaxBytes) }
+	}
 	var members map[string]reflect.Type
 	own, builtIn := c.(*builtin[V])
 	switch {
@@ -47,7 +59,9 @@ func Bind[V any](c Codec[V]) (*Binding[V], error) {
 	case own.err != nil:
 		return nil, own.err
 	default:
-		b.decode, members = own.decode, own.members
+		b.decode = own.decode
+		b.format = &own.format
+		members = own.members
 	}
 	b.Fingerprint = xxhash.Sum64String(fmt.Sprintf("%q %s", c.Name(), describe(t, members, builtIn)))
 	b.Clone = cloneFunc[V](members, builtIn)
@@ -59,6 +73,15 @@ func (b *Binding[V]) Encode(v V) ([]byte, error) { return guard("encode", b.enco
 
 // Decode returns the value of a payload, which it never changes or exposes to change.
 func (b *Binding[V]) Decode(payload string) (V, error) { return guard("decode", b.decode, payload) }
+
+// Copy deep-copies any value, also one that Encode found too large. Parts that
+// share memory in v do so in the copy, which is therefore no larger than v.
+func (b *Binding[V]) Copy(v V) (V, error) {
+	return guard("copy", func(v V) (V, error) {
+		err := copyGraph(reflect.ValueOf(&v).Elem(), b.format)
+		return v, err
+	}, v)
+}
 
 func guard[In, Out any](op string, f func(In) (Out, error), in In) (out Out, err error) {
 	defer func() {

@@ -1,17 +1,12 @@
 package values
 
 import (
-	"bytes"
-	"encoding/json"
 	"math"
 	"reflect"
 	"unsafe"
 
 	"github.com/fxamacker/cbor/v2"
 )
-
-// maxDepth bounds the structs, pointers, slices, arrays and maps around any part of a value.
-const maxDepth = 1000
 
 var (
 	cborEncoder = must(cbor.EncOptions{
@@ -39,45 +34,36 @@ func must[T any](v T, err error) T {
 
 // builtin is a codec of ours. If err is set it refuses everything.
 type builtin[V any] struct {
-	planner
-	name      string
-	unmarshal func([]byte, any) error
-	root      *plan
-	members   map[string]reflect.Type // OneOf's types by id
-	err       error
+	format
+	name    string
+	root    *plan
+	members map[string]reflect.Type // OneOf's types by id
+	err     error
 }
 
-func newBuiltin[V any](name string, marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) *builtin[V] {
-	c := &builtin[V]{name: name, unmarshal: unmarshal}
-	c.planner = planner{json: name == "json", marshal: marshal, plans: map[reflect.Type]*plan{}}
+func newBuiltin[V any](name string) *builtin[V] {
+	c := &builtin[V]{name: name, json: name == "json", plans: map[reflect.Type]*plan{}}
 	c.root, c.err = c.plan(reflect.TypeFor[V](), reflect.TypeFor[V]().String())
+	if c.json {
+		c.jsonDecoding = c.jsonOptions()
+	}
 	return c
 }
 
 // CBOR implements codec.CBOR.
-func CBOR[V any]() Codec[V] { return newBuiltin[V]("cbor", cborEncoder.Marshal, cborDecoder.Unmarshal) }
+func CBOR[V any]() Codec[V] { return newBuiltin[V]("cbor") }
 
 // JSON implements codec.JSON.
-func JSON[V any]() Codec[V] { return newBuiltin[V]("json", marshalJSON, json.Unmarshal) }
-
-// marshalJSON does not escape HTML, which would change a json.RawMessage.
-func marshalJSON(v any) ([]byte, error) {
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	err := enc.Encode(v)
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), err
-}
+func JSON[V any]() Codec[V] { return newBuiltin[V]("json") }
 
 func (c *builtin[V]) Name() string { return c.name }
 
-func (c *builtin[V]) Marshal(v V) ([]byte, error) {
+func (c *builtin[V]) Marshal(v V) ([]byte, error) { return c.marshalWithin(v, maxBytes) }
+
+// marshalWithin does not encode a value that is sure to take more than limit bytes.
+func (c *builtin[V]) marshalWithin(v V, limit int) ([]byte, error) {
 	value := reflect.ValueOf(&v).Elem()
-	form, err := c.form(value)
-	if err != nil {
-		return nil, err
-	}
-	data, err := c.marshal(form)
+	data, err := c.encode(value, limit)
 	if _, raw := any(&v).(*[]byte); err != nil || raw { // Bytes are safe, and checking them would copy them.
 		return data, err
 	}
@@ -92,19 +78,27 @@ func (c *builtin[V]) Marshal(v V) ([]byte, error) {
 	return data, nil
 }
 
-// form returns what the library is given for v.
-func (c *builtin[V]) form(v reflect.Value) (any, error) {
+func (c *builtin[V]) encode(v reflect.Value, limit int) ([]byte, error) {
 	if c.err != nil {
 		return nil, c.err
-	} else if c.members != nil {
-		return c.memberForm(v)
 	}
-	return c.root.form(v, 0)
+	if c.members != nil {
+		return c.encodeMember(v, limit)
+	}
+	if err := c.measure(c.root, v, limit); err != nil {
+		return nil, err
+	}
+	return c.write(c.root, v)
 }
 
 func (c *builtin[V]) Unmarshal(data []byte) (v V, err error) {
-	if err = c.err; err == nil {
-		err = c.unmarshal(data, &v)
+	switch {
+	case c.err != nil:
+		err = c.err
+	case c.members != nil:
+		err = c.decodeMember(data, reflect.ValueOf(&v).Elem())
+	default:
+		err = c.read(c.root, data, &v)
 	}
 	return v, err
 }

@@ -71,6 +71,7 @@ var common = map[reflect.Type]detach{
 	reflect.TypeFor[[]int64]():           typed(slices.Clone[[]int64]),
 	reflect.TypeFor[map[string]string](): typed(maps.Clone[map[string]string]),
 	reflect.TypeFor[map[string]int]():    typed(maps.Clone[map[string]int]),
+	locationType:                         func(reflect.Value) {}, // It never changes.
 	bigIntType:                           typed(func(x big.Int) big.Int { return *new(big.Int).Set(&x) }),
 }
 
@@ -128,19 +129,32 @@ func (c *cloner) build(t reflect.Type, tree bool) detach {
 				v.Set(fresh)
 			}
 		}
-	case kind == reflect.Interface && tree: // Bind allows that only as the whole of a OneOf.
-		each := map[reflect.Type]detach{}
-		for _, member := range c.members {
-			each[member] = c.compile(member, tree)
-		}
-		return func(v reflect.Value) {
-			if !v.IsNil() {
-				v.Set(each[v.Elem().Type()].copy(v.Elem()))
-			}
-		}
+	case kind == reflect.Interface && tree:
+		return c.buildInterface(t)
 	}
 	c.failed = true
 	return nil
+}
+
+// buildInterface serves an any, or the whole of a OneOf: Bind allows no other interface.
+func (c *cloner) buildInterface(t reflect.Type) detach {
+	each := map[reflect.Type]detach{}
+	for _, member := range c.members {
+		each[member] = c.compile(member, true)
+	}
+	if isAny(t) {
+		for _, dynamic := range dynamicTypes() {
+			each[dynamic] = c.compile(dynamic, true)
+		}
+	}
+	return func(v reflect.Value) {
+		if v.IsNil() {
+			return
+		}
+		if d := each[v.Elem().Type()]; d != nil {
+			v.Set(d.copy(v.Elem()))
+		}
+	}
 }
 
 func (d detach) copy(v reflect.Value) reflect.Value {

@@ -2,6 +2,8 @@ package values
 
 import (
 	"encoding/hex"
+	"encoding/json"
+	"net/url"
 	"testing"
 	"time"
 )
@@ -21,6 +23,11 @@ func TestGolden(t *testing.T) {
 	golden(t, CBOR[string](), "a\xff", 0x5ccd927c3d8a89ef, "\x62a\xff")
 	golden(t, CBOR[[]byte](), []byte{1}, 0xf018ff4cf24f77e9, "\x41\x01")
 	golden(t, CBOR[tree](), tree{Next: &tree{}}, 0x00d7d8ad688e9a13, "\xa1\x64next\xa0")
+	golden(t, CBOR[[]any](), []any{"a", nil, 7}, 0x9d16ce03ebeacdf5, "\x83\x61a\xf6\xd8\x1b\x82\x63int\x07")
+	golden(t, JSON[[]any](), []any{"a", nil, 7, 7.0}, 0x72145a531618cdcc, `["a",null,{"$int":7},7]`)
+	golden(t, JSON[[]json.RawMessage](), []json.RawMessage{[]byte("[1, 2]")}, 0x38e65100fd35229f, "[[1, 2]]")
+	golden(t, CBOR[*url.URL](), &url.URL{Path: "/a b"}, 0xc4dde03f65c29a21, "\x46/a%20b")
+	golden(t, CBOR[*url.URL](), &url.URL{Path: "/a b c", RawPath: "/a%20b c"}, 0xc4dde03f65c29a21, "\x48/a%20b c")
 	golden[any](t, OneOf([]any{0, time.Second}), time.Duration(1), 0xb55e440980912762, "\x82\x72time:time.Duration\x01")
 	golden[any](t, OneOf([]any{time.Second, 0}), nil, 0xb55e440980912762, "\x82\x60\xf6")
 	golden(t, custom[[]byte]{"hex", func(b []byte) ([]byte, error) { return hex.AppendEncode(nil, b), nil },

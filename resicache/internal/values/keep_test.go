@@ -125,8 +125,15 @@ func TestTypesWithMarshalers(t *testing.T) {
 	keeps(t, "enum", []slog.Level{slog.LevelWarn, 3})
 	keeps(t, "net.IP", net.ParseIP("192.0.2.1"))
 	keeps(t, "raw", struct{ A, B json.RawMessage }{A: json.RawMessage(`{"a":"<b>"}`)})
-	try(t, "raw with spaces", json.RawMessage(`{ }`), kept, "encode would not come back")
-	try(t, "url", &url.URL{Scheme: "https", Host: "example.com", User: url.User("u")}, kept, "bind URL.User.username is unexported")
+	keeps(t, "raw with spaces", json.RawMessage(" { }\n"))
+	keeps(t, "raw with spaces, nested", map[string][]json.RawMessage{"b": {[]byte(" 1"), []byte("[1, 2] "), []byte(" null ")}, "a": {[]byte(`"\u00e9"`)}})
+	try(t, "raw that is not JSON", []json.RawMessage{[]byte("1,2")}, kept, "encode not JSON")
+	try(t, "raw nil", json.RawMessage(nil), kept, "encode would not come back")
+	keeps(t, "number", struct {
+		Empty, Exact json.Number
+		Quoted       json.Number `json:",string"`
+	}{"", "1.50", "7"})
+	keeps(t, "url", &url.URL{Scheme: "https", Host: "example.com", User: url.User("u")})
 	try(t, "half a pair", level(2), kept, "bind has MarshalText but no UnmarshalText")
 	refuses(t, "precision lost", big.NewFloat(0.1), "encode would not come back")
 }
@@ -186,7 +193,7 @@ func TestStructs(t *testing.T) {
 		Y int
 	}{}, `bind are both stored as "Y"`)
 	refuses(t, "embeds itself", Self{}, "bind Self.Self embeds itself")
-	refuses(t, "any", struct{ M map[string]any }{}, "bind .M[] is an interface")
+	refuses(t, "interface with methods", struct{ M map[string]error }{}, "bind .M[] is an interface")
 	refuses[error](t, "interface", nil, "bind codec.OneOf")
 	refuses(t, "chan", struct{ C chan int }{}, "bind .C is a chan")
 	refuses(t, "func", struct{ F func() }{}, "bind .F is a func")

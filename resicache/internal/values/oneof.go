@@ -9,8 +9,7 @@ import (
 
 // OneOf implements codec.OneOf. A payload is the array [type id, value]; nil is ["", null].
 func OneOf[V any](samples []V) Codec[V] {
-	c := newBuiltin[V]("oneof", cborEncoder.Marshal, nil)
-	c.unmarshal, c.members, c.err = c.unmarshalMember, map[string]reflect.Type{}, nil
+	c := &builtin[V]{name: "oneof", plans: map[reflect.Type]*plan{}, members: map[string]reflect.Type{}}
 	if t := reflect.TypeFor[V](); t.Kind() != reflect.Interface || len(samples) == 0 {
 		c.err = refuse("codec.OneOf[%v] needs an interface type and a sample of each concrete type", t)
 	}
@@ -23,25 +22,34 @@ func OneOf[V any](samples []V) Codec[V] {
 		if other := c.members[typeID(t)]; other != nil && other != t {
 			c.err = refuse("codec.OneOf has two types named %v: rename one", t)
 		}
-		n, err := c.plan(t, t.String())
-		c.members[typeID(t)], c.plans[t], c.err = t, n, cmp.Or(c.err, err)
+		c.members[typeID(t)] = t
+		_, err := c.plan(t, t.String())
+		c.err = cmp.Or(c.err, err)
 	}
 	return c
 }
 
-func (c *builtin[V]) memberForm(v reflect.Value) (any, error) {
+func (c *builtin[V]) encodeMember(v reflect.Value, limit int) ([]byte, error) {
 	if v.IsNil() {
-		return [2]any{"", nil}, nil
+		return cborEncoder.Marshal([2]any{"", nil})
 	}
 	t := v.Elem().Type()
 	if c.members[typeID(t)] != t {
 		return nil, refuse("%v is not listed in codec.OneOf", t)
 	}
-	form, err := c.plans[t].form(addressable(v.Elem()), 0)
-	return [2]any{typeID(t), form}, err
+	member := addressable(v.Elem())
+	if err := c.measure(c.plans[t], member, limit); err != nil {
+		return nil, err
+	}
+	f := former{planner: &c.planner}
+	form, err := f.form(c.plans[t], member)
+	if err != nil {
+		return nil, err
+	}
+	return cborEncoder.Marshal([2]any{typeID(t), form})
 }
 
-func (c *builtin[V]) unmarshalMember(data []byte, into any) error {
+func (c *builtin[V]) decodeMember(data []byte, into reflect.Value) error {
 	var pair struct {
 		_     struct{} `cbor:",toarray"`
 		ID    string
@@ -55,7 +63,7 @@ func (c *builtin[V]) unmarshalMember(data []byte, into any) error {
 		return refuse("the stored type is not listed in codec.OneOf")
 	}
 	member := reflect.New(t)
-	err := cborDecoder.Unmarshal(pair.Value, member.Interface())
-	reflect.ValueOf(into).Elem().Set(member.Elem())
+	err := c.read(c.plans[t], pair.Value, member.Interface())
+	into.Set(member.Elem())
 	return err
 }

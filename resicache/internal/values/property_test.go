@@ -28,6 +28,15 @@ func fill(t *rapid.T, v reflect.Value, depth int, wild bool) {
 	case *big.Int:
 		p.Lsh(big.NewInt(rapid.Int64().Draw(t, "big")), rapid.UintRange(0, 100).Draw(t, "shift"))
 		return
+	case *any:
+		types := dynamicTypes()
+		names := []string{"map[string]any", "[]any", "float64", "string", "bool", "int", "uint64", "[]map[string]any", "*int8", "time.Time", "[]uint8", "*big.Int"}
+		if name := rapid.SampledFrom(append(names, "nil")).Draw(t, "type"); name != "nil" {
+			held := reflect.New(types[name]).Elem()
+			fill(t, held, depth+1, wild)
+			*p = held.Interface()
+		}
+		return
 	case *netip.Addr:
 		*p, _ = netip.AddrFromSlice(rapid.SliceOfN(rapid.Byte(), 3, 4).Draw(t, "ip"))
 		return
@@ -141,7 +150,20 @@ func TestRoundTripAndClone(t *testing.T) {
 			if clone := b.Clone(back); dump(clone) != want || dump(back) != want || shared(clone, back) {
 				t.Fatalf("the clone differs or shares memory: %s", dump(clone))
 			}
+			copiesAndFits(t, b, v, len(data))
 		}))
+	}
+}
+
+// copiesAndFits checks Copy, and that a value is not refused under a limit that its payload meets.
+func copiesAndFits[V any](t *rapid.T, b *Binding[V], v V, size int) {
+	if copied, err := b.Copy(v); err != nil || dump(copied) != dump(v) || shared(copied, v) {
+		t.Fatalf("the copy differs or shares memory: %s, %v", dump(copied), err)
+	}
+	b.MaxBytes = size
+	defer func() { b.MaxBytes = maxBytes }()
+	if _, err := b.Encode(v); err != nil {
+		t.Fatalf("with a limit of %d: %v", size, err)
 	}
 }
 
@@ -169,7 +191,12 @@ func FuzzDecode(f *testing.F) {
 	f.Add(encode(f, asJSON, seed))
 	f.Add(encode[figure](f, asFigure, &polygon{[][2]int{{1, 2}}}))
 	f.Add(encode(f, asString, strings.Repeat("s", 30)))
+	anyCBOR, anyJSON := bind(f, CBOR[document]()), bind(f, JSON[document]())
+	f.Add(encode(f, anyCBOR, aDocument))
+	f.Add(encode(f, anyJSON, aDocument))
 	f.Fuzz(func(t *testing.T, payload string) {
+		survives(t, anyCBOR, payload)
+		survives(t, anyJSON, payload)
 		survives(t, asCBOR, payload)
 		survives(t, asJSON, payload)
 		survives(t, asFigure, payload)

@@ -32,8 +32,11 @@ func (s shape) of(t reflect.Type, foreign bool) (text string) {
 	} else if t.Name() != "" && !scalar(t) {
 		s[t] = len(s)
 	}
-	if text = " " + t.Kind().String(); unmarshalsItself(t) {
+	text = " " + t.Kind().String()
+	if namedInShape(t) {
 		foreign, text = true, typeID(t)+text
+	} else if isMessage(t) { // Its tags hold the field numbers.
+		foreign = true
 	}
 	switch t.Kind() {
 	case reflect.Map:
