@@ -1,76 +1,100 @@
 package resicache
 
 import (
-	"context"
-	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
-
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"time"
 )
 
-// backlog remembers a cache's failed invalidations, and when each failed. Only
-// one that was sent after the failure settles it: an earlier one may have landed
-// before the commit.
+// debt is what a failed invalidation has left to do.
+type debt struct {
+	owed steps
+	// failed is when, by the backlog's clock. Only a change that was sent
+	// later settles it: an earlier one may have landed before the commit.
+	failed uint64
+	// doubt, if set, is until when a failed write may still commit. Before then, only a mark will do.
+	doubt time.Duration
+}
+
+// backlog remembers a cache's debts.
 type backlog struct {
 	clock atomic.Uint64
 	any   atomic.Bool // spares reads the lock
 
 	mu    sync.RWMutex
-	keys  map[string]uint64
-	whole uint64 // 0 unless the whole cache is in doubt
+	keys  map[string]debt
+	whole debt      // of the whole cache
+	clear *clearing // that would settle it, if one is half done
 }
 
 func (b *backlog) now() uint64 { return b.clock.Load() }
 
-func (b *backlog) holds(id string) bool {
+// owes reports whether any of these steps is left to do for a key.
+func (b *backlog) owes(id string, which steps) bool {
 	if !b.any.Load() {
 		return false
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return b.whole != 0 || b.keys[id] != 0
+	return (b.whole.owed|b.keys[id].owed)&which != 0
 }
 
-func (b *backlog) pending() (ids []string, whole bool) {
+func (b *backlog) size() (keys int, whole bool) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return slices.Collect(maps.Keys(b.keys)), b.whole != 0
+	return len(b.keys), b.whole.owed != 0
+}
+
+func (b *backlog) pending() map[string]debt {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return maps.Clone(b.keys)
 }
 
 func (b *backlog) edit(edit func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	edit()
-	b.any.Store(b.whole != 0 || len(b.keys) > 0)
+	b.any.Store(b.whole.owed != 0 || len(b.keys) > 0)
 }
 
-// add takes no ids for the whole cache, and reports whether it came to that.
-func (b *backlog) add(ids []string, limit int) (whole bool) {
+// add reports whether the limit was passed, so that the whole cache is now owed.
+func (b *backlog) add(changes []change, doubt time.Duration, limit int) (whole bool) {
 	b.edit(func() {
 		failed := b.clock.Add(1)
 		if b.keys == nil {
-			b.keys = map[string]uint64{}
+			b.keys = map[string]debt{}
 		}
-		for _, id := range ids {
-			if b.keys[id] = failed; len(b.keys) > limit {
-				break
+		for _, c := range changes {
+			if c.owed != 0 && len(b.keys) <= limit {
+				old := b.keys[c.id]
+				b.keys[c.id] = debt{old.owed | c.owed, failed, max(old.doubt, doubt)}
 			}
 		}
-		if whole = len(ids) == 0 || len(b.keys) > limit; whole {
-			b.keys, b.whole = nil, failed
+		whole = len(b.keys) > limit
+		if whole {
+			b.oweWhole(failed)
 		}
 	})
 	return whole
 }
 
+// oweWhole needs b.mu.
+func (b *backlog) oweWhole(failed uint64) {
+	doubt := b.whole.doubt
+	for _, d := range b.keys {
+		doubt = max(doubt, d.doubt)
+	}
+	b.keys, b.whole, b.clear = nil, debt{allSteps, failed, doubt}, nil
+}
+
+// remove follows another write's success, which does nothing for a commit that is still in doubt.
 func (b *backlog) remove(ids []string, sent uint64) {
 	if b.any.Load() {
 		b.edit(func() {
 			for _, id := range ids {
-				if b.keys[id] <= sent {
+				if d := b.keys[id]; d.failed <= sent && d.doubt == 0 {
 					delete(b.keys, id)
 				}
 			}
@@ -78,38 +102,55 @@ func (b *backlog) remove(ids []string, sent uint64) {
 	}
 }
 
-func (b *backlog) removeAll(sent uint64) {
+// reduce follows a retry, and keeps what that has left to do.
+func (b *backlog) reduce(changes []change, sent uint64) {
 	b.edit(func() {
-		maps.DeleteFunc(b.keys, func(_ string, failed uint64) bool { return failed <= sent })
-		if b.whole <= sent {
-			b.whole = 0
+		for _, c := range changes {
+			switch d, found := b.keys[c.id]; {
+			case !found || d.failed > sent:
+			case c.owed == 0:
+				delete(b.keys, c.id)
+			default:
+				d.owed = c.owed
+				b.keys[c.id] = d
+			}
 		}
 	})
 }
 
-// postpone leaves an invalidation, of the whole cache if there are no ids, to the
-// background. The backlog comes first: a read either finds the key there, or
-// took its ticket before the copies are forgotten.
-func (k *keyspace) postpone(ids []string, cause error) error {
-	kind := InvalidationPostponed
-	if k.backlog.add(ids, k.options.MaxBacklog) {
-		kind, ids = CacheBypassed, nil
-	}
-	k.roster.Forget(k.name, ids)
-	k.observers.notice(Notice{Kind: kind, Cache: k.name, Err: cause})
-	return fmt.Errorf("%w: %w", ErrNotInvalidated, cause)
+// addClear keeps a Clear that failed. The retry goes on from where it stopped, if that covers every debt.
+func (b *backlog) addClear(c *clearing) {
+	b.edit(func() {
+		failed := b.clock.Add(1)
+		coversAll := failed == c.sent+1
+		b.oweWhole(failed)
+		if coversAll {
+			c.sent, b.clear = failed, c
+		}
+	})
 }
 
-// retryBacklogs leaves what fails again for the next round.
-func (s *Store) retryBacklogs(ctx context.Context) {
-	for _, k := range s.keyspaces() {
-		sent := k.backlog.now()
-		ids, whole := k.backlog.pending()
-		if len(ids) > 0 && k.change(ctx, lua.Invalidate, ids) == nil {
-			k.backlog.remove(ids, sent)
+// clearToRetry returns nil if the whole cache is not owed.
+func (b *backlog) clearToRetry(start func() *clearing) (c *clearing) {
+	b.edit(func() {
+		if b.whole.owed != 0 && b.clear == nil {
+			b.clear = start()
 		}
-		if whole {
-			_ = k.sweep(ctx)
+		c = b.clear
+	})
+	return c
+}
+
+// removeCleared follows a Clear that is done.
+func (b *backlog) removeCleared(c *clearing) {
+	covered := func(d debt) bool { return d.failed <= c.sent && d.doubt <= c.began }
+	b.edit(func() {
+		maps.DeleteFunc(b.keys, func(_ string, d debt) bool { return covered(d) })
+		if covered(b.whole) {
+			b.whole = debt{}
 		}
-	}
+		if b.whole.owed == 0 || b.clear == c {
+			b.clear = nil
+		}
+	})
 }

@@ -38,10 +38,16 @@ func (k *keyspace) bloomOp(script *lua.Script, id string) link.Op {
 	return link.Op{Script: script, Key: k.filter, Args: []string{strconv.FormatUint(h1, 10), strconv.FormatUint(h2, 10)}}
 }
 
+// guarded reports whether the filter must have a key if the origin does. It need not
+// if adding the key failed, or if the key is too long for some builders of the filter.
+func (k *keyspace) guarded(id string) bool { return !k.digested(id) && !k.backlog.owes(id, allSteps) }
+
 // checkBloom rejects the misses that a ready filter does not have. A key that
 // someone is loading or writing passes unchecked.
 func (c *Cache[K, V]) checkBloom(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
-	items = only(items, func(it *item[K, V]) bool { return !it.answered && !it.unleased && it.seen == "" })
+	items = only(items, func(it *item[K, V]) bool {
+		return !it.answered && !it.unleased && it.seen == "" && c.space.guarded(it.id)
+	})
 	patience, cancel := c.halfOf(ctx)
 	defer cancel()
 	c.space.link.Each(patience, len(items),
@@ -50,7 +56,7 @@ func (c *Cache[K, V]) checkBloom(ctx context.Context, _ *call[K, V], items []*it
 			switch it := items[i]; {
 			case reply.Err != nil && ctx.Err() != nil:
 				it.fail(Missed, ctx.Err())
-			case reply.Err != nil:
+			case reply.Err != nil && c.space.link.SamePrimary(ctx, c.space.filter, it.id):
 				it.bypass(reply.Err)
 			case reply.Text == replyAbsent:
 				it.fail(Rejected, ErrNotFound)

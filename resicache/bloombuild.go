@@ -18,7 +18,7 @@ func (c *Cache[K, V]) replaceLostFilter() {
 	go func() {
 		defer c.space.work.leave()
 		defer c.building.Store(false)
-		err := c.space.observe(context.Background(), OpBuildBloom, 0, func(ctx context.Context) error { return c.buildBloom(ctx, modeLoad) })
+		err := c.space.observe(link.Background(), OpBuildBloom, 0, func(ctx context.Context) error { return c.buildBloom(ctx, modeLoad) })
 		if err != nil && !errors.Is(err, ErrFenced) {
 			link.Sleep(c.space.closing, buildBackoff)
 		}
@@ -26,8 +26,8 @@ func (c *Cache[K, V]) replaceLostFilter() {
 }
 
 // RebuildBloom builds the Bloom filter anew, and returns once it is ready. That
-// takes [StoreOptions.MarkTTL] and a scan of the origin's keys; meanwhile every
-// key passes. A missing filter is built in the background without this call.
+// takes five thirds of [StoreOptions.MarkTTL] and a scan of the origin's keys;
+// meanwhile every key passes. A missing filter is built in the background without this call.
 //
 // The error is [ErrFenced] if Clear, an eviction or a newer build overtook it.
 func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
@@ -43,21 +43,21 @@ func (c *Cache[K, V]) buildBloom(ctx context.Context, mode string) (err error) {
 	defer cancel(nil)
 	defer context.AfterFunc(k.closing, func() { cancel(ErrClosed) })()
 	defer time.AfterFunc(buildTimeout, func() { cancel(ErrLoadTimeout) }).Stop()
-	run := func(script *lua.Script, args ...string) (string, error) {
-		reply := k.link.Do(context.Background(), link.Op{Script: script, Key: k.filter, Args: args, Weight: len(args[len(args)-1])})
+	run := func(script *lua.Script, args ...string) (link.Reply, error) {
+		reply := k.link.Do(context.WithoutCancel(ctx), link.Op{Script: script, Key: k.filter, Args: args, Weight: len(args[len(args)-1])})
 		if reply.Text == replyFenced {
-			return "", ErrFenced
+			return reply, ErrFenced
 		}
-		return reply.Text, reply.Err
+		return reply, reply.Err
 	}
 
 	bits, hashes := c.options.Bloom.size()
 	lease := formatMillis(k.options.LeaseTTL)
-	reply, err := run(lua.BloomBegin, newToken(), lease, mode, strconv.FormatUint(bits, 10), strconv.FormatUint(hashes, 10))
-	if !isGrant(reply, replyGranted) {
+	reply, err := run(lua.BloomBegin, link.NewToken(), lease, mode, strconv.FormatUint(bits, 10), strconv.FormatUint(hashes, 10))
+	if !isGrant(reply.Text, replyGranted) {
 		return err // or another instance is at it
 	}
-	grant := reply[1:]
+	grant := reply.Text[1:]
 	renewal := renewEvery(k.options.LeaseTTL/3, func() {
 		if _, err := run(lua.BloomMerge, grant, lease, "0", ""); errors.Is(err, ErrFenced) {
 			cancel(err)
@@ -71,7 +71,8 @@ func (c *Cache[K, V]) buildBloom(ctx context.Context, mode string) (err error) {
 
 	// A write that added its key before this filter began may commit after the
 	// scan has passed its row. Within a mark lifetime it commits, or adds again.
-	link.Sleep(ctx, k.options.MarkTTL)
+	// While the primary is young, a write may add its key on the one before.
+	link.Sleep(ctx, reply.View.YoungFor(k.link.Now())+k.markLifetime())
 	bitmap, err := c.scanOrigin(ctx, bits, hashes)
 	for at := 0; at < len(bitmap) && err == nil; at += mergeChunk {
 		_, err = run(lua.BloomMerge, grant, lease, strconv.Itoa(at), string(bitmap[at:min(at+mergeChunk, len(bitmap))]))
@@ -96,7 +97,7 @@ func (c *Cache[K, V]) scanOrigin(ctx context.Context, bits, hashes uint64) ([]by
 	go guard(func() error {
 		for key, err := range c.options.Bloom.Keys(ctx) {
 			if err != nil || ctx.Err() != nil {
-				return err
+				return foreign(err)
 			}
 			id, err := c.encodeKey(key)
 			if err != nil {

@@ -37,7 +37,7 @@ func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V]
 	if store.closed() {
 		return nil, ErrClosed
 	}
-	if err := options.validate(); err != nil {
+	if err := options.validate(&store.options); err != nil {
 		return nil, err
 	}
 	c := &Cache[K, V]{space: store.keyspace(options.Name), options: options}

@@ -34,7 +34,7 @@ func (c *Cache[K, V]) launch(cr *crew[K, V]) {
 // batches that each hold a lease that the other wants both go on.
 func (c *Cache[K, V]) fly(cr *crew[K, V]) error {
 	// A crew waits out its Redis calls even when cancelled, to release what they granted.
-	cr.call.patience, cr.call.followed = context.Background(), nil
+	cr.call.patience, cr.call.followed = context.WithoutCancel(cr.ctx), nil
 	cr.call.leading = make([]string, len(cr.flights))
 	for i, f := range cr.flights {
 		cr.call.leading[i] = f.item.id

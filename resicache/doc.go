@@ -28,11 +28,12 @@
 //     old snapshot in an open transaction.
 //   - write has committed when it returns, and Invalidate is called after the
 //     commit. Invalidating inside an open transaction breaks P1.
-//   - A commit whose outcome is unknown lands within [StoreOptions.MarkTTL].
-//   - Clock rates are roughly right, and Redis's clock does not jump. No
-//     instance's wall clock is used.
-//   - Redis keeps what it acknowledged. After a failover or restart that does
-//     not, revived entries can be served for 500 ms, or 1.25 s by a local tier.
+//   - A commit whose outcome is unknown lands within [StoreOptions.MarkTTL] of
+//     the write's failure, or of its process's death.
+//   - Clock rates are roughly right, and Redis's clock does not jump. Instances'
+//     wall clocks need not agree.
+//   - One primary answers at a time. While two do, for at most
+//     [StoreOptions.SwitchTime], reads can be stale; docs/operations.md has the bound.
 //
 // Commit-then-Invalidate gives P1 only: between the two, one reader can load the
 // new value and a later one hit the old. [Cache.Set] stores what it is handed,

@@ -54,15 +54,15 @@ func (c *Cache[K, V]) expireEarly(ctx context.Context, common *call[K, V], items
 		own[i].maxTTL = it.maxTTL
 	}
 	due = own
-	call := &call[K, V]{op: OpReload, load: common.load, loadAll: common.loadAll, patience: context.Background(), stop: c.space.aborting.Done()}
 	ctx = context.WithValue(context.WithoutCancel(ctx), frameKey{}, nil) // no loader waits for the task
+	call := &call[K, V]{op: OpReload, load: common.load, loadAll: common.loadAll, patience: ctx, stop: c.space.aborting.Done()}
 	scheduled := c.space.schedule(func() {
 		defer unclaim()
 		switch {
 		case isClosed(call.stop):
 			c.counters.tasksDropped.Add(1)
 		case c.options.Early.Mode == EarlyAsync:
-			c.shorten(own)
+			c.shorten(ctx, own)
 		default:
 			_ = c.space.observe(ctx, OpReload, len(own), func(ctx context.Context) error { return c.reload(ctx, call, own) })
 		}
@@ -75,7 +75,7 @@ func (c *Cache[K, V]) expireEarly(ctx context.Context, common *call[K, V], items
 
 // reload loads the items that no other instance is reloading, and returns the last failure.
 func (c *Cache[K, V]) reload(ctx context.Context, call *call[K, V], items []*item[K, V]) (failure error) {
-	l := c.acquire(call, items, newToken(), modeRefresh)
+	l := c.acquire(call, items, link.NewToken(), modeRefresh)
 	won := only(items, func(it *item[K, V]) bool { return it.grant != "" })
 	for _, it := range won {
 		it.verdict = Continue
@@ -93,9 +93,9 @@ func (c *Cache[K, V]) reload(ctx context.Context, call *call[K, V], items []*ite
 }
 
 // shorten presents the version that the hit saw: by now the entry may hold a newer value.
-func (c *Cache[K, V]) shorten(items []*item[K, V]) {
+func (c *Cache[K, V]) shorten(ctx context.Context, items []*item[K, V]) {
 	grace := formatMillis(c.options.Early.Grace)
-	c.space.link.Each(context.Background(), len(items),
+	c.space.link.Each(ctx, len(items),
 		func(i int) link.Op {
 			return link.Op{Script: lua.Shorten, Key: items[i].id, Args: []string{items[i].version, grace}}
 		},

@@ -1,10 +1,8 @@
 package resicache
 
 import (
-	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"time"
@@ -120,9 +118,4 @@ func formatMillis(d time.Duration) string { return strconv.FormatInt(d.Milliseco
 func formatTTL(d time.Duration) string {
 	digits := formatMillis(d)
 	return strings.Repeat("0", atFingerprint-atTTL-len(digits)) + digits
-}
-
-// newToken names a flight, a write or a store.
-func newToken() string {
-	return base64.RawStdEncoding.EncodeToString(binary.BigEndian.AppendUint64(make([]byte, 0, 8), rand.Uint64()))
 }

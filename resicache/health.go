@@ -17,7 +17,12 @@ type Health struct {
 	Subscription error
 	// LocalTier is why a configured local tier keeps no copies.
 	LocalTier error
-	// FailoverFence is why entries that a failover revives would be served.
+	// Permissions is which command or script Redis denies. What needs it is not cached, or fails.
+	Permissions error
+	// Routing is why nothing is cached: the client's address leads to several servers.
+	Routing error
+	// FailoverFence is why a failover would go unnoticed. Nothing is cached then,
+	// unless [StoreOptions.NoFailoverFence] is the reason.
 	FailoverFence error
 }
 
@@ -26,14 +31,16 @@ func (s *Store) Health() Health {
 	state := s.link.State()
 	health := Health{
 		Closed: s.closed(), Redis: state.Redis, OpenBreakers: state.OpenBreakers,
-		Subscription: s.link.Listening(wakeChannel), LocalTier: s.roster.Serving(), FailoverFence: state.Fence,
+		Subscription: s.link.Listening(wakeChannel), LocalTier: s.roster.Serving(),
+		Permissions: state.Permissions, Routing: state.Routing, FailoverFence: state.Identity,
 	}
 	if s.options.NoFailoverFence {
 		health.FailoverFence = errNoFailoverFence
 	}
 	for _, space := range s.keyspaces() {
-		keys, whole := space.backlog.pending()
-		if health.Backlog += len(keys); whole {
+		keys, whole := space.backlog.size()
+		health.Backlog += keys
+		if whole {
 			health.BypassedCaches++
 		}
 	}

@@ -10,10 +10,11 @@ import (
 // one name share it, so that each honours the failed invalidations of all.
 type keyspace struct {
 	*Store
-	name    string
-	prefix  string // of its entries
-	filter  string // the key of its Bloom filter
-	backlog backlog
+	name      string
+	prefix    string // of its entries
+	filter    string // the key of its Bloom filter
+	backlog   backlog
+	nextClear backoff
 
 	keyType, valueType reflect.Type // of its caches; guarded by Store.mu
 }

@@ -45,7 +45,7 @@ func (l logObserver) ChainEnd(scope context.Context, chain Chain, outcomes []Out
 
 func (l logObserver) Notice(notice Notice) {
 	level, attrs := slog.LevelWarn, []slog.Attr{}
-	if notice.Kind == BreakerClosed {
+	if notice.Kind == BreakerClosed || notice.Kind == CachingResumed {
 		level = slog.LevelInfo
 	}
 	if notice.Cache != "" {

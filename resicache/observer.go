@@ -83,6 +83,8 @@ const (
 	BreakerOpened         NoticeKind = "breaker_opened"
 	BreakerClosed         NoticeKind = "breaker_closed"
 	PrimaryChanged        NoticeKind = "primary_changed"
+	CachingStopped        NoticeKind = "caching_stopped" // on a server that answers; Err says what to change
+	CachingResumed        NoticeKind = "caching_resumed"
 	InvalidationPostponed NoticeKind = "invalidation_postponed"
 	CacheBypassed         NoticeKind = "cache_bypassed" // until a Clear lands
 )

@@ -28,9 +28,9 @@ type StoreOptions struct {
 	Timeout time.Duration
 	// LeaseTTL is what a crashed leader costs. A running load renews its lease. Default 2 s.
 	LeaseTTL time.Duration
-	// MarkTTL is how long a key stays uncached after a write that failed or whose
-	// process died: a commit in doubt must land within it. Give every instance
-	// the same. Default 5 s.
+	// MarkTTL is how long after a write has failed, or its process has died, its commit may
+	// still land. The key stays uncached for that long, and after a death for up to two
+	// thirds longer. Give every instance the same. Default 5 s.
 	MarkTTL time.Duration
 	// MaxLoads limits the loaders that run at once. Default 64.
 	MaxLoads int
@@ -43,9 +43,19 @@ type StoreOptions struct {
 	// MaxBacklog limits the failed invalidations that are remembered per cache.
 	// Past it the whole cache is bypassed, and then cleared. Default 10,000.
 	MaxBacklog int
-	// NoFailoverFence trusts entries that were written under an earlier primary.
-	// The cache stays warm after a failover, and may serve invalidated values until their TTL.
+	// SwitchTime is how long after a failover some clients may still write to the old
+	// primary. For that long, what is cached on the new one lives for a second. Default 20 s.
+	SwitchTime time.Duration
+	// NoFailoverFence trusts entries whichever primary they were written under, and caches
+	// where a failover cannot be noticed. The cache stays warm after a failover, and
+	// may serve invalidated values until their TTL.
 	NoFailoverFence bool
+	// NoLocalTiers declares that no store of the namespace, on any instance, has a local
+	// tier. Writes then do not need the roster's primary. [New] refuses [Options.LocalEntries].
+	NoLocalTiers bool
+	// NoBloomGuards declares the same of Bloom guards. Writes then do not need the
+	// primary of their cache's filter. [New] refuses [Options.Bloom].
+	NoBloomGuards bool
 	// Observers watch every cache of the store.
 	Observers []Observer
 }

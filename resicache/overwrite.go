@@ -3,6 +3,8 @@ package resicache
 import (
 	"cmp"
 	"context"
+
+	"github.com/resicache/resicache-go/resicache/internal/link"
 )
 
 // overwrite is Set and Refresh. Like any fill it needs a grant, so that a late
@@ -14,8 +16,8 @@ func (c *Cache[K, V]) overwrite(ctx context.Context, call call[K, V], after int,
 		}
 		defer frameOf(ctx).yield()()
 		call.patience, call.stop = ctx, c.space.closing.Done()
-		items, ids := []*item[K, V]{it}, []string{it.id}
-		if l := c.acquire(&call, items, newToken(), modeForce); it.grant != "" {
+		items := []*item[K, V]{it}
+		if l := c.acquire(&call, items, link.NewToken(), modeForce); it.grant != "" {
 			if c.hold(ctx, &call, after, items, l); !it.loaded {
 				return it.err
 			}
@@ -23,8 +25,12 @@ func (c *Cache[K, V]) overwrite(ctx context.Context, call call[K, V], after int,
 			return cmp.Or(ctx.Err(), it.outcome.Err)
 		}
 		// The key may be new, and other stores may hold copies of the old value.
-		if err := c.space.change(ctx, nil, ids); err != nil {
-			return c.space.postpone(ids, err)
+		changes := c.space.changesOf(nil, []string{it.id})
+		if err := c.space.apply(ctx, changes); err != nil {
+			if !it.outcome.Stored {
+				changes[0].owed |= changeEntry | announce
+			}
+			return c.space.postpone(changes, 0, err)
 		}
 		if it.grant == "" || it.outcome.Fenced {
 			return ErrFenced

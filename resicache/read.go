@@ -54,7 +54,7 @@ func (c *Cache[K, V]) readRemote(ctx context.Context, common call[K, V], items [
 		if c.local != nil {
 			it.ticket = c.local.table.Ticket(it.id) // before the backlog is checked: see postpone
 		}
-		if c.space.backlog.holds(it.id) {
+		if c.space.backlog.owes(it.id, changeEntry) {
 			it.outcome.Miss = MissBypassed
 			it.bypass(errBacklog)
 		} else {

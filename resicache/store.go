@@ -44,26 +44,25 @@ func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
 	var err error
 	s.link, err = link.New(rdb, link.Config{
 		Namespace: options.Namespace, Timeout: options.Timeout, Fence: !options.NoFailoverFence,
-		Breaker: s.onBreaker, Failover: s.onFailover,
+		SwitchTime: options.SwitchTime, Breaker: s.onBreaker, Failover: s.onFailover, Caching: s.onCaching,
 	})
 	if err != nil {
 		return nil, invalid("client: %w", err)
 	}
-	s.roster = roster.New(s.link, newToken())
+	s.roster = roster.New(s.link, link.NewToken())
 	s.slots = slots{running: make(chan struct{}, options.MaxLoads), maxQueued: int64(options.MaxQueuedLoads)}
 	s.spares.jobs = make(chan job, maxSpares)
-	s.closing, s.close = context.WithCancel(context.Background())
-	s.aborting, s.abort = context.WithCancel(context.Background())
+	s.closing, s.close = context.WithCancel(link.Background())
+	s.aborting, s.abort = context.WithCancel(link.Background())
 	s.closeOnce = sync.OnceValue(s.shutDown)
 
 	s.link.Listen(wakeChannel, link.Listener{Message: s.wakes.wake})
 	s.link.Start()
-	s.loops.Go(func() { s.roster.Run(s.aborting) })
-	s.loops.Go(func() {
-		for link.Sleep(s.closing, link.Beat) {
-			s.retryBacklogs(s.closing)
-		}
-	})
+	if !options.NoLocalTiers {
+		s.loops.Go(func() { s.roster.Run(s.aborting) })
+	}
+	s.loops.Go(func() { s.keepRetrying((*keyspace).retryKeys) })
+	s.loops.Go(func() { s.keepRetrying((*keyspace).retryClearIfDue) })
 	return s, nil
 }
 
@@ -86,9 +85,12 @@ func (s *Store) shutDown() error {
 	}
 	s.loops.Wait()
 	s.spares.dismiss()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*(s.options.Timeout+roster.Lease))
+	ctx, cancel := context.WithTimeout(link.Background(), 2*(s.options.Timeout+roster.Lease))
 	defer cancel()
-	s.retryBacklogs(ctx)
+	for _, k := range s.keyspaces() {
+		k.retryKeys(ctx)
+		k.retryClear(ctx)
+	}
 	if h := s.Health(); h.Backlog+h.BypassedCaches > 0 {
 		errs = append(errs, fmt.Errorf("%w: Close abandoned the invalidation of %d keys and %d whole caches", ErrNotInvalidated, h.Backlog, h.BypassedCaches))
 	}
@@ -105,7 +107,15 @@ func (s *Store) onBreaker(err error) {
 	}
 }
 
-// onFailover drops the copies that were taken from revived entries before the change was noticed.
+func (s *Store) onCaching(err error) {
+	if err == nil {
+		s.observers.notice(Notice{Kind: CachingResumed})
+	} else {
+		s.observers.notice(Notice{Kind: CachingStopped, Err: err})
+	}
+}
+
+// onFailover drops the local copies: a primary that was replaced no longer gets invalidations.
 func (s *Store) onFailover(certain bool) {
 	if s.roster.Void(); certain {
 		s.observers.notice(Notice{Kind: PrimaryChanged})

@@ -11,8 +11,11 @@ import (
 //
 // Its error is one of [ErrNotRun], [ErrWriteFailed] and [ErrNotInvalidated],
 // with the cause. If Redis is down, write is not run; to write regardless,
-// commit first and call Invalidate. To cover several caches, nest their Updates:
-// the error of the inner one comes through as it is.
+// commit first and call Invalidate. The error is about this call's write alone:
+// what a call inside write returned does not match these three.
+//
+// To cover several caches, nest their Updates. The inner one's keys stay marked
+// until the outer one ends, which reports [ErrNotInvalidated] for both.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) error) error {
 	return c.UpdateMany(ctx, []K{key}, write)
 }

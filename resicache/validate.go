@@ -40,6 +40,7 @@ func (o *StoreOptions) validate() error {
 		within("StoreOptions.Timeout", &o.Timeout, 500*ms, 5*ms, time.Hour),
 		within("StoreOptions.LeaseTTL", &o.LeaseTTL, 2*time.Second, 30*ms, time.Hour),
 		within("StoreOptions.MarkTTL", &o.MarkTTL, 5*time.Second, 30*ms, 30*time.Minute),
+		within("StoreOptions.SwitchTime", &o.SwitchTime, 20*time.Second, ms, 30*time.Minute),
 		within("StoreOptions.MaxLoads", &o.MaxLoads, 64, 1, many),
 		within("StoreOptions.MaxQueuedLoads", &o.MaxQueuedLoads, 16_384, 1, many),
 		within("StoreOptions.Workers", &o.Workers, 8, 1, many),
@@ -48,7 +49,7 @@ func (o *StoreOptions) validate() error {
 	)
 }
 
-func (o *Options[K, V]) validate() error {
+func (o *Options[K, V]) validate(store *StoreOptions) error {
 	const ms = time.Millisecond
 	errs := []error{
 		checkName("Options.Name", o.Name),
@@ -87,6 +88,12 @@ func (o *Options[K, V]) validate() error {
 	}
 	if o.Disable&NotFoundCaching != 0 {
 		o.NotFoundTTL = 0
+	}
+	if o.Bloom != nil && store.NoBloomGuards {
+		errs = append(errs, invalid("Options.Bloom: StoreOptions.NoBloomGuards rules it out"))
+	}
+	if o.LocalEntries > 0 && store.NoLocalTiers {
+		errs = append(errs, invalid("Options.LocalEntries: StoreOptions.NoLocalTiers rules it out"))
 	}
 	return errors.Join(errs...)
 }

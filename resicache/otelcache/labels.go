@@ -108,5 +108,5 @@ func errorType(err error) string {
 	if _, ok := errors.AsType[*resicache.PanicError](err); ok {
 		return "panic"
 	}
-	return "other"
+	return "_OTHER" // the word of OpenTelemetry's conventions
 }

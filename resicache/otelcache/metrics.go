@@ -74,7 +74,8 @@ func (o *Observer) Watch(store *resicache.Store) (metric.Registration, error) {
 		to.ObserveInt64(o.backlog, int64(h.Backlog))
 		to.ObserveInt64(o.bypassed, int64(h.BypassedCaches))
 		for part, err := range map[string]error{
-			"redis": h.Redis, "subscription": h.Subscription, "local_tier": h.LocalTier, "failover_fence": h.FailoverFence,
+			"redis": h.Redis, "subscription": h.Subscription, "local_tier": h.LocalTier,
+			"permissions": h.Permissions, "routing": h.Routing, "failover_fence": h.FailoverFence,
 		} {
 			var down int64
 			if err != nil {

@@ -4,19 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/resicache/resicache-go/resicache/internal/lua"
 )
-
-// call is one Redis command, which carries the operations at these indexes.
-type call struct {
-	script  *lua.Script
-	indexes []int
-	cmd     redis.Cmder
-}
 
 // errRefused is no news for the breaker: scripts that the server refused, as a
 // full one does, say nothing for or against reading from it.
@@ -25,174 +15,90 @@ var errRefused = errors.New("every script was refused")
 // execute sends a batch. Its error is for the breaker.
 func (s *shard) execute(ctx context.Context, ln *lane, ops []Op) ([]Reply, error) {
 	if ln == &s.probes {
-		view, err := s.probe(ctx)
-		if err == nil && view.replica {
-			err = errReplica
-		}
-		return make([]Reply, len(ops)), unavailable(err)
+		_, err := s.probe(ctx)
+		return make([]Reply, len(ops)), err
 	}
-	calls := s.group(ops)
-	view := s.view.Load()
-	for _, c := range calls {
-		if c.script == nil || c.script.Is(lua.Identified) {
-			var err error
-			if view, err = s.confirmed(ctx); err != nil {
-				return nil, unavailable(err)
-			} else if view.replica {
-				return nil, errReplica
-			}
-			break
-		}
+	view, err := s.current(ctx)
+	if err != nil {
+		return nil, err
 	}
-
-	s.run(ctx, s.rdb, calls, ops, view, false)
-	// Only the commands that failed are sent again: the others have run.
-	var unknown, moved []*call
-	for _, c := range calls {
-		if err := c.cmd.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-			unknown = append(unknown, c)
-		}
-	}
-	s.run(ctx, s.rdb, unknown, ops, view, true)
-	for _, c := range calls {
-		if s.link.cluster != nil && redirected(c.cmd.Err()) {
-			moved = append(moved, c)
-		}
-	}
-	if moved != nil {
-		s.run(ctx, s.link.cluster, moved, ops, view, true)
+	commands := group(ops, view.perKey)
+	s.deliver(ctx, view, commands, false)
+	if s.link.cluster != nil {
+		s.followRedirects(ctx, commands)
 	}
 
 	replies := make([]Reply, len(ops))
 	verdict := errRefused
-	for _, c := range calls {
-		err := c.answer(replies, view)
-		if err != nil && (c.script == nil || !fromServer(c.cmd.Err())) || err == nil && errors.Is(verdict, errRefused) {
+	for _, c := range commands {
+		err := c.answer(replies)
+		if c.cmd != nil {
+			s.notePermission(c.script, c.failure())
+		}
+		refused := c.cmd == nil || c.script != nil && fromServer(c.failure())
+		if err != nil && !refused || err == nil && errors.Is(verdict, errRefused) {
 			verdict = err
 		}
 	}
 	return replies, verdict
 }
 
-func redirected(err error) bool {
-	if err == nil {
-		return false
+// deliver sends commands, and sends again those that another primary than the view's answered.
+func (s *shard) deliver(ctx context.Context, view *View, commands []*command, asking bool) {
+	s.run(ctx, view, commands, asking)
+	unconfirmed := those(commands, func(c *command) bool { return errors.Is(c.err, errUnconfirmed) })
+	if unconfirmed == nil {
+		return
 	}
-	_, moved := redis.IsMovedError(err)
-	_, ask := redis.IsAskError(err)
-	// In a migrating slot, a key that the script has deleted belongs to the new primary.
-	return moved || ask || strings.Contains(err.Error(), "non local key")
+	view, err := s.probe(ctx)
+	if err != nil {
+		failAll(unconfirmed, err)
+		return
+	}
+	s.run(ctx, view, unconfirmed, asking)
 }
 
-// group puts operations of one script in one call. On Cluster they must also
-// have one key, since a command cannot cross slots.
-func (s *shard) group(ops []Op) []*call {
-	type kind struct {
-		script *lua.Script
-		key    string
-	}
-	var calls []*call
-	var c *call
-	var last kind
-	open := map[kind]*call{}
-	for i, op := range ops {
-		k := kind{script: op.Script}
-		room := len(ops) - i
-		if s.link.cluster != nil {
-			k.key, room = op.Key, 1
-		}
-		if k != last {
-			c, last = open[k], k
-		}
-		if c == nil || op.Script != nil && op.Script.Is(lua.Solo) {
-			c = &call{script: op.Script, indexes: make([]int, 0, room)}
-			calls, open[k] = append(calls, c), c
-		}
-		c.indexes = append(c.indexes, i)
-	}
-	return calls
-}
-
-func (s *shard) run(ctx context.Context, rdb redis.UniversalClient, calls []*call, ops []Op, view *View, withSource bool) {
-	for _, c := range calls {
-		if args := s.arguments(c, ops, view, withSource); args[0] == "mget" {
-			c.cmd = redis.NewStringSliceCmd(ctx, args...)
-		} else {
-			c.cmd = redis.NewCmd(ctx, args...)
-		}
-	}
-	// Each command keeps its own error.
-	if len(calls) == 1 {
-		_ = rdb.Process(ctx, calls[0].cmd)
-	} else if len(calls) > 1 {
-		pipe := rdb.Pipeline()
-		for _, c := range calls {
-			_ = pipe.Process(ctx, c.cmd)
-		}
-		_, _ = pipe.Exec(ctx)
+func failAll(commands []*command, err error) {
+	for _, c := range commands {
+		c.err = err
 	}
 }
 
-func (s *shard) arguments(c *call, ops []Op, view *View, withSource bool) []any {
-	first := ops[c.indexes[0]]
-	if c.script == nil && (len(c.indexes) == 1 || s.link.cluster != nil) {
-		return []any{"get", first.Key}
+// run sends commands, and then with their text those whose script the server lacks.
+// Where nothing may be cached, writes are still sent: other stores may cache there.
+func (s *shard) run(ctx context.Context, view *View, commands []*command, asking bool) {
+	if view.unfit != nil {
+		failAll(commands, view.unfit)
+		commands = those(commands, func(c *command) bool { return !servesReads(c.script) })
 	}
-	args := make([]any, 0, 8+len(c.indexes)*(1+len(first.Args)))
-	switch {
-	case c.script == nil:
-		args = append(args, "mget")
-	case withSource:
-		args = append(args, "eval", c.script.Source, nil)
-	default:
-		args = append(args, "evalsha", c.script.SHA, nil)
-	}
-	for _, i := range c.indexes {
-		args = append(args, ops[i].Key)
-	}
-	if c.script == nil {
-		return args
-	}
-	if c.script.Is(lua.Scratch) {
-		args = append(args, first.Key+":a", first.Key+":b")
-	}
-	args[2] = len(args) - 3
-	if view == nil {
-		view = &View{identity: noIdentity}
-	}
-	args = append(args, view.identity, view.fenced, s.link.channels)
-	for _, i := range c.indexes {
-		for n := range ops[i].Args {
-			args = append(args, &ops[i].Args[n]) // no allocation, and no value in what a tracing hook prints
-		}
-	}
-	return args
+	s.roundTrip(ctx, view, commands, asking, false)
+	unknown := those(commands, func(c *command) bool { return unknownScript(c.cmd.Err()) })
+	s.roundTrip(ctx, view, unknown, asking, true)
 }
 
-// answer spreads a command's result over its operations.
-func (c *call) answer(replies []Reply, view *View) error {
-	texts, err := c.texts()
-	if err = unavailable(err); err == nil && len(texts) != len(c.indexes) {
-		err = errMalformed
+// roundTrip is one pipeline. If a reply depends on which primary gave it, the pipeline checks that too.
+func (s *shard) roundTrip(ctx context.Context, view *View, commands []*command, asking, withSource bool) {
+	if len(commands) == 0 {
+		return
 	}
-	for n, i := range c.indexes {
-		if replies[i] = (Reply{View: view, Err: err, Sent: err != nil}); err == nil {
-			replies[i].Text = texts[n]
+	checked := view.fenced && view.unfit == nil && slices.ContainsFunc(commands, (*command).needsIdentity)
+	cmds := make([]redis.Cmder, 0, 2+len(commands))
+	for _, c := range commands {
+		if asking {
+			cmds = append(cmds, redis.NewStatusCmd(ctx, "asking"))
 		}
+		cmds = append(cmds, c.prepare(ctx, view, withSource))
 	}
-	return err
+	if !checked {
+		s.send(ctx, cmds...)
+	} else if err := s.sendChecked(ctx, view, cmds); err != nil {
+		failAll(those(commands, func(c *command) bool { return c.needsIdentity() && !redirected(c.failure()) }), err)
+	}
 }
 
-// texts gives each operation's reply. A single string answers them all.
-func (c *call) texts() ([]string, error) {
-	if many, ok := c.cmd.(*redis.StringSliceCmd); ok {
-		return many.Result()
-	}
-	cmd := c.cmd.(*redis.Cmd)
-	text, shared := cmd.Val().(string)
-	err := cmd.Err()
-	if missing := c.script == nil && err != nil && (errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE")); missing || shared && err == nil {
-		return slices.Repeat([]string{text}, len(c.indexes)), nil
-	}
-	return cmd.StringSlice()
+// sendChecked returns nil only if the primary of the view gave the replies.
+func (s *shard) sendChecked(ctx context.Context, view *View, cmds []redis.Cmder) error {
+	check := view.newCheck(ctx)
+	s.send(ctx, append(slices.Insert(cmds, 0, redis.Cmder(check.write)), check.identify)...)
+	return check.result()
 }

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -50,7 +51,8 @@ type lane struct {
 type batch struct {
 	lane    *lane
 	ops     []Op
-	callers int // a lookup that is already in the batch adds one, and no operation
+	caller  context.Context // the first that is not in the background, for the client's hooks
+	callers int             // a lookup that is already in the batch adds one, and no operation
 	weight  int
 	since   time.Duration // when it was queued, and then when it was sent
 	abandon func()        // writes off its sender
@@ -63,7 +65,7 @@ type batch struct {
 
 // add queues an operation. A caller with more to add calls dispatch when it has,
 // so that a sender does not leave with only the first few.
-func (ln *lane) add(op Op, more bool) ticket {
+func (ln *lane) add(ctx context.Context, op Op, more bool) ticket {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	if ln.retired {
@@ -83,6 +85,9 @@ func (ln *lane) add(op Op, more bool) ticket {
 			ln.queue = append(ln.queue, b)
 		}
 		*at, b.ops, b.weight = uint16(len(b.ops)), append(b.ops, op), b.weight+op.Weight
+	}
+	if b.caller == nil && !inBackground(ctx) {
+		b.caller = ctx
 	}
 	if b.callers++; !more {
 		ln.findSender()
@@ -144,7 +149,7 @@ func (ln *lane) sender() {
 			}
 			continue
 		}
-		replies, err := ln.shard.execute(ctx, ln, b.ops)
+		replies, err := ln.shard.execute(onBehalf{ctx, cmp.Or(b.caller, background)}, ln, b.ops)
 		if !ln.returned(b) {
 			return
 		}

@@ -6,8 +6,8 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -45,11 +45,15 @@ type Config struct {
 	Namespace string
 	Timeout   time.Duration
 	Fence     bool
+	// SwitchTime is how long a primary that was promoted stays young.
+	SwitchTime time.Duration
 	// Breaker is told when a primary's breaker opens, and nil when it closes.
 	Breaker func(error)
 	// Failover is told when a primary has a new identity or, if not certain, has
 	// been silent for so long that it may have.
 	Failover func(certain bool)
+	// Caching is told why nothing can be cached on a primary that answers, and nil when that ends.
+	Caching func(error)
 }
 
 // Link owns the goroutines that talk to Redis.
@@ -58,23 +62,21 @@ type Link struct {
 	router
 	subscription
 
-	Home     string // the prefix of the store's own keys, which share a slot with its channels
-	channels string
-	epoch    time.Time
-	ctx      context.Context
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	Home    string // the prefix of the store's own keys, which share a slot with its channels
+	epoch   time.Time
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	keysUnchanged atomic.Bool // by the client's hooks
 }
 
 // New checks the client, and sends nothing before Start.
 func New(rdb redis.UniversalClient, config Config) (*Link, error) {
 	l := &Link{Config: config, Home: config.Namespace + ":{#}:", epoch: time.Now()}
-	db, err := l.adopt(rdb)
-	if err != nil {
+	if err := l.adopt(rdb); err != nil {
 		return nil, err
 	}
-	// Channels, unlike keys, are shared by all databases.
-	l.channels = fmt.Sprintf("%s%d:", l.Home, db)
 	l.ctx, l.stop = context.WithCancel(redis.WithoutCache(context.Background()))
 	l.initSubscription()
 	return l, nil
@@ -151,7 +153,7 @@ func (l *Link) Each(ctx context.Context, n int, op func(int) Op, reply func(int,
 func (l *Link) Do(ctx context.Context, op Op) Reply { return l.submit(ctx, op, false, nil).wait(ctx) }
 
 // Post sends an operation and waits for nothing.
-func (l *Link) Post(op Op) { l.submit(l.ctx, op, false, nil) }
+func (l *Link) Post(op Op) { l.submit(onBehalf{l.ctx, background}, op, false, nil) }
 
 func (l *Link) submit(ctx context.Context, op Op, more bool, down map[*shard]error) ticket {
 	s, err := l.route(ctx, op.Key)
@@ -160,12 +162,12 @@ func (l *Link) submit(ctx context.Context, op Op, more bool, down map[*shard]err
 		return ticket{err: err}
 	case down[s] != nil:
 		return ticket{err: down[s]}
-	case (op.Script == nil || op.Script.Is(lua.Optional)) && s.open():
+	case servesReads(op.Script) && s.open():
 		return ticket{err: errBreakerOpen}
 	case op.Script == nil:
-		return s.lookups.add(op, more)
+		return s.lookups.add(ctx, op, more)
 	}
-	return s.scripts.add(op, more)
+	return s.scripts.add(ctx, op, more)
 }
 
 func (t ticket) wait(ctx context.Context) Reply {

@@ -16,36 +16,39 @@ import (
 type router struct {
 	only    *shard // standalone or Sentinel
 	cluster *redis.ClusterClient
+	toShard *shardKey
 
 	// Until go-redis has its slot map, asking it for a route blocks on the
 	// network for as long as it likes. Only watch does that.
 	mapped   atomic.Bool
 	mapTried chan struct{}
-	mapErr   atomic.Pointer[error]
+	mapErr   atomic.Pointer[error] // the last failure to find a key's primary
+	mapErrAt atomic.Int64
 
 	shards  sync.Map // *redis.Client to *shard
 	joining sync.Mutex
 }
 
-func (l *Link) adopt(rdb redis.UniversalClient) (db int, err error) {
+func (l *Link) adopt(rdb redis.UniversalClient) error {
 	if v := reflect.ValueOf(rdb); rdb == nil || v.Kind() == reflect.Pointer && v.IsNil() {
-		return 0, errors.New("the Redis client is nil")
+		return errors.New("the Redis client is nil")
 	}
 	switch rdb := rdb.(type) {
 	case *redis.Client:
-		l.only = l.newShard(rdb, l.Home)
+		l.only = l.newShard(rdb)
 		l.shards.Store(rdb, l.only)
-		return rdb.Options().DB, nil
+		return nil
 	case *redis.ClusterClient:
 		if rdb.Options().ReadOnly {
-			return 0, errors.New("the client reads from replicas, which may be stale: unset ReadOnly, RouteByLatency and RouteRandomly")
+			return errors.New("the client reads from replicas, which may be stale: unset ReadOnly, RouteByLatency and RouteRandomly")
 		}
-		l.cluster, l.mapTried = rdb, make(chan struct{})
-		return 0, nil
+		l.cluster, l.toShard, l.mapTried = rdb, &shardKey{}, make(chan struct{})
+		rdb.AddHook(pipelineHook{l.toShard.lastHook})
+		return nil
 	case *redis.Ring, *redis.MultiDBClient:
-		return 0, fmt.Errorf("a %T moves keys between servers, which brings back invalidated entries: use a standalone, Sentinel or Cluster client", rdb)
+		return fmt.Errorf("a %T moves keys between servers, which brings back invalidated entries: use a standalone, Sentinel or Cluster client", rdb)
 	}
-	return 0, fmt.Errorf("a %T hides which primary answers: pass the *redis.Client or *redis.ClusterClient under it", rdb)
+	return fmt.Errorf("a %T hides which primary answers: pass the *redis.Client or *redis.ClusterClient under it", rdb)
 }
 
 func (l *Link) route(ctx context.Context, key string) (*shard, error) {
@@ -67,6 +70,17 @@ func (l *Link) route(ctx context.Context, key string) (*shard, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.shardOf(node)
+}
+
+// SamePrimary reports whether two keys are known to be on one primary.
+func (l *Link) SamePrimary(ctx context.Context, a, b string) bool {
+	first, err1 := l.route(ctx, a)
+	second, err2 := l.route(ctx, b)
+	return err1 == nil && err2 == nil && first == second
+}
+
+func (l *Link) shardOf(node *redis.Client) (*shard, error) {
 	if s, ok := l.shards.Load(node); ok {
 		return s.(*shard), nil
 	}
@@ -75,14 +89,16 @@ func (l *Link) route(ctx context.Context, key string) (*shard, error) {
 	if l.ctx.Err() != nil {
 		return nil, errRetired
 	}
-	s, _ := l.shards.LoadOrStore(node, l.newShard(node, key))
+	s, _ := l.shards.LoadOrStore(node, l.newShard(node))
 	return s.(*shard), nil
 }
 
 func (l *Link) primaryOf(key string) (*redis.Client, error) {
 	node, err := l.cluster.MasterForKey(l.ctx, key)
-	if err != nil && l.ctx.Err() == nil { // a map from the middle of a failover would be kept for a minute
-		l.cluster.ReloadState(l.ctx)
+	if err != nil && l.ctx.Err() == nil {
+		l.mapErr.Store(new(unavailable(err)))
+		l.mapErrAt.Store(int64(l.Now()))
+		l.cluster.ReloadState(l.ctx) // a map from the middle of a failover would be kept for a minute
 	}
 	return node, unavailable(err)
 }
@@ -100,9 +116,8 @@ func (l *Link) watch() {
 		if !first && !Sleep(l.ctx, Beat) {
 			return
 		}
-		if _, err := l.primaryOf(l.Home); err != nil {
-			l.mapErr.Store(&err) // never nil: a caller may be between its looks at the two
-		} else {
+		// A map in which one primary is dead still serves the others.
+		if _, err := l.primaryOf(l.Home); err == nil || errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
 			l.mapped.Store(true)
 		}
 		if first {
@@ -112,13 +127,15 @@ func (l *Link) watch() {
 	for Sleep(l.ctx, Beat) {
 		for node, value := range l.shards.Range {
 			s := value.(*shard)
-			if owner, err := l.route(l.ctx, s.sample); err == nil && owner != s {
+			if s.replaced() {
 				l.shards.Delete(node)
 				s.retire()
-				l.replaced()
+				if s.view.Load() != nil {
+					l.replaced()
+				}
 				continue
 			}
-			s.probes.add(Op{}, false)
+			s.probes.add(background, Op{}, false)
 			if view := s.view.Load(); view != nil && view != s.doubted && l.Now()-view.sent > silence {
 				s.doubted = view
 				l.Failover(false)

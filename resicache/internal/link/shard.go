@@ -2,10 +2,12 @@ package link
 
 import (
 	"errors"
-	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/lua"
 )
 
 // breakerFailures is how many calls in a row must fail to open a breaker.
@@ -14,21 +16,30 @@ const breakerFailures = 3
 // shard is one primary. Each has its own lanes and breaker, so that a slow one
 // holds up no other.
 type shard struct {
-	link   *Link
-	rdb    *redis.Client
-	sample string // a key of its own, to notice when it is no longer their primary
+	link     *Link
+	node     *redis.Client             // the user's client of it
+	rdb      *redis.Client             // our copy of that
+	unhooked redis.ProcessPipelineHook // the copy's pipeline, past all hooks
 
 	lookups, scripts, probes lane
 
 	view     atomic.Pointer[View]
-	doubted  *View // the last one that watch reported as too old
+	outdated atomic.Bool          // the server has refused a write since
+	demoted  atomic.Pointer[View] // the last one before the server was seen as a replica
+	doubted  *View                // the last one that watch reported as too old
 	failures atomic.Int64
 	lastErr  atomic.Pointer[error]
+
+	anyDenied atomic.Bool // spares batches the lock
+	mu        sync.Mutex
+	denials   map[*lua.Script]error
+	unfit     error
 }
 
-func (l *Link) newShard(rdb *redis.Client, sample string) *shard {
+func (l *Link) newShard(node *redis.Client) *shard {
 	// The copy shares the user's pool and hooks, but gives up on a socket when we do.
-	s := &shard{link: l, rdb: rdb.WithTimeout(l.Timeout), sample: sample}
+	s := &shard{link: l, node: node, rdb: node.WithTimeout(l.Timeout), denials: map[*lua.Script]error{}}
+	s.rdb.AddHook(pipelineHook{s.lastHook})
 	for _, ln := range s.lanes() {
 		ln.shard, ln.rouse, ln.trip = s, make(chan struct{}, maxSenders), l.Timeout
 	}
@@ -62,31 +73,4 @@ func (s *shard) record(err error) {
 			s.link.cluster.ReloadState(s.link.ctx)
 		}
 	}
-}
-
-// State sums up the primaries in use.
-type State struct {
-	Redis        error // the last failure of one whose last call failed
-	OpenBreakers int
-	Fence        error // why the failover fence is off for one
-}
-
-// State reports what is known, and sends nothing.
-func (l *Link) State() (state State) {
-	if l.cluster != nil && !l.mapped.Load() {
-		state.Redis = l.unmapped()
-	}
-	for _, value := range l.shards.Range {
-		s := value.(*shard)
-		if s.failures.Load() > 0 {
-			state.Redis = *s.lastErr.Load()
-		}
-		if s.open() {
-			state.OpenBreakers++
-		}
-		if view := s.view.Load(); view != nil && view.unidentified != nil {
-			state.Fence = fmt.Errorf("resicache: the failover fence is off, as INFO replication gave no identity: %w", view.unidentified)
-		}
-	}
-	return state
 }

@@ -104,9 +104,13 @@ func (l *Link) receive(listeners map[string]Listener) error {
 	if err != nil {
 		return err
 	}
+	view, err := bounded(background, l, home.current)
+	if err != nil {
+		return err
+	}
 	var channels []string
 	for channel := range listeners {
-		channels = append(channels, l.channels+channel)
+		channels = append(channels, view.channels+channel)
 	}
 	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
@@ -132,10 +136,10 @@ func (l *Link) receive(listeners map[string]Listener) error {
 		switch message := message.(type) {
 		case *redis.Subscription:
 			l.mu.Lock()
-			l.confirmed[strings.TrimPrefix(message.Channel, l.channels)] = true
+			l.confirmed[strings.TrimPrefix(message.Channel, view.channels)] = true
 			l.mu.Unlock()
 		case *redis.Message:
-			if listener, ok := listeners[strings.TrimPrefix(message.Channel, l.channels)]; ok {
+			if listener, ok := listeners[strings.TrimPrefix(message.Channel, view.channels)]; ok {
 				listener.Message(message.Payload)
 			}
 		}

@@ -1,135 +1,181 @@
 package link
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
 
 const (
-	sweepPasses = 20
+	sweepPasses = 20 // in a row that finish no slot
 	sweepPage   = 1000
-	allSlots    = 16384
 )
 
-var migrationTarget = regexp.MustCompile(`->-([0-9a-f]+)\]`)
+var (
+	errUnswept = fmt.Errorf("%w: some slots kept moving, or had no primary, for %d passes", ErrUnavailable, sweepPasses)
+	errRouted  = fmt.Errorf("%w: the address is a proxy for several servers, and a scan would see only one", ErrUnavailable)
+)
 
-// topology is what must stay the same for a scan to have seen every key.
-type topology struct {
-	primaries []*redis.Client
-	summary   string // each primary's identity and slots
-	migrating bool
-	unlisted  bool // the map lacks a primary: one that has slots, or to which keys are moving
+// Sweep visits every key that matches a pattern and exists throughout. It keeps
+// track by slot, so neither a slot that moves nor a failure costs the others a second visit.
+type Sweep struct {
+	link    *Link
+	pattern string
+	done    [allSlots]bool
+	left    int
+	// A migrating slot whose source has been scanned has the rest of its keys on its target.
+	restAt map[int]target
 }
 
-// Sweep visits every key that matches the pattern and exists throughout.
-func (l *Link) Sweep(ctx context.Context, pattern string, visit func(keys []string) error) error {
-	before, err := l.survey(ctx)
-	for pass, steady := 0, 0; pass < sweepPasses && err == nil; pass++ {
-		for _, primary := range before.primaries {
-			if err := l.scan(ctx, primary, pattern, visit); err != nil {
-				return err
+// target is the node to which a slot is migrating.
+type target struct {
+	id   string
+	addr address
+}
+
+// NewSweep sends nothing before Run.
+func (l *Link) NewSweep(pattern string) *Sweep {
+	return &Sweep{link: l, pattern: pattern, left: allSlots, restAt: map[int]target{}}
+}
+
+// Run returns nil once every slot is done. After a failure, the next Run goes on with the rest.
+func (w *Sweep) Run(ctx context.Context, visit func(keys []string) error) error {
+	for idle := 0; idle < sweepPasses; idle++ {
+		before := w.left
+		if err := w.pass(ctx, visit); err != nil || w.left == 0 {
+			return err
+		}
+		if w.left < before {
+			idle = -1
+		}
+		if !Sleep(ctx, Beat/5) {
+			return ctx.Err()
+		}
+		w.link.Remap(ctx)
+	}
+	return errUnswept
+}
+
+// pass scans each primary that has slots left to do. One that fails does not keep it from the others.
+func (w *Sweep) pass(ctx context.Context, visit func([]string) error) error {
+	primaries, failure := w.primaries(ctx)
+	for _, s := range primaries {
+		if err := w.scan(ctx, s, visit); !errors.Is(err, errUnconfirmed) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	if w.left == 0 {
+		return nil
+	}
+	return failure
+}
+
+func (w *Sweep) primaries(ctx context.Context) (primaries []*shard, failure error) {
+	if w.link.only != nil {
+		return []*shard{w.link.only}, nil
+	}
+	for slot, key := range slotKeys() {
+		if w.done[slot] {
+			continue
+		}
+		s, err := w.link.route(ctx, key)
+		if to, migrating := w.restAt[slot]; migrating {
+			s, err = bounded(ctx, w.link, func(ctx context.Context) (*shard, error) { return w.link.shardAt(ctx, to.addr.byIP, to.addr.byName) })
+			if err != nil {
+				delete(w.restAt, slot)
 			}
 		}
-		var after topology
-		if after, err = l.survey(ctx); err != nil {
-			break
+		if err != nil {
+			failure = cmp.Or(failure, err)
+		} else if !slices.Contains(primaries, s) {
+			primaries = append(primaries, s)
 		}
-		if steady++; after.summary != before.summary || after.unlisted {
-			steady = 0
-			Sleep(ctx, Beat/5)
-		}
-		// A migrating key can slip from a primary not yet scanned to one already
-		// done. It moves only once, so a second pass finds it.
-		if steady > 1 || steady == 1 && !after.migrating {
-			return nil
-		}
-		before = after
 	}
-	if err == nil {
-		err = fmt.Errorf("%w: the topology kept changing, or some slots had no primary, for %d passes", ErrUnavailable, sweepPasses)
-	}
-	return err
+	return primaries, failure
 }
 
-func (l *Link) scan(ctx context.Context, primary *redis.Client, pattern string, visit func([]string) error) error {
+// scan goes through one primary's keys, and settles the slots that it had throughout.
+func (w *Sweep) scan(ctx context.Context, s *shard, visit func([]string) error) error {
+	view, err := bounded(ctx, w.link, s.probe)
+	if err != nil && !errors.Is(err, errNoSlots) { // the target of a first migration has no record to check
+		return err
+	}
+	if view != nil && view.routed {
+		return errRouted
+	}
+	var held *holding
 	for cursor := uint64(0); ; {
-		page, err := bounded(ctx, l, func(ctx context.Context) (*redis.ScanCmd, error) {
-			cmd := primary.Scan(ctx, cursor, pattern, sweepPage)
-			return cmd, cmd.Err()
-		})
+		page, err := bounded(ctx, w.link, func(ctx context.Context) (page, error) { return s.scanPage(ctx, view, w.pattern, cursor) })
 		if err != nil {
 			return err
 		}
-		var keys []string
-		keys, cursor = page.Val()
-		if err := visit(keys); err != nil || cursor == 0 {
+		held = held.and(page.nodes)
+		wanted := slices.DeleteFunc(page.keys, func(key string) bool { return w.done[slotOf(key)] })
+		if err := visit(wanted); err != nil {
 			return err
+		}
+		if cursor = page.next; cursor == 0 {
+			w.settle(held)
+			return nil
 		}
 	}
 }
 
-func (l *Link) survey(ctx context.Context) (topology, error) {
-	return bounded(ctx, l, func(ctx context.Context) (t topology, err error) {
-		if l.only != nil {
-			t.primaries = []*redis.Client{l.only.rdb}
-			t.summary, _, err = l.only.describe(ctx)
-			return t, err
+func (w *Sweep) settle(held *holding) {
+	for slot := range allSlots {
+		to, migrating := w.restAt[slot]
+		isTarget := migrating && to.id == held.node
+		switch has := held.slots[slot]; {
+		case w.done[slot]:
+		case has == owns|keeps, has == keeps && isTarget:
+			w.done[slot] = true
+			w.left--
+			delete(w.restAt, slot)
+		case has == owns:
+			w.restAt[slot] = held.targets[slot]
+		case isTarget:
+			delete(w.restAt, slot)
 		}
-		var mu sync.Mutex
-		var lines []string
-		covered := 0
-		err = l.cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
-			s := l.newShard(node, "")
-			line, slots, err := s.describe(ctx)
-			mu.Lock()
-			defer mu.Unlock()
-			t.primaries, lines, covered = append(t.primaries, s.rdb), append(lines, line), covered+slots
-			return err
+	}
+}
+
+type page struct {
+	keys  []string
+	next  uint64
+	nodes string // CLUSTER NODES at that moment, or "" for a server that has every key
+}
+
+func (s *shard) scanPage(ctx context.Context, view *View, pattern string, cursor uint64) (page, error) {
+	scan := redis.NewScanCmd(ctx, nil, "scan", cursor, "match", pattern, "count", sweepPage)
+	nodes := redis.NewStringCmd(ctx, "cluster", "nodes")
+	cmds := []redis.Cmder{scan}
+	if s.link.cluster != nil {
+		cmds = append(cmds, nodes)
+	}
+	// A cursor means nothing to another server.
+	if view == nil || view.embedded || view.witness == nil {
+		s.send(ctx, cmds...)
+	} else if err := s.sendChecked(ctx, view, cmds); err != nil && scan.Err() == nil {
+		return page{}, err
+	}
+	if err := nodes.Err(); err != nil && !withoutCluster(err) {
+		return page{}, err
+	}
+	keys, next, err := scan.Result()
+	return page{keys, next, nodes.Val()}, err
+}
+
+// Remap loads a Cluster's map of slots again, and waits for it. If that fails, the old one stays.
+func (l *Link) Remap(ctx context.Context) {
+	if l.cluster != nil {
+		_, _ = bounded(ctx, l, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, l.cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil })
 		})
-		slices.Sort(lines)
-		t.summary = strings.Join(lines, "\n")
-		t.migrating, t.unlisted = strings.Contains(t.summary, "["), covered < allSlots
-		for _, target := range migrationTarget.FindAllStringSubmatch(t.summary, -1) {
-			t.unlisted = t.unlisted || !strings.Contains(t.summary, " node "+target[1])
-		}
-		return t, err
-	})
-}
-
-// describe gives a primary's identity and, on Cluster, its own account of its slots.
-func (s *shard) describe(ctx context.Context) (account string, slots int, _ error) {
-	view, err := s.probe(ctx)
-	switch {
-	case err != nil:
-		return "", 0, err
-	case view.replica:
-		return "", 0, errReplica
-	case s.link.cluster == nil:
-		return view.identity, allSlots, nil
 	}
-	nodes, err := s.rdb.ClusterNodes(ctx).Result()
-	if err != nil && !strings.Contains(err.Error(), "cluster support disabled") { // a Cluster client over Sentinel
-		return "", 0, err
-	}
-	for line := range strings.Lines(nodes) {
-		// id, address, flags, primary, ping, pong, epoch, link, slots...
-		if fields := strings.Fields(line); len(fields) >= 8 && strings.Contains(fields[2], "myself") {
-			for _, span := range fields[8:] {
-				var first, last int
-				if n, _ := fmt.Sscanf(span, "%d-%d", &first, &last); n > 0 { // else it is a migration
-					slots += max(last-first, 0) + 1
-				}
-			}
-			return fmt.Sprint(view.identity, " node ", fields[0], " ", fields[6], " ", strings.Join(fields[8:], " ")), slots, nil
-		}
-	}
-	return view.identity, allSlots, nil
 }
 
 // bounded runs commands that belong to no lane, within the timeout.
@@ -142,7 +188,7 @@ func bounded[T any](ctx context.Context, l *Link, run func(context.Context) (T, 
 	if l.ctx.Err() == nil {
 		l.running.Go(func() {
 			var err error
-			result, err = run(limit)
+			result, err = run(onBehalf{limit, ctx})
 			done <- unavailable(err)
 		})
 	}

@@ -7,6 +7,7 @@ return each(4, function(key, token, lease, mode, version)
   -- The stamp is Redis's. With the token alone, a late copy of this call would
   -- put the same grant back after an invalidation, and a stale fill would land.
   local claim = token .. stamp
+  lease = lifetime(identity .. claim, lease)
   if mode ~= 'refresh' and redis.call('SET', key, '1L' .. identity .. claim .. '-', 'NX', 'PX', lease) then
     return 'G' .. identity .. claim
   end

@@ -1,7 +1,7 @@
 -- Numbers and publishes one announcement for all the changes in this call.
 -- Replies "<incarnation> <sequence> <ms unsettled>", then "<member> <ms of lease>"
 -- for each member that the writer must wait for.
-local known, writer = ARGV[4], ARGV[5]
+local known, writer = ARGV[5], ARGV[6]
 local roster = open(known)
 local live = members()
 

@@ -7,7 +7,7 @@ return each(2, function(key, h1, h2)
   if not opened[key] then
     opened[key] = true
     -- Either is a write, after which a full server allows SETBIT.
-    if filter then redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), 1)) else redis.call('DEL', key) end
+    if filter then redis.call('PEXPIRE', key, text(math.max(redis.call('PTTL', key), 1))) else redis.call('DEL', key) end
   end
   if not filter then return 'F' end
   h1, h2 = tonumber(h1), tonumber(h2)

@@ -8,7 +8,7 @@ return each(5, function(key, token, lease, mode, bits, hashes)
   end
   local grant = identity .. token .. stamp
   redis.call('SET', key, '1B' .. grant .. string.format('%010d%02d', tonumber(bits), tonumber(hashes)), 'PX', lease)
-  redis.call('SETBIT', key, HEADER * 8 + tonumber(bits) - 1, '0')
+  redis.call('SETBIT', key, text(HEADER * 8 + tonumber(bits) - 1), '0')
   filters[key] = nil
   return 'G' .. grant
 end)

@@ -9,6 +9,10 @@ return each(5, function(key, grant, tag, ttl, fresh, body)
     -- A spent grant stays in the value, so that a resent fill knows that it landed.
     return kind == 'value' and deadline_of(head) == 0 and 'S' or 'F'
   end
+  local allowed = lifetime(grant, ttl)
+  if allowed ~= ttl then
+    ttl, fresh = allowed, string.format('%011d', math.min(tonumber(fresh), tonumber(allowed)))
+  end
   redis.call('SET', key, tag .. grant .. spent .. fresh .. body, 'PX', ttl)
   wake(key, kind, head)
   return 'S'

@@ -1,6 +1,6 @@
 -- Reads the roster and, for a member, lists it for one more lease.
 -- Replies "<incarnation> <sequence> <ms still busy> <ms listed>".
-local known, member = ARGV[4], ARGV[5]
+local known, member = ARGV[5], ARGV[6]
 local roster = open(known)
 local since = now
 

@@ -34,7 +34,7 @@ type Script struct {
 // Is reports whether the script has a trait.
 func (s *Script) Is(t Trait) bool { return s.traits&t != 0 }
 
-// The scripts, by what they act on: entries, the Bloom filter, the roster.
+// The scripts, by what they act on: entries, the Bloom filter, the roster, the primary's record.
 var (
 	Acquire    = load("acquire", Optional|Identified, "entry", "marks")
 	Fill       = load("fill", Optional, "entry")
@@ -56,7 +56,15 @@ var (
 	Announce    = load("announce", Identified, "roster")
 	Acknowledge = load("acknowledge", 0)
 	Leave       = load("leave", Solo)
+
+	Identify = load("identify", Solo)
 )
+
+// Witness returns a script that only the server that was sent it has: no replica
+// gets it, and a restart loses it. The token makes its text unlike any other's.
+func Witness(token string) *Script {
+	return newScript("witness", 0, "-- witness\n-- "+hex.EncodeToString([]byte(token))+"\n"+text("lib/witness"))
+}
 
 // load has no shebang line to add: a full server refuses such a script outright.
 func load(name string, traits Trait, libraries ...string) *Script {
@@ -64,7 +72,10 @@ func load(name string, traits Trait, libraries ...string) *Script {
 	for _, library := range libraries {
 		source += text("lib/" + library)
 	}
-	source += text(name)
+	return newScript(name, traits, source+text(name))
+}
+
+func newScript(name string, traits Trait, source string) *Script {
 	sum := sha1.Sum([]byte(source))
 	return &Script{Name: name, Source: source, SHA: hex.EncodeToString(sum[:]), traits: traits}
 }

@@ -17,14 +17,16 @@ var errNoLease = errors.New("resicache: the local tier has no lease yet")
 
 // lease is replaced whole, so that a hit needs no lock.
 type lease struct {
-	era         uint64 // copies of an earlier era are void
-	from, until time.Duration
+	era   uint64 // copies of an earlier era are void
+	from  time.Duration
+	until deadline
 }
 
 // offer is a heartbeat's lease, which counts once its position is applied.
 type offer struct {
-	sequence    uint64
-	from, until time.Duration
+	sequence uint64
+	from     time.Duration
+	until    deadline
 }
 
 type member struct {
@@ -68,7 +70,7 @@ func (r *Roster) hearing() bool {
 
 // onListed takes a heartbeat's reply. For its first lease on the roster a member
 // keeps nothing, since writers may still be going by an idle roster.
-func (r *Roster) onListed(at position, until, warming time.Duration) {
+func (r *Roster) onListed(at position, until deadline, warming time.Duration) {
 	if at.incarnation != r.applied.incarnation {
 		r.skipTo(at)
 	}
@@ -84,7 +86,7 @@ func (r *Roster) acceptOffer() {
 		return
 	}
 	next := *r.lease.Load()
-	if r.link.Now() >= next.until {
+	if !next.until.ahead(r.link.Now()) {
 		next.era++ // while we were off the roster, nothing was announced to us
 	}
 	next.from, next.until = r.offer.from, r.offer.until
@@ -124,7 +126,7 @@ func parse(message string) (at position, sender, rest string, ok bool) {
 func (r *Roster) Serving() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if now, l := r.link.Now(), r.lease.Load(); r.tables == nil || l.from <= now && now < l.until {
+	if now, l := r.link.Now(), r.lease.Load(); r.tables == nil || l.from <= now && l.until.ahead(now) {
 		return nil
 	}
 	for _, err := range []error{r.link.Listening("changes"), r.heartbeatErr} {

@@ -36,7 +36,7 @@ type Roster struct {
 	key  string
 
 	lease     atomic.Pointer[lease]
-	idleUntil atomic.Int64 // until then, no store can have kept a copy
+	idleUntil atomic.Pointer[deadline] // until then, no store can have kept a copy
 
 	mu    sync.Mutex
 	known string // the incarnation in which members were last seen
@@ -48,6 +48,7 @@ type Roster struct {
 func New(l *link.Link, id string) *Roster {
 	r := &Roster{link: l, id: id, key: l.Home + "roster"}
 	r.lease.Store(&lease{})
+	r.idleUntil.Store(&deadline{})
 	r.acks, r.acked = map[string]ack{}, make(chan struct{})
 	l.Listen("acks:"+id, link.Listener{Message: r.onAcknowledge})
 	return r
@@ -84,8 +85,9 @@ func (r *Roster) heartbeat() {
 	r.mu.Unlock()
 
 	sent := r.link.Now()
+	until := deadline{sent + Lease - margin, wallClock() + Lease - margin}
 	// It waits out its reply even when closing, or it could land after the leave.
-	reply := r.link.Do(context.Background(), link.Op{Script: lua.Heartbeat, Key: r.key, Args: []string{known, member}})
+	reply := r.link.Do(link.Background(), link.Op{Script: lua.Heartbeat, Key: r.key, Args: []string{known, member}})
 	var at position
 	var busy, listed int64
 	if reply.Err == nil {
@@ -98,12 +100,14 @@ func (r *Roster) heartbeat() {
 	if r.heartbeatErr = reply.Err; reply.Err != nil {
 		return
 	}
-	if r.known = at.incarnation; busy == 0 {
+	r.known = at.incarnation
+	// A new primary knows nothing of the leases that the one before it gave.
+	if busy == 0 && reply.View.PrimaryFor(sent) >= Lease {
 		r.known = ""
-		r.idleUntil.Store(int64(sent + Lease - margin))
+		r.idleUntil.Store(&until)
 	}
 	// A lease needs an unbroken subscription: that is how a lost roster learns of its members.
 	if member != "" && !r.resigned && breaks == r.breaks {
-		r.onListed(at, sent+Lease-margin, Lease-time.Duration(listed)*time.Millisecond)
+		r.onListed(at, until, Lease-time.Duration(listed)*time.Millisecond)
 	}
 }

@@ -58,7 +58,7 @@ func (t *Table) index(keyHash uint32) uint32 { return keyHash >> 1 & uint32(len(
 // Ticket is taken before a lookup. It is never valid unless copies may be kept now.
 func (t *Table) Ticket(key string) Ticket {
 	l := t.roster.lease.Load()
-	if now := t.roster.link.Now(); now < l.from || now >= l.until {
+	if now := t.roster.link.Now(); now < l.from || !l.until.ahead(now) {
 		return Ticket{}
 	}
 	index := t.index(hash(key))
@@ -69,7 +69,7 @@ func (t *Table) Ticket(key string) Ticket {
 // now after its own call began.
 func (t *Table) Valid(ticket Ticket, now time.Duration) bool {
 	l := t.roster.lease.Load()
-	return now < l.until && ticket.era == l.era &&
+	return l.until.ahead(now) && ticket.era == l.era &&
 		ticket.count == t.counters[ticket.index].Load() && ticket.clears == t.clears.Load()
 }
 

@@ -45,7 +45,7 @@ func (r *Roster) Forget(cache string, keys []string) (changes string) {
 // Announce follows a change that Redis has acknowledged. When it returns nil,
 // no store serves a copy of these keys from before the change.
 func (r *Roster) Announce(ctx context.Context, cache string, keys []string) error {
-	if r.link.Now() < time.Duration(r.idleUntil.Load()) {
+	if r.idleUntil.Load().ahead(r.link.Now()) {
 		return nil
 	}
 	changes := r.Forget(cache, keys)
@@ -59,16 +59,17 @@ func (r *Roster) Announce(ctx context.Context, cache string, keys []string) erro
 
 	// The deadlines are fixed here: a lease renewed later includes this announcement.
 	now := r.link.Now()
-	deadline := func(ms int64) time.Duration { return now + time.Duration(ms)*time.Millisecond }
+	in := func(ms int64) time.Duration { return now + time.Duration(ms)*time.Millisecond }
 	var at position
 	var member string
 	var ms int64
 	fields := strings.NewReader(reply.Text)
 	_, err := fmt.Fscan(fields, &at.incarnation, &at.sequence, &ms)
-	settled := deadline(ms)
+	// Members of an earlier primary's roster may serve copies for one more lease.
+	settled := max(in(ms), now+Lease-reply.View.PrimaryFor(now))
 	for err == nil && fields.Len() > 1 {
 		if _, err = fmt.Fscan(fields, &member, &ms); err == nil && member != r.id {
-			err = r.await(ctx, member, at, deadline(ms))
+			err = r.await(ctx, member, at, in(ms))
 		}
 	}
 	if err == nil && settled > now && !link.Sleep(ctx, settled-r.link.Now()) {
@@ -77,7 +78,7 @@ func (r *Roster) Announce(ctx context.Context, cache string, keys []string) erro
 	return err
 }
 
-func (r *Roster) await(ctx context.Context, member string, at position, deadline time.Duration) error {
+func (r *Roster) await(ctx context.Context, member string, at position, until time.Duration) error {
 	for {
 		r.mu.Lock()
 		last, acked := r.acks[member], r.acked
@@ -87,7 +88,7 @@ func (r *Roster) await(ctx context.Context, member string, at position, deadline
 		}
 		select {
 		case <-acked:
-		case <-time.After(deadline - r.link.Now()):
+		case <-time.After(until - r.link.Now()):
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()

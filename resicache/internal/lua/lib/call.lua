@@ -1,17 +1,20 @@
 -- What every script starts with. One call carries many operations: each has a
--- key in KEYS and its arguments in ARGV, after the three that all of them share.
+-- key in KEYS and its arguments in ARGV, after the four that all of them share.
 -- The client may send any call twice, and the first copy may land late.
-local identity, fenced, channels = ARGV[1], ARGV[2] == '1', ARGV[3]
+local identity, fenced, channels, young_until = ARGV[1], ARGV[2] == '1', ARGV[3], tonumber(ARGV[4])
 
 -- Redis's clock, in microseconds as text (Lua would round it) and in milliseconds.
 local time = redis.call('TIME')
 local stamp = string.format('%010d%06d', tonumber(time[1]), tonumber(time[2]))
 local now = tonumber(string.sub(stamp, 1, 13))
 
+-- Commands get numbers as text: Redis 7.2.0 to 7.2.4 would print a large round one with an exponent.
+local function text(number) return string.format('%d', number) end
+
 local function each(arity, operation)
   local replies, keys, args = {}, KEYS, ARGV
   for i = 1, #keys do
-    local at = 3 + (i - 1) * arity
+    local at = 4 + (i - 1) * arity
     replies[i] = operation(keys[i], args[at + 1], args[at + 2], args[at + 3], args[at + 4], args[at + 5])
   end
   return replies

@@ -18,6 +18,17 @@ local function granted(kind, head)
   return kind == 'lease' or (kind == 'value' and deadline_of(head) > now)
 end
 
+-- A primary is young while some clients may still write to the one that it replaced.
+-- Their invalidations never reach it, so a grant from that time ends after a second,
+-- with whatever it fills. `young_until` says nothing of another primary's grant.
+local YOUNG_LIFE = 1000
+
+local function lifetime(grant, wanted)
+  local stamped = tonumber(string.sub(grant, 20, 32))
+  if not fenced or (stamped >= young_until and string.sub(grant, 1, 8) == identity) then return wanted end
+  return text(math.max(math.min(tonumber(wanted), stamped + YOUNG_LIFE - now), 1))
+end
+
 -- pcall, because an ACL may deny the channel; waiters then poll.
 local function wake(key, kind, head)
   if kind == 'lease' and string.sub(head, 38) == 'W' then

@@ -19,7 +19,7 @@ end
 
 -- The i-th bit of a key, from its two hashes. Go's builder computes the same.
 local function position(filter, h1, h2, i)
-  return HEADER * 8 + (h1 % filter.bits + i * (h2 % filter.bits) + i * i * i) % filter.bits
+  return text(HEADER * 8 + (h1 % filter.bits + i * (h2 % filter.bits) + i * i * i) % filter.bits)
 end
 
 local function building(key, grant)

@@ -26,6 +26,6 @@ local function leave_only(records, key, kind, head)
   if #records == 0 then return redis.call('DEL', key) end
   local latest = 0
   for _, record in ipairs(records) do latest = math.max(latest, deadline_of_mark(record)) end
-  redis.call('PEXPIRE', key, latest - now)
-  redis.call('SET', key, 'M' .. table.concat(records), 'PX', latest - now)
+  redis.call('PEXPIRE', key, text(latest - now))
+  redis.call('SET', key, 'M' .. table.concat(records), 'PX', text(latest - now))
 end

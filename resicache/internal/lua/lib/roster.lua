@@ -7,8 +7,6 @@
 local LEASE, LIFETIME, NO_IDENTITY = 1000, '60000', '00000000'
 local key = KEYS[1]
 
-local function text(number) return string.format('%d', number) end
-
 local function publish(roster, rest)
   return redis.pcall('PUBLISH', channels .. 'changes', roster.incarnation .. string.format('%016d', roster.sequence) .. rest)
 end
