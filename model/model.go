@@ -88,9 +88,6 @@ type Read struct {
 // BeginRead fixes the oldest version that a read on this instance may return.
 func (k *Key) BeginRead(instance int) Read { return Read{k, max(k.floor, k.own[instance]), k.era} }
 
-// Excused is the read with no bound on its age. It still may not invent an answer.
-func (r Read) Excused() Read { return Read{r.key, 0, r.era} }
-
 // Check returns an error unless the origin has held the answer at some version
 // from the read's floor up to now. For an absence that is P6.
 func (r Read) Check(got Answer) error {

@@ -17,7 +17,7 @@ func TestWhatAReadMayReturn(t *testing.T) {
 		allowed, forbidden []model.Answer
 	}{
 		"nothing that the origin never held": {
-			func(k *model.Key) model.Read { return k.BeginRead(0).Excused() },
+			func(k *model.Key) model.Read { return k.BeginRead(0) },
 			[]model.Answer{v0}, []model.Answer{v1, absent},
 		},
 		"a bare commit promises nothing": {

@@ -261,3 +261,13 @@ func TestCrashedBuilderIsReplaced(t *testing.T) {
 		b.rejects("never")
 	})
 }
+
+// A builder of the first release skips such keys, so a filter may lack them.
+func TestKeyThatIsCachedUnderADigestPassesTheGuard(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.guarded(options{})
+		ok(w, c.RebuildBloom(w.ctx))
+		c.rejects("short")
+		c.warm(strings.Repeat("long", 302), "v")
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,7 +65,17 @@ type wire struct {
 	state   wireState
 	changed chan struct{}
 	conns   []net.Conn
+
+	held atomic.Pointer[hold]
 }
+
+// hold keeps the next reply to a request with this text from the client, once it has been read.
+type hold struct {
+	text string
+	gate *gate
+}
+
+func (w *wire) holdReply(text string, g *gate) { w.held.Store(&hold{text, g}) }
 
 func (w *wire) set(state wireState) {
 	if state == frozen {
@@ -99,7 +110,7 @@ func (w *wire) dial(context.Context, string, string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &bufferedConn{Conn: pipe, requests: make(chan []byte, 1024), closed: make(chan struct{})}
+	c := &bufferedConn{Conn: pipe, wire: w, requests: make(chan []byte, 1024), closed: make(chan struct{})}
 	w.conns = append(w.conns, c)
 	go c.pump(w)
 	return c, nil
@@ -108,6 +119,8 @@ func (w *wire) dial(context.Context, string, string) (net.Conn, error) {
 // bufferedConn takes writes at once, as a socket does. On a bare pipe, a long pipeline deadlocks.
 type bufferedConn struct {
 	net.Conn
+	wire     *wire
+	holding  atomic.Pointer[gate]
 	requests chan []byte
 	closed   chan struct{}
 	once     sync.Once
@@ -116,7 +129,18 @@ type bufferedConn struct {
 func (c *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
 func (c *bufferedConn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
 
+func (c *bufferedConn) Read(into []byte) (int, error) {
+	n, err := c.Conn.Read(into)
+	if g := c.holding.Swap(nil); g != nil {
+		g.pass(context.Background())
+	}
+	return n, err
+}
+
 func (c *bufferedConn) Write(data []byte) (int, error) {
+	if h := c.wire.held.Load(); h != nil && bytes.Contains(data, []byte(h.text)) && c.wire.held.CompareAndSwap(h, nil) {
+		c.holding.Store(h.gate)
+	}
 	select {
 	case c.requests <- bytes.Clone(data):
 		return len(data), nil

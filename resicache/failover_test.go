@@ -16,9 +16,6 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 )
 
-// failoverWindow is how long revived entries can still be served.
-const failoverWindow = 500 * time.Millisecond
-
 // rollBack restarts Redis with the data that it had before meanwhile ran.
 func (w *world) rollBack(meanwhile func()) {
 	primary := w.servers.Nodes()[0]
@@ -56,7 +53,6 @@ func TestRestartFromASnapshotRevivesNothing(t *testing.T) {
 		receive(w, slow).gives(w, "old")
 		fresh.loads("leased", "new")
 
-		time.Sleep(failoverWindow)
 		running.settles("seen by a running instance", "new")
 		check(w, slices.Contains(seen.noticed(), resicache.PrimaryChanged), "observers were not told")
 	})
@@ -75,16 +71,92 @@ func TestRevivedFilterIsNotTrustedButARevivedMarkIs(t *testing.T) {
 	})
 }
 
-func TestNoEntryIsTrustedOnAnOldProbe(t *testing.T) {
+// users are the two ways in which a store learns which primary answers.
+var users = map[string]string{"with INFO": "~* &* +@all", "without INFO": "~* &* +@all -@dangerous"}
+
+// asEachUser runs a test on a server whose user survives a restart.
+func asEachUser(t *testing.T, deployment server.Options, test func(w *world, login func(*redis.UniversalOptions))) {
+	t.Parallel()
+	for name, rules := range users {
+		deployment.Config = []string{"user app on >test " + rules}
+		t.Run(name, func(t *testing.T) {
+			on(t, deployment, func(w *world) { test(w, asApp) })
+		})
+	}
+}
+
+func TestFirstReadAfterARestartIsFresh(t *testing.T) {
+	asEachUser(t, server.Options{}, func(w *world, login func(*redis.UniversalOptions)) {
+		c := w.store(storeOptions{}, login).cache(options{})
+		for _, key := range []string{"a", "b", "c"} {
+			c.warm(key, "old")
+			w.rollBack(func() { c.changes(key, "new") })
+			mentions(w, w.entry(key), "old")
+			c.settles(key, "new")
+		}
+		equal(w, c.Health().FailoverFence, nil)
+	})
+}
+
+func TestUsersWithAndWithoutInfoShareEntries(t *testing.T) {
 	onReal(t, func(w *world) {
-		c, writer := w.cache(options{}), w.cache(options{})
+		restricted := w.store(storeOptions{}, w.user(users["without INFO"])).cache(tiered)
+		restricted.holds("first", "v")
+		full := w.cache(tiered)
+		full.warm("k", "old")
+		eventually(w, "both go by one identity", func() bool { return restricted.peek("k").Status == resicache.Hit })
+		restricted.holds("k", "old")
+		full.changes("k", "new")
+		restricted.loads("k", "new")
+		full.hits("k", "new")
+	})
+}
+
+// The store's connections stay open throughout, and the server gets its own old entry back from its replica.
+func TestDemotionAndPromotionRevivesNothing(t *testing.T) {
+	asEachUser(t, server.Options{}, func(w *world, login func(*redis.UniversalOptions)) {
+		first, second := w.servers.Nodes()[0], server.ForTest(w.T, server.Options{}).Nodes()[0]
+		w.replicate(second, first)
+		c := w.store(storeOptions{}, login).cache(options{})
 		c.warm("k", "old")
-		receive(w, c.fault(proxy.Rule{Fault: proxy.Latency, Delay: time.Hour, Command: "time"}).FirstFired())
-		w.rollBack(func() { writer.changes("k", "new") })
-		time.Sleep(failoverWindow)
-		ctx, cancel := context.WithTimeout(w.ctx, 4*time.Second) // it waits half of that for a probe
-		defer cancel()
-		check(w, c.fetch(ctx, "k", w.load).gives(w, "new").Bypassed, "Redis was read")
+		eventually(w, "the replica has the entry", func() bool { return second.Admin().Exists(w.ctx, id("k")).Val() == 1 })
+		w.replicate(second, nil)
+		c.changes("k", "new")
+
+		w.replicate(first, second)
+		mentions(w, w.entry("k"), "old")
+		if _, err := c.client.Info(w.ctx).Result(); err != nil { // then it must see the server as a replica
+			c.bypasses("k", "new")
+		}
+		w.replicate(first, nil)
+		c.settles("k", "new")
+	})
+}
+
+// replicate makes a server follow a primary or, with none, be one.
+func (w *world) replicate(replica, primary *server.Node) {
+	w.Helper()
+	if primary == nil {
+		ok(w, replica.Admin().Do(w.ctx, "REPLICAOF", "NO", "ONE").Err())
+		return
+	}
+	host, port, _ := strings.Cut(primary.Addr(), ":")
+	ok(w, replica.Admin().Do(w.ctx, "REPLICAOF", host, port).Err())
+	eventually(w, "replication starts", func() bool {
+		return strings.Contains(replica.Admin().Info(w.ctx, "replication").Val(), "master_link_status:up")
+	})
+}
+
+func TestPrimaryThatRefusesWritesServesNoHits(t *testing.T) {
+	asEachUser(t, server.Options{}, func(w *world, login func(*redis.UniversalOptions)) {
+		c := w.store(storeOptions{}, login).cache(options{})
+		c.warm("k", "old")
+		ok(w, w.redis.ConfigSet(w.ctx, "min-replicas-to-write", "1").Err())
+		w.put("k", "new")
+		c.bypasses("k", "new")
+		mentions(w, c.Health().Redis.Error(), "NOREPLICAS")
+		ok(w, w.redis.ConfigSet(w.ctx, "min-replicas-to-write", "0").Err())
+		c.awaitRecovery()
 	})
 }
 
@@ -122,7 +194,6 @@ func TestFailoverThatLosesAnInvalidation(t *testing.T) {
 				promoted, err := w.servers.Failover(w.ctx, primary)
 				ok(w, err)
 				mentions(w, promoted.Admin().Get(w.ctx, id("k")).Val(), "old")
-				time.Sleep(failoverWindow)
 				c.settles("k", "new")
 			})
 		})

@@ -23,7 +23,7 @@ const (
 	goldenLease   = "1L" + goldenGrant + "-"
 	goldenValue   = "1V" + goldenSpent + "00003600000" + goldenType + "\x5e\x1c\xa0\xfb" + "\x65hello"
 	goldenAbsence = "1A" + goldenSpent + "00000060000" + goldenType + "\xff\xff\xff\xff"
-	goldenMark    = "M" + goldenToken + "0946684805000"
+	goldenMark    = "M" + goldenToken + "0946684808333"
 )
 
 // goldenFilter holds the key "k": 8,192 bits, of which 7 are set.
@@ -95,7 +95,7 @@ func TestKeysAndChannelsAreAsDocumentedAndAllExpire(t *testing.T) {
 		ok(w, c.RebuildBloom(w.ctx))
 		c.holds("k", "v")
 		keys := slices.Sorted(slices.Values(w.redis.Keys(w.ctx, "*").Val()))
-		equal(w, keys, []string{"rc:c:k", "rc:{#}:roster", "rc:{c}:bloom"})
+		equal(w, keys, []string{"rc:c:k", "rc:{#}:roster", "rc:{0}:primary", "rc:{c}:bloom"})
 		for _, key := range keys {
 			check(w, w.redis.PTTL(w.ctx, key).Val() > 0, "%s has no TTL", key)
 		}

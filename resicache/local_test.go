@@ -164,7 +164,8 @@ func TestHeartbeatThatOverlapsABreakGivesNoLease(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.cache(tiered)
 		c.holds("k", "v")
-		reply := c.holdReplyWith(lua.Heartbeat.SHA)
+		reply := w.gate()
+		c.wire.holdReply(lua.Heartbeat.SHA, reply)
 		receive(w, reply.entered)
 		c.wire.set(severed)
 		synctest.Wait()
@@ -293,5 +294,22 @@ func TestNoExtraRoundTripWithoutATier(t *testing.T) {
 		w.cache(tiered).holds("k", "v")
 		writeEveryWay()
 		equal(w, announcements, 5) // Update makes two
+	})
+}
+
+// The member notices nothing, and the restarted server has no sign of it.
+func TestFreshWriterWaitsOutTheTiersOfAServerThatRestarted(t *testing.T) {
+	onReal(t, func(w *world) {
+		reader := w.cache(tiered)
+		reader.unwell = true
+		reader.holds("k", "old")
+		reader.fault(proxy.Rule{Fault: proxy.BlackholeRequests})
+		reader.fault(proxy.Rule{Fault: proxy.BlackholeReplies})
+		ok(w, w.servers.Nodes()[0].Restart(w.ctx))
+		w.cache(options{}).changes("k", "new")
+		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
+		defer cancel()
+		value, outcome, _ := reader.Peek(ctx, "k")
+		check(w, !outcome.Local, "the tier serves %q", value)
 	})
 }

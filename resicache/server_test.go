@@ -2,6 +2,8 @@ package resicache_test
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -21,8 +23,10 @@ func (w *world) user(rules string) func(*redis.UniversalOptions) {
 	for _, n := range w.servers.Nodes() {
 		ok(w, n.Admin().Do(w.ctx, command...).Err())
 	}
-	return func(o *redis.UniversalOptions) { o.Username, o.Password = "app", "test" }
+	return asApp
 }
+
+func asApp(o *redis.UniversalOptions) { o.Username, o.Password = "app", "test" }
 
 func TestFullServerStillInvalidates(t *testing.T) {
 	onReal(t, func(w *world) {
@@ -99,16 +103,28 @@ func TestWriterWithoutChannelsStillLeavesNoStaleCopy(t *testing.T) {
 	})
 }
 
-func TestUserWithoutInfoHasACacheButNoFailoverFence(t *testing.T) {
+func TestUserWithoutScriptsIsToldWhyNothingIsCached(t *testing.T) {
 	onReal(t, func(w *world) {
-		c := w.store(storeOptions{}, w.user("~rc:* &rc:* +@all -@dangerous")).cache(options{LocalEntries: 10})
-		c.holds("k", "old")
-		for name, invalidate := range invalidations {
-			invalidate(c, "k", name)
-			c.loads("k", name)
-		}
-		h := c.Health()
-		check(w, h.FailoverFence != nil && strings.Contains(h.FailoverFence.Error(), "ACL"), "health %+v", h)
+		var output syncBuffer
+		log := resicache.LogObserver(slog.New(slog.NewTextHandler(&output, nil)))
+		c := w.store(storeOptions{Observers: []resicache.Observer{log}}, w.user("~* &* +@all -@scripting")).cache(options{})
+		w.put("k", "v")
+		c.bypasses("k", "v")
+		mentions(w, fmt.Sprintf("%+v", c.Health()), "+eval")
+		eventually(w, "the log says why", func() bool { return strings.Contains(output.String(), "+eval") })
+
+		w.user("+@all")
+		c.settles("k", "v")
+		eventually(w, "Health is clean", func() bool { return c.Health() == resicache.Health{} })
+	})
+}
+
+func TestCommandThatAScriptIsDeniedShowsInHealth(t *testing.T) {
+	onReal(t, func(w *world) {
+		c := w.store(storeOptions{}, w.user("~* &* +@all -setrange")).cache(options{})
+		c.warm("k", "v")
+		is(w, c.Set(w.ctx, "k", "v"), resicache.ErrUnavailable)
+		mentions(w, fmt.Sprintf("%+v", c.Health()), "denies the script acquire")
 	})
 }
 

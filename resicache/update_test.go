@@ -74,8 +74,8 @@ func TestWriterCrashesAfterItsCommit(t *testing.T) {
 		writer.wire.set(severed)
 		writer.unwell = true
 		reader.readsMarked("k", "new")
-		time.Sleep(5 * time.Second)
-		check(w, reader.loads("k", "new").Stored, "the mark outlived MarkTTL")
+		time.Sleep(5 * time.Second * 5 / 3)
+		check(w, reader.loads("k", "new").Stored, "the mark outlived its lifetime")
 	})
 }
 

@@ -13,9 +13,6 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 )
 
-// After a failover, a read may return revived data only if it begins this soon.
-const failoverWindow, localFailoverWindow = 500 * time.Millisecond, 1500 * time.Millisecond
-
 // call is one call of the public API.
 type call struct {
 	name, kind string
@@ -141,20 +138,12 @@ func (r result) String() string {
 }
 
 func (w *world) checkAnswers(c *call, r result) {
-	window := failoverWindow
-	if c.on.local && (r.outcome.Local || c.kind == "GetMany") {
-		window = localFailoverWindow
-	}
 	for _, key := range c.keys {
 		got := model.Answer{Version: model.Version(sim.VersionIn(r.rows[key])), Absent: r.rows[key] == ""}
 		if got.Absent && r.err != nil {
 			continue
 		}
 		err := c.reads[key].Check(got)
-		if err != nil && c.began.Before(w.failedOver.Add(window)) {
-			w.reach("revived value read within the window", true)
-			err = c.reads[key].Excused().Check(got)
-		}
 		if err != nil && r.outcome.Status == resicache.Rejected {
 			w.violate("P6", "%s was rejected: %v", c.name, err)
 		} else if err != nil {
@@ -207,6 +196,7 @@ func (w *world) reachOutcome(c *call, o resicache.Outcome) {
 	w.reach("follower of a load without a lease", o.Role == resicache.Follower && o.Miss == resicache.MissMarked)
 	w.reach("rejected by the filter", o.Status == resicache.Rejected)
 	w.reach("revived entry refused", o.Miss == resicache.MissFailover)
+	w.reach("revived entry refused without INFO", o.Miss == resicache.MissFailover && w.setup.noInfo)
 	w.reach("Redis bypassed", o.Bypassed)
 	w.reach("breaker open", o.Bypassed && c.on.Store.Health().OpenBreakers > 0)
 	w.reach("wait ran out", c.on.Cache.Stats().WaitTimeouts > 0)

@@ -60,7 +60,10 @@ func (w *world) checkLoad(c *call, l *load) {
 	}
 }
 
-func (w *world) trusted(e sim.Entry) bool { return w.setup.unfenced || e.Identity == w.net.Identity() }
+// trusted reports whether some store may take an entry for the current primary's.
+func (w *world) trusted(e sim.Entry) bool {
+	return w.setup.unfenced || e.Identity == w.redis.Identity() || w.witnessed[e.Identity]
+}
 
 // checkStored is P4: Redis never holds what a read may not return.
 func (w *world) checkStored(keys ...string) {
@@ -88,7 +91,7 @@ func (w *world) run(r *sim.Request) (replies []sim.Reply) {
 			}
 		}
 		reply := c.Run()
-		if replies = append(replies, reply); reply.Failed {
+		if replies = append(replies, reply); reply.Failed && !c.IsCheck() {
 			w.violate("the protocol", "%s failed in Redis: %s", c.Name, reply.Texts[0])
 		}
 		for i, e := range before {
@@ -96,8 +99,11 @@ func (w *world) run(r *sim.Request) (replies []sim.Reply) {
 			if !slices.Contains(c.Keys[:i], c.Keys[i]) && !slices.Contains(c.Keys[i+1:], c.Keys[i]) {
 				w.checkScript(c.Name, c.Args(i), e, w.net.Entry(c.Keys[i]))
 			}
-			w.checkStored(strings.TrimPrefix(c.Keys[i], sim.Prefix))
+			if key := strings.TrimPrefix(c.Keys[i], sim.Prefix); w.keys[key] != nil { // else it is a canary
+				w.checkStored(key)
+			}
 		}
+		w.noteRecord(c, reply)
 		w.reach("build fenced out", (c.Name == "bloom_merge" || c.Name == "bloom_finish") && reply.Texts[0] == "F")
 		w.reach("lost filter noticed", c.Name == "bloom_check" && reply.Texts[0] == "L")
 		w.reach("unready filter passed", c.Name == "bloom_check" && reply.Texts[0] == "B")
@@ -137,4 +143,15 @@ func (w *world) reachReply(script, reply string, late bool, before sim.Entry) {
 	w.reach("two marks at once", len(before.Marks) > 1)
 	w.reach("late mark", late && script == "mark")
 	w.reach("unmark removed a value", script == "unmark" && before.Stamp != "")
+}
+
+// noteRecord learns the identities that stores have made up for this primary, which INFO does not name.
+func (w *world) noteRecord(c *sim.Command, reply sim.Reply) {
+	const atIdentity, atToken, atTimes = 24, 32, 43
+	if c.Name != "identify" || len(reply.Texts[0]) < atTimes {
+		return
+	}
+	if text := reply.Texts[0]; text[atToken:atTimes] == c.Args(0)[0] {
+		w.witnessed[text[atIdentity:atToken]] = true
+	}
 }

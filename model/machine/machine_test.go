@@ -35,11 +35,11 @@ func TestMain(m *testing.M) {
 
 // machine is a mix of options and steps, and the branches that it is there to reach.
 type machine struct {
-	bloom, local, absent, traps, peeks, deaths int             // percentages
-	early                                      bool            // always, and not just sometimes
-	ttls, durations                            []time.Duration // in milliseconds
-	weights                                    map[string]int
-	branches                                   string
+	bloom, local, absent, traps, peeks, deaths, noInfo int             // percentages
+	early                                              bool            // always, and not just sometimes
+	ttls, durations                                    []time.Duration // in milliseconds
+	weights                                            map[string]int
+	branches                                           string
 }
 
 func mix(weights map[string]int) map[string]int {
@@ -86,9 +86,9 @@ var localTier = machine{
 }
 
 var failover = machine{
-	bloom: 30, local: 30, absent: 30, peeks: 20, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 510, 510},
+	bloom: 30, local: 30, noInfo: 35, absent: 30, peeks: 20, traps: 20, ttls: usualTTLs, durations: []time.Duration{110, 260, 510, 510},
 	weights:  mix(map[string]int{"read all": 6, "lose probes": 3, "replicate": 7, "fail over": 4, "pass": 12, "trap": 3, "cut off": 1, "reconnect": 2}),
-	branches: "revived entry refused, revived value read within the window",
+	branches: "revived entry refused, revived entry refused without INFO",
 }
 
 func TestMachineCore(t *testing.T)      { core.check(t) }

@@ -138,10 +138,10 @@ func (w *world) writer(c *call) error {
 		})
 }
 
-// unrenewed notes that an Update's renewals may stop now. The last was at most a third of a lifetime ago.
+// unrenewed notes that an Update's renewals may stop now. Its commit is covered for one MarkTTL.
 func (c *call) unrenewed() {
 	if c.markedUntil.IsZero() {
-		c.markedUntil = time.Now().Add(markTTL*2/3 - 2*tick)
+		c.markedUntil = time.Now().Add(markTTL)
 	}
 }
 

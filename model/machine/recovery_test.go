@@ -20,7 +20,7 @@ func (w *world) recover(slowLoad bool) {
 	key := keyNames[0]
 	w.net.Pass(tick)
 	w.await("calls to return, and health", func() bool {
-		return idle() && w.healthy() && time.Since(w.failedOver) > localFailoverWindow && time.Since(w.lastFault) > timeout+tick
+		return idle() && w.healthy() && time.Since(w.failedOver) > switchTime && time.Since(w.lastFault) > timeout+tick
 	})
 	w.await("marks to run out", func() bool { return w.net.Entry(sim.Prefix+key).Kind != "mark" })
 	for _, p := range w.postponed {

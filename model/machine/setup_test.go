@@ -12,9 +12,10 @@ import (
 
 // Short times keep idle heartbeats, the main cost of a run, few.
 const (
-	timeout  = 190 * time.Millisecond
-	leaseTTL = 330 * time.Millisecond
-	markTTL  = 360 * time.Millisecond
+	timeout    = 190 * time.Millisecond
+	leaseTTL   = 330 * time.Millisecond
+	markTTL    = 360 * time.Millisecond
+	switchTime = 700 * time.Millisecond
 )
 
 var keyNames = []string{"x", "y"}
@@ -26,6 +27,7 @@ type setup struct {
 	ttl, maxWait time.Duration
 	cold         bool // the run does not wait for the filter and the local tiers
 	unfenced     bool
+	noInfo       bool
 	maxBacklog   int
 }
 
@@ -44,7 +46,7 @@ func (o options) String() string {
 }
 
 func (s setup) GoString() string {
-	return fmt.Sprintf("TTL %v, MaxWait %v, rows %v, failover fence %t, backlog %d", s.ttl, s.maxWait, s.exists, !s.unfenced, s.maxBacklog)
+	return fmt.Sprintf("TTL %v, MaxWait %v, rows %v, failover fence %t, INFO %t, backlog %d", s.ttl, s.maxWait, s.exists, !s.unfenced, !s.noInfo, s.maxBacklog)
 }
 
 // dice make uniform choices. rapid's own integers favour small values, which
@@ -74,6 +76,7 @@ func (m machine) setups() *rapid.Generator[setup] {
 		d := newDice(t)
 		s := setup{ttl: oneOf(d, m.ttls...) * time.Millisecond, unfenced: d.extra(15), maxBacklog: oneOf(d, 10, 10, 1)}
 		s.maxWait, s.cold = oneOf(d, 100*time.Millisecond, time.Second), d.extra(20)
+		s.noInfo = d.extra(m.noInfo)
 		for range keyNames {
 			s.exists = append(s.exists, !d.chance(m.absent))
 		}
@@ -116,7 +119,8 @@ func (w *world) start(slot int) *instance {
 		cache.LocalEntries = 8
 	}
 	in.Instance = w.net.Start(string(rune('A'+in.id)), resicache.StoreOptions{
-		Timeout: timeout, LeaseTTL: leaseTTL, MarkTTL: markTTL, MaxBacklog: w.setup.maxBacklog, NoFailoverFence: w.setup.unfenced,
+		Timeout: timeout, LeaseTTL: leaseTTL, MarkTTL: markTTL, SwitchTime: switchTime,
+		MaxBacklog: w.setup.maxBacklog, NoFailoverFence: w.setup.unfenced,
 	}, cache)
 	w.bySim[in.Instance] = in
 	w.log("%s starts: %v", in.Name, o)

@@ -37,7 +37,7 @@ var commandsOf = map[string][]string{
 	"Invalidate":   {"invalidate", "invalidate", "announce"},
 	"Clear":        {"scan", "invalidate", "bloom_discard"},
 	"RebuildBloom": {"bloom_begin", "bloom_merge", "bloom_finish"},
-	"trap":         {"heartbeat", "heartbeat", "acknowledge", "info", "renew", "mark", "release", "shorten", "invalidate"},
+	"trap":         {"heartbeat", "heartbeat", "acknowledge", "info", "identify", "renew", "mark", "release", "shorten", "invalidate"},
 }
 
 // steps leaves out some kinds of step and favours others, since a run that has
@@ -194,7 +194,9 @@ func (w *world) disturbInstance(kind string, slot int) {
 
 func (w *world) failOver() {
 	w.replica()
-	w.net.FailOver()
+	w.redis.Promote()
+	clear(w.witnessed)
+	w.net.Disconnect()
 	w.failedOver = time.Now()
 	w.loseMarks(keyNames)
 	for _, in := range w.instances {

@@ -36,7 +36,7 @@ func (w *world) onRequest(r *sim.Request) {
 		return slices.ContainsFunc(r.Commands, func(c *sim.Command) bool { return c.Name == name })
 	}
 	sprung := slices.IndexFunc(w.traps, func(t trap) bool { return t.on == in && has(t.command) })
-	if in.cutOff || in.losesProbes && has("info") {
+	if in.cutOff || in.losesProbes && has("identify") {
 		w.fault(in)
 		return
 	} else if sprung >= 0 {
@@ -73,10 +73,10 @@ func (w *world) onRequest(r *sim.Request) {
 
 // hold keeps a request until it is resumed, or its primary is gone.
 func (w *world) hold(r *sim.Request, verb string, resume func()) {
-	primary := w.net.Identity()
+	primary := w.redis.Identity()
 	w.pauses = append(w.pauses, &pause{
 		resume: func() { w.log("%v %s", r, verb); resume() },
-		gone:   func() bool { return w.net.Identity() != primary },
+		gone:   func() bool { return w.redis.Identity() != primary },
 	})
 }
 

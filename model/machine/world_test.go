@@ -43,8 +43,9 @@ type world struct {
 	healed     bool
 	failedOver time.Time // when last
 	lastFault  time.Time
-	updates    []*call // all, since a commit in doubt outlives its call
-	replica    func()  // rolls Redis back
+	updates    []*call         // all, since a commit in doubt outlives its call
+	witnessed  map[string]bool // the identities that stores without INFO gave this primary
+	replica    func()          // rolls Redis back
 
 	mu    sync.Mutex
 	inbox []event
@@ -86,10 +87,11 @@ type line struct {
 func newWorld(redis *sim.Memory, s setup, fail func(verdict, trace string)) *world {
 	w := &world{
 		fail: fail, setup: s, redis: redis, net: sim.NewNetwork(redis), born: time.Now(),
-		reached: map[string]bool{}, keys: map[string]*model.Key{}, bySim: map[*sim.Instance]*instance{},
+		reached: map[string]bool{}, witnessed: map[string]bool{}, keys: map[string]*model.Key{}, bySim: map[*sim.Instance]*instance{},
 	}
 	w.ctx, w.end = context.WithCancel(context.Background())
 	w.net.OnRequest, w.net.OnRest, w.net.OnMessage = w.onRequest, w.onRest, w.onMessage
+	redis.DeniesInfo = s.noInfo
 	w.replica = redis.Snapshot()
 	for i, name := range keyNames {
 		w.keys[name] = model.NewKey(s.exists[i])

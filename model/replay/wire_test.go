@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,11 +45,11 @@ func (r *run) remove(c *command) {
 func (r *run) onRequest(request *sim.Request) {
 	for _, c := range request.Commands {
 		switch {
-		case c.Name == "time":
-			now := c.Run().Texts
-			seconds, _ := strconv.Atoi(now[0])
-			c.AnswerWith(strconv.Itoa(seconds+int(skew.Seconds())), now[1])
-		case c.Name != "scan" && !slices.Contains(c.Keys, id): // probes, the roster, the filter
+		case c.Name == "identify": // its reply starts with ten digits of seconds
+			reply := c.Run().Texts[0]
+			seconds, _ := strconv.Atoi(reply[:10])
+			c.AnswerText(fmt.Sprintf("%010d%s", seconds+int(skew.Seconds()), reply[10:]))
+		case c.Name != "scan" && !slices.Contains(c.Keys, id): // checks, the roster, the filter, a canary
 			c.Run()
 			c.Answer()
 		case len(c.Keys) > 1:
@@ -75,7 +76,7 @@ func (r *run) onCommand(from *sim.Instance, raw *sim.Command) {
 		// wake-ups, and while time passes for another step. It learns nothing new.
 		c.AnswerWith(r.names.lastReply[c.by]...)
 	case renewal && (r.now.action != "RenewalDue" || r.now.who != c.by || r.renewed),
-		(c.Name == "invalidate" || c.Name == "scan") && !r.isCalling(c.by): // the backlog is another spec's
+		(c.Name == "invalidate" || c.Name == "scan" || c.Name == "mark") && !r.isCalling(c.by): // the backlog is another spec's
 		c.Fail()
 	case !renewal && r.awaited(c.by) == nil && r.expects(c.fact()):
 		r.wire = append(r.wire, c)

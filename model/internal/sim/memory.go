@@ -3,8 +3,10 @@ package sim
 import (
 	"bufio"
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -21,6 +23,10 @@ type Memory struct {
 	scripts *scripts
 	publish func(channel, message string) int
 	now     time.Time
+
+	// DeniesInfo makes INFO fail, as a stock ACL does.
+	DeniesInfo bool
+	promotions int
 }
 
 // NewMemory is called outside any bubble.
@@ -38,7 +44,8 @@ func (m *Memory) Close() { m.mini.Close() }
 // Do implements Redis. FLUSHALL also starts the clock anew, as each bubble does.
 func (m *Memory) Do(publish func(channel, message string) int, args ...string) []byte {
 	if m.publish = publish; args[0] == "flushall" {
-		m.now = time.Now()
+		m.now, m.promotions = time.Now(), 0
+		m.scripts.forgetWitnesses()
 	}
 	m.tick()
 	if args[0] == "eval" || args[0] == "evalsha" {
@@ -59,10 +66,31 @@ func (m *Memory) dispatch(args []string) []byte {
 	if args[0] == "PUBLISH" {
 		return []byte(":" + strconv.Itoa(m.publish(args[1], args[2])) + "\r\n")
 	}
+	if strings.EqualFold(args[0], "info") {
+		return m.info()
+	}
 	m.out.Reset()
 	m.mini.Server().Dispatch(m.peer, args)
 	m.peer.Flush()
 	return m.out.Bytes()
+}
+
+// Identity is what INFO gives as the start of the replication id.
+func (m *Memory) Identity() string { return fmt.Sprintf("%08x", 0xa0000000+m.promotions) }
+
+// Promote makes this another server, which was a replica until now.
+func (m *Memory) Promote() {
+	m.promotions++
+	m.scripts.forgetWitnesses()
+}
+
+// info gives every section at once.
+func (m *Memory) info() []byte {
+	if m.DeniesInfo {
+		return failure("NOPERM this user has no permissions to run the 'info' command")
+	}
+	return bulk(fmt.Sprintf("uptime_in_seconds:3600\r\nrole:master\r\nmaster_replid:%s\r\nsecond_repl_offset:%d\r\n",
+		strings.Repeat(m.Identity(), 5), m.promotions-1))
 }
 
 // Snapshot copies the data, as a replica would. restore rolls back to the copy,

@@ -27,7 +27,6 @@ type Network struct {
 	redis     Redis
 	decoder   decoder
 	written   chan struct{}
-	failovers int
 	instances []*Instance
 	closing   sync.WaitGroup
 
@@ -45,12 +44,8 @@ func NewNetwork(redis Redis) *Network {
 // Do runs a command of the test's own.
 func (n *Network) Do(args ...string) Reply { return n.decoder.reply(n.redis.Do(n.publish, args...)) }
 
-// Identity is what INFO gives as the start of the replication id.
-func (n *Network) Identity() string { return fmt.Sprintf("%08x", 0xa0000000+n.failovers) }
-
-// FailOver gives the primary a new identity, and breaks every connection.
-func (n *Network) FailOver() {
-	n.failovers++
+// Disconnect breaks every connection.
+func (n *Network) Disconnect() {
 	for _, in := range n.instances {
 		in.Disconnect()
 	}
@@ -128,8 +123,12 @@ func (n *Network) split(c *conn, sent []byte) []*Request {
 		}
 	}
 	if !known { // as after SCRIPT FLUSH: the same request comes again, with the scripts' text
-		for range r.Commands {
-			c.receive(noScript)
+		for _, command := range r.Commands {
+			if command.IsCheck() {
+				c.receive(command.Run().Raw)
+			} else {
+				c.receive(noScript)
+			}
 		}
 	}
 	if !known || r.Commands == nil {

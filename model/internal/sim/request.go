@@ -28,14 +28,15 @@ type Command struct {
 	Name string
 	Keys []string
 
-	request  *Request
-	args     []string
-	raw      []byte
-	answered bool
+	request    *Request
+	withSource bool // it came as EVAL
+	args       []string
+	raw        []byte
+	answered   bool
 }
 
 // sharedArgs come before those of a script's operations: see lib/call.lua.
-const sharedArgs = 3
+const sharedArgs = 4
 
 // parse reports false for the EVALSHA of a script that nobody has sent yet.
 func parse(r *Request, args []string) (c *Command, known bool) {
@@ -48,7 +49,7 @@ func parse(r *Request, args []string) (c *Command, known bool) {
 		if args[0] == "eval" {
 			sha := shaOf(args[1])
 			sources.Store(sha, args[1])
-			args[0], args[1] = "evalsha", sha
+			args[0], args[1], c.withSource = "evalsha", sha, true
 		}
 		source, ok := sources.Load(args[1])
 		if !ok {
@@ -69,15 +70,14 @@ func (c *Command) Args(i int) []string {
 
 // Copy returns the same command, with nobody waiting for its reply.
 func (c *Command) Copy() *Command {
-	return &Command{Name: c.Name, Keys: c.Keys, args: c.args, request: &Request{From: c.request.From}}
+	return &Command{Name: c.Name, Keys: c.Keys, args: c.args, withSource: c.withSource, request: &Request{From: c.request.From}}
 }
 
 // Run executes the command, and keeps the reply until Answer.
 func (c *Command) Run() Reply {
 	n := c.request.From.network
-	if c.Name == "info" {
-		c.raw = bulk("# Replication\r\nrole:master\r\nmaster_replid:" + strings.Repeat(n.Identity(), 5) + "\r\n")
-	} else if c.raw = n.redis.Do(n.publish, c.args...); strings.HasPrefix(string(c.raw), "-NOSCRIPT") {
+	c.raw = n.redis.Do(n.publish, c.args...)
+	if strings.HasPrefix(string(c.raw), "-NOSCRIPT") && (c.Name != "witness" || c.withSource) {
 		source, _ := sources.Load(c.args[1])
 		c.raw = n.redis.Do(n.publish, slices.Concat([]string{"eval", source.(string)}, c.args[2:])...)
 	}
@@ -100,6 +100,17 @@ func (c *Command) Answer() {
 func (c *Command) AnswerWith(texts ...string) {
 	c.raw = resp.AppendCommand(nil, texts...)
 	c.Answer()
+}
+
+// AnswerText answers with a string of the test's own.
+func (c *Command) AnswerText(text string) {
+	c.raw = bulk(text)
+	c.Answer()
+}
+
+// IsCheck reports whether the command only finds out which primary answers.
+func (c *Command) IsCheck() bool {
+	return slices.Contains([]string{"pexpire", "info", "hello", "witness"}, c.Name)
 }
 
 // Fail answers with an error, whether or not the command has run.

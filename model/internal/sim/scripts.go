@@ -12,10 +12,11 @@ import (
 // scripts is EVAL and EVALSHA, with Redis's conversions for the types that the
 // cache's scripts use.
 type scripts struct {
-	state    *lua.LState
-	bySHA    map[string]*lua.LFunction
-	dispatch func(args []string) []byte
-	decoder  decoder
+	state     *lua.LState
+	bySHA     map[string]*lua.LFunction
+	witnesses []string // their SHAs
+	dispatch  func(args []string) []byte
+	decoder   decoder
 }
 
 func newScripts(dispatch func([]string) []byte) *scripts {
@@ -25,6 +26,14 @@ func newScripts(dispatch func([]string) []byte) *scripts {
 		"pcall": func(l *lua.LState) int { return s.call(l, true) },
 	}))
 	return s
+}
+
+// forgetWitnesses is all that another server's script cache changes: other scripts are just sent again.
+func (s *scripts) forgetWitnesses() {
+	for _, sha := range s.witnesses {
+		delete(s.bySHA, sha)
+	}
+	s.witnesses = nil
 }
 
 func shaOf(source string) string {
@@ -37,6 +46,9 @@ func (s *scripts) eval(args []string) []byte {
 	if args[0] == "eval" {
 		if sha = shaOf(args[1]); s.bySHA[sha] == nil {
 			s.bySHA[sha] = must(l.LoadString(args[1]))
+			if strings.HasPrefix(args[1], "-- witness") {
+				s.witnesses = append(s.witnesses, sha)
+			}
 		}
 	}
 	if s.bySHA[sha] == nil {
@@ -63,6 +75,7 @@ func (s *scripts) list(texts []string) *lua.LTable {
 func (s *scripts) call(l *lua.LState, protected bool) int {
 	args := make([]string, l.GetTop())
 	for i := range args {
+		l.CheckType(i+1, lua.LTString) // some servers print a large number with an exponent
 		args[i] = l.CheckString(i + 1)
 	}
 	frame := s.decoder.frame(s.dispatch(args))

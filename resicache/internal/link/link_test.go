@@ -134,15 +134,15 @@ type keyCounter struct{ read *atomic.Int64 }
 
 func (keyCounter) DialHook(next redis.DialHook) redis.DialHook { return next }
 
-func (keyCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
+func (keyCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
 
-func (c keyCounter) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() == "get" || cmd.Name() == "mget" {
-			c.read.Add(int64(len(cmd.Args()) - 1))
+func (c keyCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		for _, cmd := range cmds {
+			if cmd.Name() == "get" || cmd.Name() == "mget" {
+				c.read.Add(int64(len(cmd.Args()) - 1))
+			}
 		}
-		return next(ctx, cmd)
+		return next(ctx, cmds)
 	}
 }

@@ -146,7 +146,11 @@ func (s *shard) readRecord(ctx context.Context, key string, expected, known reco
 	args := view.sharedArgs([]any{"eval", lua.Identify.Source, 1, key})
 	identify := redis.NewStringCmd(ctx, append(args, newToken, expected.text, known.text, s.link.SwitchTime.Milliseconds())...)
 	vouch := redis.NewStringCmd(ctx, "evalsha", witness.SHA, 1, key)
-	s.send(ctx, append(cmds, identify, vouch)...)
+	cmds = append(cmds, identify)
+	if token != "" {
+		cmds = append(cmds, vouch)
+	}
+	s.send(ctx, cmds...)
 	view.answered = s.link.Now()
 
 	if err := identify.Err(); err != nil {

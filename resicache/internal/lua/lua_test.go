@@ -23,9 +23,10 @@ const (
 // bench runs scripts on one key, as a client of one primary.
 type bench struct {
 	*testing.T
-	rdb      redis.UniversalClient
-	key      string
-	identity string
+	rdb        redis.UniversalClient
+	key        string
+	identity   string
+	youngUntil int64
 }
 
 // stories runs each story on a key of its own, on miniredis and on a real server.
@@ -48,7 +49,7 @@ func (b *bench) run(script *lua.Script, args ...any) string {
 	if script.Is(lua.Scratch) {
 		keys = append(keys, b.key+":a", b.key+":b")
 	}
-	reply, err := b.rdb.Eval(b.Context(), script.Source, keys, append([]any{b.identity, "1", b.channels()}, args...)...).Result()
+	reply, err := b.rdb.Eval(b.Context(), script.Source, keys, append([]any{b.identity, "1", b.channels(), b.youngUntil}, args...)...).Result()
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -30,9 +30,11 @@ func listed(tb testing.TB) (*Roster, *Table) {
 	}
 	r := New(l, self)
 	table := r.Table("c", 100)
-	r.onListed(position{first, 7}, time.Hour, 0)
+	r.onListed(position{first, 7}, lasting(time.Hour), 0)
 	return r, table
 }
+
+func lasting(d time.Duration) deadline { return deadline{d, wallClock() + d} }
 
 func (t *Table) serves(ticket Ticket) bool { return t.Valid(ticket, t.roster.link.Now()) }
 
@@ -51,18 +53,18 @@ func TestWhatVoidsACopy(t *testing.T) {
 	}{
 		"another key":           {announce(first, 8, "c", "other"), true},
 		"another cache":         {announce(first, 8, "other"), true},
-		"a renewed lease":       {func(r *Roster) { r.onListed(position{first, 7}, 2*time.Hour, 0) }, true},
+		"a renewed lease":       {func(r *Roster) { r.onListed(position{first, 7}, lasting(2*time.Hour), 0) }, true},
 		"its key":               {announce(first, 8, "c", "other", "k"), false},
 		"its cache":             {announce(first, 8, "c"), false},
 		"a gap":                 {announce(first, 9, "c", "other"), false},
 		"a step back":           {announce(first, 7, "c", "other"), false},
 		"a new incarnation":     {announce(second, 8, "c", "other"), false},
-		"one by heartbeat":      {func(r *Roster) { r.onListed(position{second, 7}, time.Hour, 0) }, false},
+		"one by heartbeat":      {func(r *Roster) { r.onListed(position{second, 7}, lasting(time.Hour), 0) }, false},
 		"a broken subscription": {(*Roster).Void, false},
 		"its own change":        {func(r *Roster) { r.Forget("c", []string{"k"}) }, false},
 		"a lease that lapsed and was renewed": {func(r *Roster) {
-			r.onListed(position{first, 7}, 0, 0)
-			r.onListed(position{first, 7}, time.Hour, 0)
+			r.onListed(position{first, 7}, lasting(0), 0)
+			r.onListed(position{first, 7}, lasting(time.Hour), 0)
 		}, false},
 	} {
 		r, table := listed(t)
@@ -76,7 +78,7 @@ func TestWhatVoidsACopy(t *testing.T) {
 func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
 	r, table := listed(t)
 	ticket := table.Ticket("k")
-	r.onListed(position{first, 9}, 2*time.Hour, 0)
+	r.onListed(position{first, 9}, lasting(2*time.Hour), 0)
 	for sequence := 8; sequence <= 9; sequence++ {
 		if table.Valid(ticket, time.Hour) {
 			t.Fatalf("extended before announcement %d", sequence)
@@ -88,9 +90,25 @@ func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
 	}
 }
 
+// While a machine is suspended, its wall clock runs on and its monotonic clock does not.
+func TestLeaseDoesNotOutliveASuspension(t *testing.T) {
+	r, table := listed(t)
+	ticket := table.Ticket("k")
+	slept := *r.lease.Load()
+	slept.until.wall -= 2 * time.Hour
+	r.lease.Store(&slept)
+	if table.serves(ticket) {
+		t.Fatal("a copy is served on waking")
+	}
+	r.onListed(position{first, 7}, lasting(time.Hour), 0)
+	if table.serves(ticket) {
+		t.Fatal("a copy from before the sleep is served under the next lease")
+	}
+}
+
 func TestNoCopyIsKeptInTheFirstLease(t *testing.T) {
 	r, table := listed(t)
-	r.onListed(position{second, 0}, time.Hour, time.Minute)
+	r.onListed(position{second, 0}, lasting(time.Hour), time.Minute)
 	if table.Valid(table.Ticket("k"), 2*time.Minute) || r.Serving() == nil {
 		t.Fatal("a lookup begun in the first lease may be kept")
 	}
