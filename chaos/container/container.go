@@ -93,6 +93,11 @@ func (h host) Start(ctx context.Context, port int, config string, args ...string
 	return err
 }
 
+func (h host) WriteFile(ctx context.Context, port int, name, text string) error {
+	_, err := h.shell(ctx, port, `printf %s "$2" >"$1"`, name, text)
+	return err
+}
+
 func (h host) Signal(ctx context.Context, port int, sig syscall.Signal) error {
 	// By name, since the numbers on the caller's system need not be Linux's.
 	name := map[syscall.Signal]string{syscall.SIGKILL: "KILL", syscall.SIGSTOP: "STOP", syscall.SIGCONT: "CONT"}[sig]

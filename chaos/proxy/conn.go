@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"strings"
@@ -25,10 +26,13 @@ type conn struct {
 }
 
 func (p *Proxy) serve(client net.Conn, upstream string) {
-	server, err := dial(p.ctx, upstream)
+	server, err := p.dial(p.ctx, upstream)
 	if err != nil {
 		reset(client)
 		return
+	}
+	if p.opts.TLS != nil {
+		client = tls.Server(client, p.opts.TLS)
 	}
 	c := &conn{proxy: p, upstream: upstream, client: client, server: server}
 	c.ctx, c.close = context.WithCancel(p.ctx)
@@ -42,6 +46,9 @@ func (p *Proxy) serve(client net.Conn, upstream string) {
 }
 
 func reset(c net.Conn) {
+	if encrypted, ok := c.(*tls.Conn); ok {
+		c = encrypted.NetConn()
+	}
 	_ = c.(*net.TCPConn).SetLinger(0) // fails only if c is closed already
 	c.Close()
 }

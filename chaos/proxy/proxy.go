@@ -9,8 +9,8 @@
 // A reply never reaches the wrong command: as with TCP, a connection that lost a request or a reply
 // delivers no later reply.
 //
-// The proxy listens on loopback and connects only to loopback. It does not carry TLS, inline
-// commands, replication, MONITOR or CLIENT REPLY. A frame may be 64 MiB long and 32 levels deep.
+// The proxy listens on loopback and connects only to loopback. It does not carry inline commands,
+// replication, MONITOR or CLIENT REPLY. A frame may be 64 MiB long and 32 levels deep.
 package proxy
 
 import (
@@ -42,6 +42,9 @@ type Options struct {
 	// OnFault is called as each fault fires, from many goroutines. It holds up the command, and
 	// must not call Heal, Remove or Close.
 	OnFault func(Event)
+	// TLS, if set, encrypts both sides: the proxy presents its certificate to clients, and dials servers with it.
+	// Dial then does the client's handshake with it too.
+	TLS *tls.Config
 }
 
 // An Event is one firing of a fault.
@@ -131,13 +134,13 @@ func (p *Proxy) Dial(ctx context.Context, network, upstream string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	return dial(ctx, addr)
+	return p.dial(ctx, addr)
 }
 
 // DialRueidis is Dial in the shape of rueidis's DialCtxFn option.
 func (p *Proxy) DialRueidis(ctx context.Context, upstream string, _ *net.Dialer, config *tls.Config) (net.Conn, error) {
-	if config != nil {
-		return nil, errors.New("proxy: TLS is not supported")
+	if config != nil && p.opts.TLS == nil {
+		return nil, errors.New("proxy: TLS is not supported without Options.TLS")
 	}
 	return p.Dial(ctx, "tcp", upstream)
 }
@@ -174,8 +177,12 @@ func (p *Proxy) accept(l net.Listener, upstream string) {
 	}
 }
 
-func dial(ctx context.Context, addr string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: ioTimeout}).DialContext(ctx, "tcp", addr)
+func (p *Proxy) dial(ctx context.Context, addr string) (net.Conn, error) {
+	dialer := &net.Dialer{Timeout: ioTimeout}
+	if p.opts.TLS != nil {
+		return (&tls.Dialer{NetDialer: dialer, Config: p.opts.TLS}).DialContext(ctx, "tcp", addr)
+	}
+	return dialer.DialContext(ctx, "tcp", addr)
 }
 
 // loopback returns the one spelling of a loopback address. It resolves no names, so none can lead elsewhere.

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"time"
 
@@ -34,7 +33,7 @@ func (c *conn) forwardRequests() {
 	}
 	// A client that has only stopped sending still gets its replies. Errors mean that the connection is gone.
 	r.flush()
-	_ = c.server.(*net.TCPConn).CloseWrite()
+	_ = c.server.(interface{ CloseWrite() error }).CloseWrite()
 	timer := time.AfterFunc(ioTimeout, c.close)
 	<-c.ctx.Done()
 	timer.Stop()
@@ -122,7 +121,7 @@ func (r *requests) deliverLate(a *Active, raw []byte) {
 	p.running.Go(func() {
 		defer a.late.Done()
 		defer func() { <-p.late }()
-		server, err := dial(p.ctx, upstream)
+		server, err := p.dial(p.ctx, upstream)
 		if err != nil {
 			return
 		}

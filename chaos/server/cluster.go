@@ -10,22 +10,19 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	shards = 3
-	slots  = 16384
-)
+const slots = 16384
 
-func (d *Deployment) startCluster(ctx context.Context, ports []int, config []string) error {
-	err := d.startNodes(ctx, ports, append([]string{
+func (d *Deployment) startCluster(ctx context.Context, ports []int) error {
+	err := d.startNodes(ctx, ports,
 		"cluster-enabled yes",
 		"cluster-announce-ip 127.0.0.1",
-		fmt.Sprintf("cluster-node-timeout %d", failureTimeout.Milliseconds()),
+		fmt.Sprintf("cluster-node-timeout %d", DefaultFailureTimeout.Milliseconds()),
 		"cluster-replica-validity-factor 0",
-		"cluster-require-full-coverage no",
-	}, config...))
+		"cluster-require-full-coverage no")
 	if err != nil {
 		return err
 	}
+	shards := d.opts.Shards
 	for i, n := range d.nodes {
 		n.clusterID, err = n.admin.ClusterMyID(ctx).Result()
 		errs := []error{err, n.admin.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err()}
@@ -39,10 +36,8 @@ func (d *Deployment) startCluster(ctx context.Context, ports []int, config []str
 			return err
 		}
 	}
-	for i, replica := range d.nodes[shards:] {
-		if err := d.follow(ctx, replica, d.nodes[i]); err != nil {
-			return err
-		}
+	if err := d.attachReplicas(ctx); err != nil {
+		return err
 	}
 	return d.awaitCluster(ctx)
 }
@@ -68,7 +63,7 @@ func (d *Deployment) rejoinCluster(ctx context.Context, old *Node) error {
 			return err
 		}
 	}
-	if err := d.follow(ctx, old, old.master); err != nil {
+	if err := d.Follow(ctx, old, old.master); err != nil {
 		return err
 	}
 	return d.awaitCluster(ctx)
@@ -134,8 +129,8 @@ func (d *Deployment) owner(ctx context.Context, key string) (int, *Node, error) 
 // Reshard moves the slot of key, with all its keys, to the next primary, as redis-cli does.
 // midway, if not nil, runs while the slot is open on both nodes, before and after the keys move.
 func (d *Deployment) Reshard(ctx context.Context, key string, midway func()) error {
-	if d.topology != Cluster {
-		return errors.New("server: Reshard needs a Cluster")
+	if d.opts.Topology != Cluster || d.opts.Shards < 2 {
+		return errors.New("server: Reshard needs a Cluster of two shards or more")
 	}
 	if midway == nil {
 		midway = func() {}
@@ -145,8 +140,7 @@ func (d *Deployment) Reshard(ctx context.Context, key string, midway func()) err
 		return err
 	}
 	primaries := d.Primaries()
-	at := slices.Index(primaries, from)
-	to, third := primaries[(at+1)%shards], primaries[(at+2)%shards]
+	to := primaries[(slices.Index(primaries, from)+1)%len(primaries)]
 	setSlot := func(on *Node, state string, peer *Node) error {
 		return on.admin.Do(ctx, "CLUSTER", "SETSLOT", slot, state, peer.clusterID).Err()
 	}
@@ -158,7 +152,13 @@ func (d *Deployment) Reshard(ctx context.Context, key string, midway func()) err
 		return err
 	}
 	midway()
-	return errors.Join(setSlot(to, "NODE", to), setSlot(from, "NODE", to), setSlot(third, "NODE", to))
+	errs := []error{setSlot(to, "NODE", to), setSlot(from, "NODE", to)}
+	for _, other := range primaries {
+		if other != to && other != from {
+			errs = append(errs, setSlot(other, "NODE", to))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func migrate(ctx context.Context, slot int, from, to *Node) error {

@@ -31,6 +31,11 @@ type Host interface {
 	Close() error
 }
 
+// A FileWriter is a Host that can put a file in a port's directory, which Options.TLS needs.
+type FileWriter interface {
+	WriteFile(ctx context.Context, port int, name, text string) error
+}
+
 // Default returns Processes if redis-server is installed, and otherwise Miniredis.
 func Default() Launcher {
 	if _, err := (Processes{}).Path(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,13 +26,17 @@ type Node struct {
 	clusterID string
 }
 
-func newNode(host Host, port int, config ...string) *Node {
+func (d *Deployment) newNode(port int, config ...string) *Node {
+	listen := fmt.Sprintf("port %d", port)
+	if d.opts.TLS {
+		listen = tlsDirectives(port)
+	}
 	return &Node{
-		host:   host,
+		host:   d.host,
 		port:   port,
-		config: fmt.Sprintf("port %d\n%s\n", port, strings.Join(config, "\n")),
+		config: fmt.Sprintf("%s\n%s\n", listen, strings.Join(config, "\n")),
 		admin: redis.NewClient(&redis.Options{
-			Addr: loopback(port), Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: 10 * time.Second,
+			Addr: loopback(port), Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: 10 * time.Second, TLSConfig: d.TLSConfig(),
 		}),
 	}
 }
@@ -44,9 +49,13 @@ var dataConfig = []string{
 	"repl-ping-replica-period 1",
 }
 
-func (d *Deployment) startNodes(ctx context.Context, ports []int, config []string) error {
+func (d *Deployment) startNodes(ctx context.Context, ports []int, topologyConfig ...string) error {
+	config := slices.Concat(dataConfig, topologyConfig, d.opts.Config)
+	if d.opts.ACL != "" {
+		config = append(config, fmt.Sprintf("user %s on >%s ~* &* %s", User, Password, d.opts.ACL))
+	}
 	for _, port := range ports {
-		n := newNode(d.host, port, strings.Join(dataConfig, "\n"), strings.Join(config, "\n"))
+		n := d.newNode(port, config...)
 		d.nodes = append(d.nodes, n)
 		if err := n.start(ctx, newDump()); err != nil {
 			return err

@@ -75,6 +75,13 @@ func (h *processHost) Start(_ context.Context, port int, config string, args ...
 	return err
 }
 
+func (h *processHost) WriteFile(_ context.Context, port int, name, text string) error {
+	if err := os.MkdirAll(h.file(port, ""), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(h.file(port, name), []byte(text), 0o600)
+}
+
 func (h *processHost) Signal(_ context.Context, port int, sig syscall.Signal) error {
 	server, ok := h.servers[port]
 	if !ok {

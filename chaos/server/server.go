@@ -10,23 +10,11 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
-
-// Topology is the shape of a deployment.
-type Topology string
-
-// The topologies.
-const (
-	Standalone Topology = "standalone" // one server
-	Sentinel   Topology = "sentinel"   // a primary, a replica and a Sentinel
-	Cluster    Topology = "cluster"    // three primaries, and with Options.Replicas a replica of each
-)
-
-// MasterName is the name under which Sentinel knows the primary.
-const MasterName = "chaos"
 
 // patience bounds every wait for a deployment to reach a state.
 const patience = 45 * time.Second
@@ -34,80 +22,66 @@ const patience = 45 * time.Second
 // ErrUnsupported is returned for a topology or fault that miniredis cannot give.
 var ErrUnsupported = errors.New("server: miniredis cannot do this; it needs a real server")
 
-// Options describe a deployment. The zero value is one redis-server process.
-type Options struct {
-	// Topology defaults to Standalone.
-	Topology Topology
-	// Replicas gives each Cluster primary a replica, which Failover needs.
-	Replicas bool
-	// Launcher defaults to Processes{}.
-	Launcher Launcher
-	// Config holds extra redis.conf lines for the data nodes.
-	Config []string
-}
-
 // Deployment is a running set of servers. Call its faults from one goroutine at a time.
 type Deployment struct {
-	topology Topology
-	host     Host
-	nodes    []*Node // data nodes
-	sentinel *Node
-	ports    []io.Closer
+	opts        Options
+	host        Host
+	nodes       []*Node // data nodes
+	sentinels   []*Node
+	certificate *certificate // nil without TLS
+	ports       []io.Closer
 }
 
 // Start starts a deployment and returns once it serves. ctx bounds only the start.
-func Start(ctx context.Context, opts Options) (_ *Deployment, err error) {
-	if opts.Launcher == nil {
-		opts.Launcher = Processes{}
-	}
-	if opts.Topology == "" {
-		opts.Topology = Standalone
-	}
-	count, known := map[Topology]int{Standalone: 1, Sentinel: 3, Cluster: shards}[opts.Topology]
-	if !known {
-		return nil, fmt.Errorf("server: unknown Topology %q", opts.Topology)
-	}
-	if opts.Topology == Cluster && opts.Replicas {
-		count *= 2
-	}
-
-	d := &Deployment{topology: opts.Topology}
-	defer func() {
-		if err != nil {
-			err = errors.Join(fmt.Errorf("server: start %s: %w", d.topology, err), d.Close())
-		}
-	}()
-	ports := make([]int, count)
-	for i := range ports {
-		port, claim, err := reservePort()
-		if err != nil {
-			return nil, err
-		}
-		ports[i], d.ports = port, append(d.ports, claim)
-	}
-	host, err := opts.Launcher.Launch(ctx, ports)
+func Start(ctx context.Context, opts Options) (*Deployment, error) {
+	opts, err := opts.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	d.host = host
-	switch opts.Topology {
-	case Sentinel:
-		return d, d.startSentinel(ctx, ports, opts.Config)
-	case Cluster:
-		return d, d.startCluster(ctx, ports, opts.Config)
-	default:
-		return d, d.startNodes(ctx, ports, opts.Config)
+	d := &Deployment{opts: opts}
+	if err := d.start(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("server: start %s: %w", opts.Topology, err), d.Close())
 	}
+	return d, nil
+}
+
+func (d *Deployment) start(ctx context.Context) error {
+	dataNodes := d.opts.Shards * (1 + d.opts.ReplicaCount)
+	ports := make([]int, dataNodes+d.opts.Sentinels)
+	for i := range ports {
+		port, claim, err := reservePort()
+		if err != nil {
+			return err
+		}
+		ports[i], d.ports = port, append(d.ports, claim)
+	}
+	host, err := d.opts.Launcher.Launch(ctx, ports)
+	if err != nil {
+		return err
+	}
+	d.host = host
+	if d.opts.TLS {
+		if err := d.installCertificate(ctx, ports); err != nil {
+			return err
+		}
+	}
+	if d.opts.Topology == Cluster {
+		return d.startCluster(ctx, ports)
+	}
+	if err := d.startNodes(ctx, ports[:dataNodes]); err != nil {
+		return err
+	}
+	if err := d.attachReplicas(ctx); err != nil {
+		return err
+	}
+	return d.startSentinels(ctx, ports[dataNodes:])
 }
 
 // Close stops every server and removes its files. It does not close clients.
 func (d *Deployment) Close() error {
 	var errs []error
-	for _, n := range d.nodes {
+	for _, n := range slices.Concat(d.nodes, d.sentinels) {
 		errs = append(errs, n.admin.Close())
-	}
-	if d.sentinel != nil {
-		errs = append(errs, d.sentinel.admin.Close())
 	}
 	if d.host != nil {
 		errs = append(errs, d.host.Close())
@@ -115,26 +89,34 @@ func (d *Deployment) Close() error {
 	for _, claim := range d.ports {
 		errs = append(errs, claim.Close())
 	}
-	*d = Deployment{topology: d.topology}
+	*d = Deployment{opts: d.opts}
 	return errors.Join(errs...)
 }
 
 // Topology returns the deployment's shape.
-func (d *Deployment) Topology() Topology { return d.topology }
+func (d *Deployment) Topology() Topology { return d.opts.Topology }
 
 // Nodes returns the data nodes, replicas included. At the start the primaries come first.
 func (d *Deployment) Nodes() []*Node { return d.nodes }
 
-// Addr returns the address of the first data node, which is all there is of a Standalone.
+// Addr returns the address of the first data node, which by default is all there is of a Standalone.
 func (d *Deployment) Addr() string { return d.nodes[0].Addr() }
 
-// ClientOptions returns the options of a client for this deployment.
+// ClientOptions returns the options of a client for this deployment. For a Standalone they name its first
+// server. For a Cluster of one node they give a plain client, since they hold one address.
 func (d *Deployment) ClientOptions() *redis.UniversalOptions {
-	if d.sentinel != nil {
-		return &redis.UniversalOptions{Addrs: []string{d.sentinel.Addr()}, MasterName: MasterName}
+	opts := &redis.UniversalOptions{TLSConfig: d.TLSConfig()}
+	if d.opts.ACL != "" {
+		opts.Username, opts.Password = User, Password
 	}
-	opts := &redis.UniversalOptions{}
-	for _, n := range d.nodes {
+	seeds := d.nodes
+	switch d.opts.Topology {
+	case Standalone:
+		seeds = d.nodes[:1]
+	case Sentinel:
+		seeds, opts.MasterName = d.sentinels, MasterName
+	}
+	for _, n := range seeds {
 		opts.Addrs = append(opts.Addrs, n.Addr())
 	}
 	return opts
