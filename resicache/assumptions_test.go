@@ -89,7 +89,6 @@ func TestAssumptionRedisKeepsWhatItAcknowledged(t *testing.T) {
 		optedOut := w.store(storeOptions{NoFailoverFence: true}).cache(options{})
 		optedOut.hits("k", "old")
 		check(w, optedOut.Health().FailoverFence != nil, "Health is silent")
-		time.Sleep(failoverWindow)
 		c.settles("k", "new")
 	})
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/chaos/router"
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -55,6 +57,63 @@ func TestPlainClientOnOneOfSeveralShardsIsToldWhatToUse(t *testing.T) {
 			c.bypasses("k", "v")
 			mentions(w, c.Health().Routing.Error(), "ClusterClient")
 		}
+	})
+}
+
+// throughRouter returns a client of two more servers, behind a proxy that routes by key.
+func (w *world) throughRouter(forwardKeyless bool) redis.UniversalClient {
+	front, err := router.Start(router.Options{
+		Servers: []string{w.servers.Addr(), server.ForTest(w.T, server.Options{}).Addr()}, ForwardKeyless: forwardKeyless,
+	})
+	ok(w, err)
+	w.Cleanup(func() { ok(w, front.Close()) })
+	return redis.NewClient(&redis.Options{Addr: front.Addr()})
+}
+
+func TestNothingIsCachedBehindAProxyThatRoutesByKey(t *testing.T) {
+	t.Parallel()
+	for name, forwardKeyless := range map[string]bool{"it refuses INFO": false, "it forwards INFO": true} {
+		t.Run(name, func(t *testing.T) {
+			onReal(t, func(w *world) {
+				c := w.over(w.throughRouter(forwardKeyless), storeOptions{}).cache(options{})
+				keys, _ := w.putMany(100)
+				c.many(keys...)
+				c.updateAtOnce(keys, "new")
+				for _, key := range keys {
+					c.bypasses(key, "new")
+				}
+				mentions(w, c.Health().Routing.Error(), "proxy", "NoFailoverFence")
+			})
+		})
+	}
+}
+
+func TestProxyThatRoutesByKeyWorksWithoutTheFailoverFence(t *testing.T) {
+	onReal(t, func(w *world) {
+		c := w.over(w.throughRouter(true), storeOptions{NoFailoverFence: true}).cache(options{})
+		c.unwell = true
+		keys, _ := w.putMany(100)
+		c.many(keys...)
+		c.hits(keys[0], keys[0])
+		c.updateAtOnce(keys, "new")
+		for _, key := range keys {
+			c.loads(key, "new")
+		}
+		is(w, c.Clear(w.ctx), resicache.ErrNotInvalidated)
+	})
+}
+
+func TestServerThatKeepsNoScriptCachesNothing(t *testing.T) {
+	onReal(t, func(w *world) {
+		c := w.store(storeOptions{}, w.user(users["without INFO"])).cache(options{})
+		c.warm("k", "v")
+		forgetful := c.fault(proxy.Rule{Fault: proxy.NoScript})
+		eventually(w, "Health says why", func() bool { return c.Health().FailoverFence != nil })
+		c.bypasses("k", "v")
+		ok(w, c.Update(w.ctx, "k", w.write("k", "new")))
+		equal(w, w.entry("k"), "")
+		forgetful.Remove()
+		c.settles("k", "new")
 	})
 }
 

@@ -72,6 +72,19 @@ func TestCommitInDoubtIsInvalidatedThoughTheBacklogOverflowed(t *testing.T) {
 	})
 }
 
+func TestCommitInDoubtIsInvalidatedThoughRedisLostItsMark(t *testing.T) {
+	inBubble(t, func(w *world) {
+		reader, writer := w.cache(options{}), w.cache(options{})
+		is(w, writer.Update(w.ctx, "k", func(context.Context) error { return errOrigin }), resicache.ErrWriteFailed)
+		w.evict(id("k"))
+		reader.warm("k", "old")
+		time.Sleep(defaultMarkTTL - time.Millisecond)
+		w.put("k", "new")
+		time.Sleep(2 * time.Millisecond)
+		reader.loads("k", "new")
+	})
+}
+
 func TestCrashedWriterIsCoveredForAWholeMarkTTL(t *testing.T) {
 	inBubble(t, func(w *world) {
 		reader, writer := w.cache(options{}), w.cache(options{})

@@ -1,6 +1,7 @@
 package resicache_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"strings"

@@ -70,6 +70,14 @@ func (m *marks) leaveInDoubt() {
 	if err := k.apply(m.ctx, changes); err != nil {
 		_ = k.postpone(changes, until, err) // the caller gets the write's own error
 	}
+	// Redis may lose that mark, and a reader cache the old value before the commit lands.
+	ids := m.ids
+	time.AfterFunc(until-k.link.Now(), func() {
+		if k.work.enter() {
+			defer k.work.leave()
+			_ = k.invalidate(link.Background(), ids) // a failure is in the backlog
+		}
+	})
 }
 
 // markInDoubt also removes the mark of one token, if any.

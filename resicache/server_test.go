@@ -103,15 +103,22 @@ func TestWriterWithoutChannelsStillLeavesNoStaleCopy(t *testing.T) {
 	})
 }
 
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
+}
+
 func TestUserWithoutScriptsIsToldWhyNothingIsCached(t *testing.T) {
 	onReal(t, func(w *world) {
-		var output syncBuffer
-		log := resicache.LogObserver(slog.New(slog.NewTextHandler(&output, nil)))
+		lines := make(lineWriter, 100)
+		log := resicache.LogObserver(slog.New(slog.NewTextHandler(lines, nil)))
 		c := w.store(storeOptions{Observers: []resicache.Observer{log}}, w.user("~* &* +@all -@scripting")).cache(options{})
 		w.put("k", "v")
 		c.bypasses("k", "v")
 		mentions(w, fmt.Sprintf("%+v", c.Health()), "+eval")
-		eventually(w, "the log says why", func() bool { return strings.Contains(output.String(), "+eval") })
+		mentions(w, receive(w, lines), "caching_stopped", "+eval")
 
 		w.user("+@all")
 		c.settles("k", "v")

@@ -170,6 +170,9 @@ func (w *world) finishWrite(c *call, err error) {
 	if c.kind == "Update" && c.wrote == errors.Is(err, resicache.ErrNotRun) {
 		w.violate("Update's contract", "%s returned %v, and write ran: %t", c.name, err, c.wrote)
 	}
+	if errors.Is(err, resicache.ErrWriteFailed) {
+		w.lastDoubt = time.Now()
+	}
 	w.reach("Update not run", errors.Is(err, resicache.ErrNotRun))
 	w.reach("Set or Refresh overtaken", errors.Is(err, resicache.ErrFenced) && c.kind != "RebuildBloom")
 	w.reach("invalidation postponed", notInvalidated)

@@ -23,6 +23,7 @@ func (w *world) recover(slowLoad bool) {
 		return idle() && w.healthy() && time.Since(w.failedOver) > switchTime && time.Since(w.lastFault) > timeout+tick
 	})
 	w.await("marks to run out", func() bool { return w.net.Entry(sim.Prefix+key).Kind != "mark" })
+	w.await("failed writes to be invalidated", func() bool { return time.Since(w.lastDoubt) > markTTL+tick && w.healthy() })
 	for _, p := range w.postponed {
 		if !p.on.Crashed() {
 			p.write.Succeed()

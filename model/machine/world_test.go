@@ -43,6 +43,7 @@ type world struct {
 	healed     bool
 	failedOver time.Time // when last
 	lastFault  time.Time
+	lastDoubt  time.Time       // when a write last failed
 	updates    []*call         // all, since a commit in doubt outlives its call
 	witnessed  map[string]bool // the identities that stores without INFO gave this primary
 	replica    func()          // rolls Redis back

@@ -30,6 +30,9 @@ func protectionRows() []Row {
 		newRow("early", "Early expiration",
 			"64 callers read 200 keys whose TTL is 200 ms and whose load sleeps 2 ms. The threshold is the default, the grace period is 20 ms, and rounds are three times as long.",
 			standalone(early)).with(result.Throughput, result.P50, result.P99, result.P999, result.Allocs, result.RedisCPU, waited, loadsASecond),
+		newRow("failover-check", "The check of the primary",
+			"Redis hits by 64 callers. By default each batch checks which primary answered it; with `NoFailoverFence` none does.",
+			standalone(checked)),
 		newRow("observers", "Observers", "Redis hits by 64 callers. The log goes nowhere.", standalone(observed)),
 	)
 }
@@ -68,6 +71,18 @@ func early(s *site) error {
 			return sample, nil
 		})
 		return err
+	})
+}
+
+func checked(s *site) error {
+	values := newTable(s.scaled(usualKeys), newShop)
+	return s.variants([]string{"with the check", "without it"}, func(i int, name string) error {
+		o := newOrigin(s, values.read)
+		cache, err := o.openOurs(s.env, contender.Options[int, shop]{Store: resicache.StoreOptions{NoFailoverFence: i == 1}})
+		if err != nil {
+			return err
+		}
+		return hits[shop]{callers: 64}.enter(s, name, o, cache, values, uniform(len(values)))
 	})
 }
 

@@ -100,5 +100,8 @@ func (s *shard) roundTrip(ctx context.Context, view *View, commands []*command, 
 func (s *shard) sendChecked(ctx context.Context, view *View, cmds []redis.Cmder) error {
 	check := view.newCheck(ctx)
 	s.send(ctx, append(slices.Insert(cmds, 0, redis.Cmder(check.write)), check.identify)...)
+	if s.wasDemoted(view) {
+		return errUnconfirmed
+	}
 	return check.result()
 }

@@ -136,8 +136,7 @@ func (l *Link) watch() {
 				continue
 			}
 			s.probes.add(background, Op{}, false)
-			if view := s.view.Load(); view != nil && view != s.doubted && l.Now()-view.sent > silence {
-				s.doubted = view
+			if view := s.view.Load(); view != nil && l.Now()-view.sent > silence && !s.doubted.Swap(true) {
 				l.Failover(false)
 			}
 		}

@@ -26,7 +26,7 @@ type shard struct {
 	view     atomic.Pointer[View]
 	outdated atomic.Bool          // the server has refused a write since
 	demoted  atomic.Pointer[View] // the last one before the server was seen as a replica
-	doubted  *View                // the last one that watch reported as too old
+	doubted  atomic.Bool          // watch has reported its silence, and it has answered nothing since
 	failures atomic.Int64
 	lastErr  atomic.Pointer[error]
 
@@ -61,6 +61,7 @@ func (s *shard) open() bool { return s.failures.Load() >= breakerFailures }
 func (s *shard) record(err error) {
 	switch {
 	case err == nil:
+		s.doubted.Store(false)
 		if s.failures.Load() > 0 && s.failures.Swap(0) >= breakerFailures {
 			s.link.Breaker(nil)
 		}

@@ -113,7 +113,7 @@ func (w *Sweep) scan(ctx context.Context, s *shard, visit func([]string) error) 
 		if err != nil {
 			return err
 		}
-		held = held.and(page.nodes)
+		held = held.and(page.before).and(page.after)
 		wanted := slices.DeleteFunc(page.keys, func(key string) bool { return w.done[slotOf(key)] })
 		if err := visit(wanted); err != nil {
 			return err
@@ -144,17 +144,18 @@ func (w *Sweep) settle(held *holding) {
 }
 
 type page struct {
-	keys  []string
-	next  uint64
-	nodes string // CLUSTER NODES at that moment, or "" for a server that has every key
+	keys []string
+	next uint64
+	// CLUSTER NODES on both sides of it, since a pipeline is not atomic; "" from a server that has every key.
+	before, after string
 }
 
 func (s *shard) scanPage(ctx context.Context, view *View, pattern string, cursor uint64) (page, error) {
 	scan := redis.NewScanCmd(ctx, nil, "scan", cursor, "match", pattern, "count", sweepPage)
-	nodes := redis.NewStringCmd(ctx, "cluster", "nodes")
+	before, after := redis.NewStringCmd(ctx, "cluster", "nodes"), redis.NewStringCmd(ctx, "cluster", "nodes")
 	cmds := []redis.Cmder{scan}
 	if s.link.cluster != nil {
-		cmds = append(cmds, nodes)
+		cmds = []redis.Cmder{before, scan, after}
 	}
 	// A cursor means nothing to another server.
 	if view == nil || view.embedded || view.witness == nil {
@@ -162,11 +163,11 @@ func (s *shard) scanPage(ctx context.Context, view *View, pattern string, cursor
 	} else if err := s.sendChecked(ctx, view, cmds); err != nil && scan.Err() == nil {
 		return page{}, err
 	}
-	if err := nodes.Err(); err != nil && !withoutCluster(err) {
+	if err := cmp.Or(before.Err(), after.Err()); err != nil && !withoutCluster(err) {
 		return page{}, err
 	}
 	keys, next, err := scan.Result()
-	return page{keys, next, nodes.Val()}, err
+	return page{keys, next, before.Val(), after.Val()}, err
 }
 
 // Remap loads a Cluster's map of slots again, and waits for it. If that fails, the old one stays.
