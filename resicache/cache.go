@@ -29,7 +29,7 @@ type Cache[K comparable, V any] struct {
 
 // New makes a cache. It does not call Redis. Its error, an [ErrInvalid], names
 // the bad option, or the field of V that the codec would damage. Caches of
-// one name on one store must have the same K.
+// one name on one store must have the same K and V.
 func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V], error) {
 	if store == nil {
 		return nil, invalid("store: it is nil")

@@ -167,5 +167,7 @@ func TestNameInUseWithOtherTypesIsRefused(t *testing.T) {
 		_, err = resicache.New(n.Store, resicache.Options[int64, string]{Name: "c"})
 		is(w, err, resicache.ErrInvalid)
 		mentions(w, err.Error(), `Options.Name: "c" is in use on this store by a Cache[string, string]`)
+		_, err = resicache.New(n.Store, resicache.Options[string, []byte]{Name: "c"})
+		is(w, err, resicache.ErrInvalid)
 	})
 }

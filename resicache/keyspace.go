@@ -30,11 +30,11 @@ func (s *Store) keyspace(name string) *keyspace {
 }
 
 // claim ties the name to its first cache's types. With others, the keys "7" and 7
-// would share an entry.
+// would share an entry, or two value types would keep replacing each other.
 func (k *keyspace) claim(keyType, valueType reflect.Type) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.keyType != nil && k.keyType != keyType {
+	if k.keyType != nil && (k.keyType != keyType || k.valueType != valueType) {
 		return invalid("Options.Name: %q is in use on this store by a Cache[%v, %v]", k.name, k.keyType, k.valueType)
 	}
 	k.keyType, k.valueType = keyType, valueType

@@ -25,7 +25,7 @@ func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
 		ok(w, c.fetch(w.ctx, "empty", giving[string]("")).err)
 		equal(w, c.peek("empty"), result{Status: resicache.Hit})
 
-		shops := newCache(c.node, shopOptions{})
+		shops := newCache(c.node, shopOptions{Name: "shops"})
 		for key, value := range map[string]*shop{"nil": nil, "zero": {}, "no tags": {Tags: []string{}}, "large": {math.MaxInt64, []string{"\xff"}}} {
 			_, err := shops.Get(w.ctx, key, giving[string](value))
 			ok(w, err)
