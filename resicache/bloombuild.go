@@ -9,6 +9,7 @@ import (
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 func (c *Cache[K, V]) replaceLostFilter() {
@@ -97,7 +98,7 @@ func (c *Cache[K, V]) scanOrigin(ctx context.Context, bits, hashes uint64) ([]by
 	go guard(func() error {
 		for key, err := range c.options.Bloom.Keys(ctx) {
 			if err != nil || ctx.Err() != nil {
-				return foreign(err)
+				return nested.HideVerdicts(err)
 			}
 			id, err := c.encodeKey(key)
 			if err != nil {

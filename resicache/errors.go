@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // Match these with [errors.Is]. No error made by this package holds a key or a value.
@@ -13,7 +14,7 @@ var (
 	// ErrNotFound is how a loader says that there is no such row, and what Get then returns.
 	ErrNotFound = errors.New("resicache: not found")
 	// ErrMiss is Peek's answer when the cache has none.
-	ErrMiss = errors.New("resicache: not cached")
+	ErrMiss = nested.ErrMiss
 	// ErrClosed is returned once the store is closed.
 	ErrClosed = errors.New("resicache: the store is closed")
 	// ErrInvalid means a bad option, client, key or argument. The message names it.
@@ -27,18 +28,18 @@ var (
 	// ErrRefused means that a [Handler] terminated a read and gave no error of its own.
 	ErrRefused = errors.New("resicache: a handler refused the load")
 	// ErrFenced means that a concurrent write overtook Set, Refresh or a Bloom build, which stored nothing.
-	ErrFenced = errors.New("resicache: overtaken by a concurrent write")
+	ErrFenced = nested.ErrFenced
 	// ErrUnavailable is the cause when Redis did not answer, or answered with an error.
 	ErrUnavailable = link.ErrUnavailable
 
 	// ErrNotRun means that Update did not call write. It is safe to retry.
-	ErrNotRun = errors.New("resicache: the write was not run")
+	ErrNotRun = nested.ErrNotRun
 	// ErrWriteFailed wraps the error that write returned.
-	ErrWriteFailed = errors.New("resicache: the write failed")
+	ErrWriteFailed = nested.ErrWriteFailed
 	// ErrNotInvalidated means that the change stands at the origin, but other
 	// instances may serve the old value until a background retry lands. Do not
 	// repeat the write.
-	ErrNotInvalidated = errors.New("resicache: committed, but not yet invalidated")
+	ErrNotInvalidated = nested.ErrNotInvalidated
 )
 
 // PanicError is what callers get when a loader or a handler panics, or calls runtime.Goexit.

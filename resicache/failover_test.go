@@ -87,7 +87,7 @@ func asEachUser(t *testing.T, deployment server.Options, test func(w *world, log
 
 func TestFirstReadAfterARestartIsFresh(t *testing.T) {
 	asEachUser(t, server.Options{}, func(w *world, login func(*redis.UniversalOptions)) {
-		c := w.store(storeOptions{}, login).cache(options{})
+		c := w.store(storeOptions{SwitchTime: time.Millisecond}, login).cache(options{})
 		for _, key := range []string{"a", "b", "c"} {
 			c.warm(key, "old")
 			w.rollBack(func() { c.changes(key, "new") })

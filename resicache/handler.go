@@ -72,7 +72,7 @@ func (h Handler[K, V]) handleEach(ctx context.Context, _ *call[K, V], items []*i
 			return nil
 		}, func(panicked error) {
 			if panicked != nil || it.verdict == Terminate {
-				it.fail(Refused, cmp.Or(panicked, userError(request.refusal), ErrRefused))
+				it.fail(Refused, cmp.Or(panicked, nested.UserError(request.refusal, ErrNotFound), ErrRefused))
 			}
 		})
 	}

@@ -42,7 +42,7 @@ func (h hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 // over makes a store on a client of the test's own.
 func (w *world) over(rdb redis.UniversalClient, o storeOptions) *node {
 	w.Helper()
-	o.Timeout = patience
+	o.Timeout, o.LeaseTTL, o.MarkTTL = patience, 3*patience, 3*patience
 	store, err := resicache.NewStore(rdb, o)
 	ok(w, err)
 	n := &node{Store: store, w: w, client: rdb}

@@ -66,7 +66,7 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, call *call[K, V], keys []K
 		return matchRows(&c.keys, keys, ids, values), nil
 	}
 	value, err := call.load(ctx, keys[0])
-	err = userError(err)
+	err = nested.UserError(err, ErrNotFound)
 	switch {
 	case err == nil:
 		return []row[V]{{value: value}}, nil

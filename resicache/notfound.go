@@ -22,25 +22,14 @@ func (it *item[K, V]) errorFor(ctx context.Context, err error) error {
 	return nested.Mark(ctx, err)
 }
 
-// userError returns the error of a loader or handler of one key. One that wraps
-// a nested read's "not found" is a failure.
-func userError(err error) error {
-	if nested.Wrapped(err) {
-		return asFailure(err)
-	}
-	return foreign(err)
-}
-
 // batchError returns the error of a batch loader. It is never "not found": it
 // does not say which key is missing, and the others may exist.
 func batchError(err error) error {
 	switch {
 	case errors.Is(err, nested.ErrNotFound):
-		return asFailure(err)
+		return nested.HideVerdicts(err, ErrNotFound, nested.ErrNotFound)
 	case errors.Is(err, ErrNotFound):
 		return errBatchNotFound
 	}
-	return foreign(err)
+	return nested.HideVerdicts(err)
 }
-
-func asFailure(err error) error { return foreign(hiding(err, ErrNotFound, nested.ErrNotFound)) }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // perform runs a public call that Close must wait for.
@@ -47,12 +49,12 @@ func (k *keyspace) update(ctx context.Context, ids []string, write func(context.
 		}
 	}()
 	if err := write(context.WithValue(ctx, writeScopeKey{}, scope)); err != nil {
-		return fmt.Errorf("%w: %w", ErrWriteFailed, foreign(err))
+		return fmt.Errorf("%w: %w", ErrWriteFailed, nested.HideVerdicts(err))
 	}
 	committed = true
 
 	held := scope.end()
-	if outer, nested := ctx.Value(writeScopeKey{}).(*writeScope); nested {
+	if outer, found := ctx.Value(writeScopeKey{}).(*writeScope); found {
 		// Had the mark been lost, an old value might be cached by now. A failure is in the backlog.
 		_ = k.settle(own.ctx, own.placing, ids)
 		if outer.adopt(held) {

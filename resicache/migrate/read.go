@@ -62,7 +62,7 @@ func (c *Cache[K, V]) getOld(ctx context.Context, key K, load func(context.Conte
 	}
 	c.counters.oldMisses.Add(1)
 	value, err := load(nested.Enter(ctx, nil), key)
-	err = loaderError(err)
+	err = nested.UserError(err, resicache.ErrNotFound)
 	if answered(err) && !nested.Passed(err) && readErr == nil {
 		c.writeOld(ctx, key, answer[V]{value, err})
 	}
@@ -130,4 +130,9 @@ func (c *Cache[K, V]) same(a, b answer[V]) bool {
 	textA, errA := c.options.Old.Encode(a.value)
 	textB, errB := c.options.Old.Encode(b.value)
 	return errA == nil && errB == nil && textA == textB
+}
+
+// answered reports whether a loader or a read gave a value or an absence.
+func answered(err error) bool {
+	return err == nil || errors.Is(err, resicache.ErrNotFound) && !nested.Wrapped(err)
 }
