@@ -271,3 +271,16 @@ func TestKeyThatIsCachedUnderADigestPassesTheGuard(t *testing.T) {
 		c.warm(strings.Repeat("long", 302), "v")
 	})
 }
+
+func TestKeyThatCouldNotBeAddedPassesTheGuard(t *testing.T) {
+	onEach(t, func(w *world) {
+		c := w.guarded(options{})
+		ok(w, c.RebuildBloom(w.ctx))
+		c.refuse(lua.BloomAdd)
+		w.put("k", "created")
+		is(w, c.Invalidate(w.ctx, "k"), resicache.ErrNotInvalidated)
+		c.loads("k", "created")
+		c.hits("k", "created")
+		c.rejects("never")
+	})
+}

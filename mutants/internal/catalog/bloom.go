@@ -8,7 +8,7 @@ var bloom = []Mutant{
 	},
 	{
 		Name: "bloom-no-wait", Promise: "P6", Bug: "The builder scans without waiting for writes under way",
-		File: "bloombuild.go", Old: `link.Sleep(ctx, k.options.MarkTTL)`, New: "",
+		File: "bloombuild.go", Old: `link.Sleep(ctx, reply.View.YoungFor(k.link.Now())+k.markLifetime())`, New: "",
 		Race: "TestBuildWaitsForAWriteThatBeganBeforeIt", Machine: bloomMachine,
 	},
 	{
@@ -25,5 +25,20 @@ var bloom = []Mutant{
 		Name: "bloom-finish-without-grant", Promise: "P6", Bug: "`bloom_finish` makes another build's filter ready",
 		File: scripts + "bloom_finish.lua", Old: `grant_of(filter.head) ~= grant`, New: `false`,
 		Race: "TestLateFinishLeavesTheNextFilterUnready", Machine: bloomMachine,
+	},
+	{
+		Name: "bloom-short-wait", Promise: "P6", Bug: "The builder waits less than a mark lives",
+		File: "bloombuild.go", Old: `k.markLifetime()`, New: `k.options.MarkTTL`,
+		Race: "TestBuildWaitsForTheCommitOfACrashedWriter",
+	},
+	{
+		Name: "bloom-built-while-young", Promise: "P6", Bug: "The builder scans while writes may go to the old primary",
+		File: "bloombuild.go", Old: `reply.View.YoungFor(k.link.Now())+`, New: "",
+		Race: "TestNoFilterIsBuiltWhileThePrimaryIsYoung",
+	},
+	{
+		Name: "bloom-rejects-owed-key", Promise: "P6", Bug: "A store's filter rejects a key that it failed to add",
+		File: "bloom.go", Old: `!k.backlog.owes(id, allSteps)`, New: `true`,
+		Race: "TestKeyThatCouldNotBeAddedPassesTheGuard",
 	},
 }

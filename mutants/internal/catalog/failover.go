@@ -3,7 +3,7 @@ package catalog
 var failover = []Mutant{
 	{
 		Name: "identity-not-checked", Promise: "P1", Bug: "A lookup serves what another primary stored",
-		File: link + "failover.go", Old: `!v.fenced || identity == v.identity`, New: `true`,
+		File: link + "view.go", Old: `!v.fenced || identity == v.identity`, New: `true`,
 		Race: "TestRestartFromASnapshotRevivesNothing", Machine: failoverMachine,
 	},
 	{
@@ -12,14 +12,59 @@ var failover = []Mutant{
 		Race: "TestRevivedFilterIsNotTrustedButARevivedMarkIs", Machine: failoverMachine,
 	},
 	{
-		Name: "old-probe-trusted", Promise: "P1", Bug: "A probe vouches for a primary however old it is",
-		File: link + "failover.go", Old: `s.link.Now()-view.sent < trust`, New: `true`,
-		Race: "TestNoEntryIsTrustedOnAnOldProbe", Machine: failoverMachine,
+		Name: "reply-not-checked", Promise: "P1", Bug: "A reply counts whichever primary gave it",
+		File: link + "view.go", Old: `!c.view.matches(c.identify.Val())`, New: `false`,
+		Race: "TestFirstReadAfterARestartIsFresh", Machine: failoverMachine,
+	},
+	{
+		Name: "write-not-checked", Promise: "P1", Bug: "A primary that refuses writes serves hits",
+		File: link + "view.go", Old: `c.write.Err(), `, New: "",
+		Race: "TestPrimaryThatRefusesWritesServesNoHits",
+	},
+	{
+		Name: "record-without-witness", Promise: "P1", Bug: "Without `INFO`, a record that replication brought is believed",
+		File: link + "probe.go", Old: `view.token == token && vouch.Val() == view.text`, New: `view.token == token`,
+		Race: "TestFirstReadAfterARestartIsFresh", Machine: failoverMachine,
+	},
+	{
+		Name: "demotion-forgotten", Promise: "P1", Bug: "Without `INFO`, a server keeps its identity after it was seen as a replica",
+		File: link + "probe.go", Old: `s.demoted.Store(s.view.Load())`, New: "",
+		Race: "TestDemotionAndPromotionRevivesNothing",
+	},
+	{
+		Name: "router-not-noticed", Promise: "P1", Bug: "A proxy for several servers passes for one",
+		File: link + "routing.go", Old: `view.routed = true`, New: "",
+		Race: "TestNothingIsCachedBehindAProxyThatRoutesByKey",
+	},
+	{
+		Name: "young-fill-lives-on", Promise: "P1", Bug: "What is filled on a young primary gets its whole TTL",
+		File: scripts + "fill.lua", Old: `allowed ~= ttl`, New: `false`,
+		Race: "TestWriteOnTheOldPrimaryIsStaleOnTheNewOneForASecondAtMost",
+	},
+	{
+		Name: "young-lease-renewed", Promise: "P1", Bug: "A young primary's lease is renewed past its second",
+		File: scripts + "renew.lua", Old: `lease = lifetime(grant, lease)`, New: "",
+		Race: "TestSlowLoadOnAYoungPrimaryIsNotCached",
+	},
+	{
+		Name: "new-primary-is-settled", Promise: "P1", Bug: "Writers do not wait for the last primary's local tiers",
+		File: roster + "writer.go", Old: `now+Lease-reply.View.PrimaryFor(now)`, New: `now`,
+		Race: "TestFreshWriterWaitsOutTheTiersOfAServerThatRestarted",
 	},
 	{
 		Name: "clear-misses-a-primary", Promise: "P1", Bug: "`Clear` succeeds on a Cluster map that lacks a primary",
-		File: link + "sweep.go", Old: `covered < allSlots`, New: `covered < 0`,
+		File: link + "sweep.go", Old: `case has == owns|keeps, has == keeps && isTarget:`, New: `case has != owns:`,
 		Race: "TestClearFailsWhileTheClusterMapLacksAPrimary",
+	},
+	{
+		Name: "clear-misses-a-migration", Promise: "P1", Bug: "`Clear` takes a migrating slot for done after a scan of its source",
+		File: link + "holding.go", Old: `h.slots[slot] &^= keeps`, New: "",
+		Race: "TestResharding",
+	},
+	{
+		Name: "clear-without-canary", Promise: "P1", Bug: "`Clear` succeeds though its scan cannot see the keys",
+		File: "clear.go", Old: `!c.listed`, New: `false`,
+		Race: "TestClearFailsIfItsScanCannotSeeTheKeys",
 	},
 	{
 		Name: "failover-keeps-copies", Promise: "P1", Bug: "Local copies outlive a primary that was replaced or fell silent",

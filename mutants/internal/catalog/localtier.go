@@ -3,12 +3,12 @@ package catalog
 var localTier = []Mutant{
 	{
 		Name: "writer-does-not-wait", Promise: "P1", Bug: "A writer returns before members have acknowledged",
-		File: roster + "writer.go", Old: `err = r.await(ctx, member, at, deadline(ms))`, New: "",
+		File: roster + "writer.go", Old: `err = r.await(ctx, member, at, in(ms))`, New: "",
 		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
 	},
 	{
 		Name: "member-serves-past-lease", Promise: "P1", Bug: "A member serves copies after its lease has run out",
-		File: roster + "table.go", Old: `now < l.until && `, New: "",
+		File: roster + "table.go", Old: `l.until.ahead(now) && `, New: "",
 		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
 	},
 	{
@@ -23,7 +23,7 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "lapse-keeps-copies", Promise: "P1", Bug: "Copies outlive a lease that lapsed and was renewed",
-		File: roster + "member.go", Old: `r.link.Now() >= next.until`, New: `false`,
+		File: roster + "member.go", Old: `!next.until.ahead(r.link.Now())`, New: `false`,
 		Roster: "TestWhatVoidsACopy", Machine: tierMachine,
 	},
 	{
@@ -48,12 +48,17 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "mark-not-announced", Promise: "P2", Bug: "`Update` leaves local copies in place until after its write",
-		File: "write.go", Old: `k.change(ctx, lua.Mark,`, New: `k.send(ctx, lua.Mark,`,
+		File: "marks.go", Old: `err = k.announceChanged(ctx, changes)`, New: "",
 		Race: "TestUpdateEmptiesTiersBeforeItsWrite", Machine: tierMachine,
 	},
 	{
 		Name: "clear-not-announced", Promise: "P1", Bug: "`Clear` leaves local copies in place",
-		File: "write.go", Old: `err = k.roster.Announce(ctx, k.name, nil)`, New: "",
+		File: "clear.go", Old: `k.announce(ctx, nil)`, New: `error(nil)`,
 		Race: "TestLocalTierIsNeverStale/miniredis", Machine: tierMachine,
+	},
+	{
+		Name: "lease-outlives-sleep", Promise: "P1", Bug: "A read lease goes by a clock that stops while the machine is suspended",
+		File: roster + "deadline.go", Old: `&& wallClock() < d.wall`, New: "",
+		Roster: "TestLeaseDoesNotOutliveASuspension",
 	},
 }

@@ -23,17 +23,17 @@ var writing = []Mutant{
 	},
 	{
 		Name: "write-without-mark", Promise: "P2", Bug: "`Update` runs its write although `mark` failed",
-		File: "write.go", Old: `token, lifetime, ""); err != nil`, New: `token, lifetime, ""); err != nil && false`,
+		File: "marks.go", Old: "if err != nil {\n\t\tm.renewal.stop()", New: "if false {",
 		Race: "TestUpdateIsNotRun", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{
 		Name: "no-mark-renewal", Promise: "P2", Bug: "The mark of a long write expires",
-		File: "write.go", Old: `k.send(own, lua.Mark, ids, token, lifetime, "")`, New: `k.send(own, nil, ids)`,
+		File: "marks.go", Old: `k.send(m.ctx, k.changesOf(m.placing, ids))`, New: `k.send(m.ctx, k.changesOf(nil, ids))`,
 		Race: "TestMarkIsRenewedAndPlacedAgain", Machine: coreMachine,
 	},
 	{
 		Name: "failed-write-unmarks", Promise: "P2", Bug: "A write that may still commit removes its mark",
-		File: "write.go", Old: `lua.Mark, ids, inDoubt, lifetime, token`, New: `lua.Unmark, ids, token`,
+		File: "marks.go", Old: `markInDoubt(k.options.MarkTTL, m.token)`, New: `&action{lua.Unmark, []string{m.token}}`,
 		Race: "TestWriteInDoubtLeavesItsMark", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{
@@ -48,12 +48,27 @@ var writing = []Mutant{
 	},
 	{
 		Name: "failed-invalidation-forgotten", Promise: "P1", Bug: "A failed invalidation is neither retried nor bypassed",
-		File: "backlog.go", Old: `k.backlog.add(ids, k.options.MaxBacklog)`, New: `false`,
+		File: "retry.go", Old: `k.backlog.add(changes, doubt, k.options.MaxBacklog)`, New: `false`,
 		Race: "TestFailedInvalidationIsBypassedAndRetried", Machine: coreMachine,
 	},
 	{
 		Name: "earlier-invalidation-settles", Promise: "P1", Bug: "An invalidation sent before a failure clears it from the backlog",
-		File: "backlog.go", Old: `b.keys[id] <= sent`, New: `true`,
+		File: "backlog.go", Old: `d.failed <= sent && d.doubt == 0`, New: `d.doubt == 0`,
 		Race: "TestInvalidationSentBeforeAFailureDoesNotSettleIt", Machine: coreMachine,
+	},
+	{
+		Name: "short-mark", Promise: "P2", Bug: "A dead writer's mark runs out before `MarkTTL` is over",
+		File: "marks.go", Old: ` + 2*k.markRenewal()`, New: "",
+		Race: "TestCrashedWriterIsCoveredForAWholeMarkTTL", Machine: coreMachine,
+	},
+	{
+		Name: "doubt-retried-as-invalidation", Promise: "P2", Bug: "The backlog invalidates a key whose commit is still in doubt",
+		File: "retry.go", Old: `left > 0`, New: `left > time.Hour`,
+		Race: "TestCommitInDoubtIsCoveredThoughItsMarkWasDropped",
+	},
+	{
+		Name: "inner-verdict-repeated", Promise: "P2", Bug: "`Update` repeats what a call inside its write said of another write",
+		File: "write.go", Old: `nested.HideVerdicts(err)`, New: `errors.Join(err, nested.HideVerdicts(nil))`,
+		Race: "TestCommittedWriteIsNeverReportedAsNotRun",
 	},
 }
