@@ -6,7 +6,10 @@ EXTENDS Rules
 
 CONSTANTS Builders,
           Write,     \* "update", or a commit and then "invalidate" or "clear"
-          MarkLife   \* in ticks
+          MarkTTL,   \* in ticks
+          Spare      \* two renewal intervals, in ticks
+
+MarkLife == MarkTTL + Spare
 
 VARIABLES exists,    \* in the origin
           filter,
@@ -14,10 +17,11 @@ VARIABLES exists,    \* in the origin
           builder,
           writer,
           marked,    \* what is left of the writer's mark
+          doubt,     \* the commit of a writer that failed or crashed may land for this long
           late,      \* copies of the builders' commands that may still land
           step
 
-View == <<exists, filter, issued, builder, writer, marked, late, faults>>
+View == <<exists, filter, issued, builder, writer, marked, doubt, late, faults>>
 vars == <<View, step>>
 
 Step(action, who) == step' = <<action, who>>
@@ -28,7 +32,7 @@ NoFilter == [state |-> "missing", grant |-> NoGrant, has |-> FALSE]   \* or "bui
 Idle     == [pc |-> "idle", grant |-> NoGrant, wait |-> 0, saw |-> FALSE]
 
 Init ==
-  /\ exists = FALSE /\ issued = 0 /\ writer = "idle" /\ marked = 0 /\ late = {} /\ faults = 0
+  /\ exists = FALSE /\ issued = 0 /\ writer = "idle" /\ marked = 0 /\ doubt = 0 /\ late = {} /\ faults = 0
   /\ filter \in {NoFilter, [NoFilter EXCEPT !.state = "ready"]}
   /\ builder = [b \in Builders |-> Idle]
   /\ step = <<"Init", "">>
@@ -42,9 +46,11 @@ Building(c) == Ours(c) /\ filter.state = "building"
 
 Runs(c, awaited, new) ==
   /\ builder' = IF awaited THEN [builder EXCEPT ![c.by] = new] ELSE builder
-  /\ UNCHANGED <<exists, writer, marked>>
+  /\ UNCHANGED <<exists, writer, marked, doubt>>
 Goes(c, pc) == [builder[c.by] EXCEPT !.pc = pc]
 Over == [Idle EXCEPT !.pc = "done"]
+
+Wait == IF ~Rule("WaitBeforeScan") THEN 0 ELSE IF Rule("WaitWholeLifetime") THEN MarkLife ELSE MarkTTL
 
 \* As forced by RebuildBloom. An unforced one runs only on a missing filter, which is a case of this.
 BloomBegin(c, awaited) ==
@@ -54,7 +60,7 @@ BloomBegin(c, awaited) ==
   /\ c.script = "begin"
   /\ filter' = IF again THEN filter ELSE [state |-> "building", grant |-> grant, has |-> FALSE]
   /\ issued' = IF again THEN issued ELSE issued + 1
-  /\ Runs(c, awaited, [Idle EXCEPT !.pc = "scan", !.grant = grant, !.wait = IF Rule("WaitBeforeScan") THEN MarkLife ELSE 0])
+  /\ Runs(c, awaited, [Idle EXCEPT !.pc = "scan", !.grant = grant, !.wait = Wait])
   /\ Step("BloomBegin", c.by)
 
 BloomMerge(c, awaited) ==
@@ -87,25 +93,25 @@ Land(c)    == Script(c, FALSE) /\ late' = late \ {c} /\ UNCHANGED faults
 Resend(b) ==
   /\ builder[b].pc \in {"idle", "merge", "finish", "discard"} /\ Fault("resend")
   /\ late' = late \cup {NextCommand(b)}
-  /\ Step("Resend", b) /\ UNCHANGED <<exists, filter, issued, builder, writer, marked>>
+  /\ Step("Resend", b) /\ UNCHANGED <<exists, filter, issued, builder, writer, marked, doubt>>
 
 \* The scan passes the key's row.
 Scan(b) ==
   /\ builder[b].pc = "scan" /\ builder[b].wait = 0
   /\ \E saw \in {exists, exists /\ Assumed("ScanIsComplete")} :
        builder' = [builder EXCEPT ![b].pc = "merge", ![b].saw = saw]
-  /\ Step("Scan", b) /\ UNCHANGED <<exists, filter, issued, writer, marked, late, faults>>
+  /\ Step("Scan", b) /\ UNCHANGED <<exists, filter, issued, writer, marked, doubt, late, faults>>
 
 BuildFails(b) ==
   /\ builder[b].pc \in {"scan", "merge", "finish"} /\ Fault("builderror")
   /\ builder' = [builder EXCEPT ![b] = [Idle EXCEPT !.pc = "discard", !.grant = builder[b].grant]]
-  /\ Step("BuildFails", b) /\ UNCHANGED <<exists, filter, issued, writer, marked, late>>
+  /\ Step("BuildFails", b) /\ UNCHANGED <<exists, filter, issued, writer, marked, doubt, late>>
 
 \* Eviction, or the end of the filter's TTL or of its build's lease.
 Evict ==
   /\ filter # NoFilter /\ Fault("evict")
   /\ filter' = IF Rule("OneString") THEN NoFilter ELSE [filter EXCEPT !.has = FALSE]
-  /\ Step("Evict", "") /\ UNCHANGED <<exists, issued, builder, writer, marked, late>>
+  /\ Step("Evict", "") /\ UNCHANGED <<exists, issued, builder, writer, marked, doubt, late>>
 
 -----------------------------------------------------------------------------
 (* The writer. *)
@@ -120,33 +126,46 @@ Writes(pc, action) == writer' = pc /\ Step(action, "writer") /\ UNCHANGED <<issu
 Mark ==
   /\ Write = "update" /\ writer \in {"idle", "writing"}
   /\ BloomAdd(IF writer = "idle" THEN "AddBeforeWrite" ELSE "AddAtRenewal")
-  /\ marked' = MarkLife /\ Writes("writing", "Mark") /\ UNCHANGED <<exists, faults>>
+  /\ marked' = MarkLife /\ Writes("writing", "Mark") /\ UNCHANGED <<exists, doubt, faults>>
 
 Commit ==
   /\ ~exists /\ exists' = TRUE
-  /\ IF Write = "update" THEN writer \in {"writing", "crashed"} /\ (marked > 0 \/ ~Assumed("CommitInTime"))
-                         ELSE writer = "idle"
-  /\ Writes(IF writer = "crashed" THEN writer ELSE "committed", "Commit") /\ UNCHANGED <<filter, marked, faults>>
+  /\ \/ writer = (IF Write = "update" THEN "writing" ELSE "idle") /\ Writes("committed", "Commit")
+     \/ writer \in {"failed", "gone"} /\ (doubt > 0 \/ ~Assumed("CommitWithinMarkTTL")) /\ Writes(writer, "Commit")
+  /\ doubt' = 0 /\ UNCHANGED <<filter, marked, faults>>
 
 \* Unmark, Invalidate, Set and Refresh add the key. Clear names no keys, so it discards the filter.
 Finish ==
   /\ writer = "committed"
   /\ IF Write = "clear" THEN filter' = (IF Rule("ClearDiscards") THEN NoFilter ELSE filter)
                         ELSE BloomAdd("AddAfterCommit")
-  /\ marked' = 0 /\ Writes("done", "Finish") /\ UNCHANGED <<exists, faults>>
+  /\ marked' = 0 /\ Writes("done", "Finish") /\ UNCHANGED <<exists, doubt, faults>>
 
 Crash ==
   /\ writer \in {"writing", "committed"} /\ Fault("crash")
-  /\ Writes("crashed", "Crash") /\ UNCHANGED <<exists, filter, marked>>
+  /\ doubt' = IF exists THEN 0 ELSE MarkTTL
+  /\ Writes("gone", "Crash") /\ UNCHANGED <<exists, filter, marked>>
 
+WriteFails ==
+  /\ writer = "writing" /\ Fault("writeerror") /\ doubt' = MarkTTL
+  /\ Writes("failed", "WriteFails") /\ UNCHANGED <<exists, filter, marked>>
+
+\* The anonymous mark replaces the writer's own. Its add may be lost, so none is counted on.
+MarkInDoubt ==
+  /\ writer = "failed" /\ marked' = MarkTTL
+  /\ Writes("gone", "MarkInDoubt") /\ UNCHANGED <<exists, filter, doubt, faults>>
+
+\* Of two renewals in a row, one arrives on time, so a running write's mark never has less than MarkTTL left.
 Tick ==
-  /\ marked' = Down(marked) /\ builder' = [b \in Builders |-> [builder[b] EXCEPT !.wait = Down(@)]]
+  /\ writer = "writing" /\ Assumed("RenewalsArrive") => marked > MarkTTL
+  /\ marked' = Down(marked) /\ doubt' = Down(doubt)
+  /\ builder' = [b \in Builders |-> [builder[b] EXCEPT !.wait = Down(@)]]
   /\ Step("Tick", "") /\ UNCHANGED <<exists, filter, issued, writer, late, faults>>
 
 Next ==
   \/ \E b \in Builders : Execute(b) \/ Resend(b) \/ Scan(b) \/ BuildFails(b)
   \/ \E c \in late : Land(c)
-  \/ Evict \/ Mark \/ Commit \/ Finish \/ Crash \/ Tick
+  \/ Evict \/ Mark \/ Commit \/ Finish \/ Crash \/ WriteFails \/ MarkInDoubt \/ Tick
 
 Spec == Init /\ [][Next]_vars
 
@@ -165,7 +184,7 @@ Rejected == marked = 0 /\ BloomCheck = "absent"
 \* P6.
 NoFalseAbsence == writer = "done" => ~Rejected
 
-\* P2: under Update, the key is never rejected from its commit on, even if the writer crashes.
+\* P2: under Update, the key is never rejected from its commit on, even if the write fails or crashes.
 Linearizable == Write = "update" /\ exists => ~Rejected
 
 -----------------------------------------------------------------------------
@@ -173,6 +192,6 @@ Linearizable == Write = "update" /\ exists => ~Rejected
 
 NeverRejects == ~(Rejected /\ filter.grant # NoGrant)
 NeverSavedByAdd == ~\E b \in Builders : builder[b].pc = "finish" /\ exists /\ ~builder[b].saw /\ filter.has
-NeverSavedByScan == ~(writer = "crashed" /\ exists /\ filter.state = "ready" /\ filter.grant # NoGrant /\ marked = 0)
+NeverSavedByScan == ~(writer = "gone" /\ exists /\ filter.state = "ready" /\ filter.grant # NoGrant /\ marked = 0)
 NeverOvertaken == ~\E b \in Builders : builder[b].pc = "finish" /\ filter.grant \notin {NoGrant, builder[b].grant}
 =============================================================================
