@@ -81,7 +81,17 @@ func TestInstanceWallClockDoesNotMatter(t *testing.T) {
 	})
 }
 
-func TestAssumptionRedisKeepsWhatItAcknowledged(t *testing.T) {
+func TestAssumptionOldPrimaryStopsWithinSwitchTime(t *testing.T) {
+	onReal(t, func(w *world) {
+		lateWriter := w.promoted()
+		c := w.store(storeOptions{SwitchTime: time.Millisecond}).cache(options{})
+		c.awaitWholeTTL("k", "old")
+		lateWriter.changes("k", "new")
+		c.hits("k", "old")
+	})
+}
+
+func TestWithoutTheFailoverFenceRevivedEntriesAreServed(t *testing.T) {
 	onReal(t, func(w *world) {
 		c := w.cache(options{})
 		c.warm("k", "old")

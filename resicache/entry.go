@@ -3,6 +3,7 @@ package resicache
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,7 +44,7 @@ type entry struct {
 }
 
 // parseEntry checks everything that can be checked without decoding.
-func parseEntry(text string, fingerprint uint64, maxPayload int, now time.Duration) (e entry, miss Miss) {
+func parseEntry(text string, fingerprints [2]uint64, maxPayload int, now time.Duration) (e entry, miss Miss) {
 	switch tag := text[:min(2, len(text))]; {
 	case text == "":
 		return e, MissEmpty
@@ -63,7 +64,7 @@ func parseEntry(text string, fingerprint uint64, maxPayload int, now time.Durati
 	switch {
 	case !ok1 || !ok2 || !ok3 || len(text) < atPayload:
 		return e, MissCorrupt
-	case binary.BigEndian.Uint64(bytesOf(e.body)) != fingerprint:
+	case !slices.Contains(fingerprints[:], binary.BigEndian.Uint64(bytesOf(e.body))):
 		return e, MissType
 	case len(text)-atPayload > maxPayload:
 		return e, MissOversize

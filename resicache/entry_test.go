@@ -20,7 +20,7 @@ func FuzzParseEntry(f *testing.F) {
 	f.Add("", uint16(0), byte(0))
 	f.Fuzz(func(t *testing.T, text string, at uint16, flip byte) {
 		const limit, now = 64, 1_700_000_000 * time.Second
-		e, miss := parseEntry(text, sampleFingerprint, limit, now)
+		e, miss := parseEntry(text, [2]uint64{sampleFingerprint, sampleFingerprint}, limit, now)
 		if miss == MissLeased && len(tokenOf(e.grant)) != tokenSize {
 			t.Fatalf("a lease with the grant %q", e.grant)
 		}
@@ -36,7 +36,7 @@ func FuzzParseEntry(f *testing.F) {
 		if i := int(at) % len(text); flip != 0 && (i < atIdentity || i >= atFingerprint) {
 			damaged := []byte(text)
 			damaged[i] ^= flip
-			if _, miss := parseEntry(string(damaged), sampleFingerprint, limit, now); miss == NoMiss {
+			if _, miss := parseEntry(string(damaged), [2]uint64{sampleFingerprint, sampleFingerprint}, limit, now); miss == NoMiss {
 				t.Fatalf("a hit with byte %d damaged", i)
 			}
 		}

@@ -1,6 +1,9 @@
 package resicache_test
 
 import (
+	"database/sql"
+	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +11,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/codec"
 )
 
 // Format version 1, field by field, as docs/format.md has it. Other versions of
@@ -86,6 +90,27 @@ func TestGoldenBytesAreRead(t *testing.T) {
 		c.rejects("never")
 		c.warm("k", "v")
 	})
+}
+
+// Go 1.27 renamed json.RawMessage. These fingerprints are the first release's, built with Go 1.26.
+func TestEntriesFromAnEarlierGoAreHits(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n, raw := w.store(storeOptions{}), json.RawMessage(`{"a":1}`)
+		hitsWithFingerprint(n, "raw", struct{ A json.RawMessage }{raw}, codec.CBOR, 0x063894b84aec5efa)
+		hitsWithFingerprint(n, "json", struct{ A json.RawMessage }{raw}, codec.JSON, 0xff2ba76f36a49325)
+		hitsWithFingerprint(n, "pointer", struct{ A *json.RawMessage }{&raw}, codec.CBOR, 0x8672612c5aa9849b)
+		hitsWithFingerprint(n, "generic", struct{ A sql.Null[json.RawMessage] }{}, codec.CBOR, 0x9955ee89ce801d8c)
+	})
+}
+
+func hitsWithFingerprint[V any](n *node, name string, value V, newCodec func() codec.Codec[V], fingerprint uint64) {
+	const atFingerprint = 77
+	w, c := n.w, newCache(n, resicache.Options[string, V]{Name: name, Codec: newCodec()})
+	ok(w, c.Set(w.ctx, "k", value))
+	ok(w, w.redis.SetRange(w.ctx, "rc:"+name+":k", atFingerprint, string(binary.BigEndian.AppendUint64(nil, fingerprint))).Err())
+	got, _, err := c.Peek(w.ctx, "k")
+	ok(w, err)
+	equal(w, got, value)
 }
 
 func TestKeysAndChannelsAreAsDocumentedAndAllExpire(t *testing.T) {

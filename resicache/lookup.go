@@ -49,7 +49,7 @@ func nothing() {}
 
 // judge answers an item from an entry, or notes why it cannot.
 func (c *Cache[K, V]) judge(it *item[K, V], reply link.Reply, now time.Duration) entry {
-	e, miss := parseEntry(reply.Text, c.values.Fingerprint, c.options.MaxValueBytes, reply.View.Clock(now))
+	e, miss := parseEntry(reply.Text, c.values.Opens, c.options.MaxValueBytes, reply.View.Clock(now))
 	switch {
 	case e.identity != "" && !reply.View.Trusts(e.identity):
 		miss = MissFailover

@@ -47,16 +47,20 @@ func TestSlowLoadOnAYoungPrimaryIsNotCached(t *testing.T) {
 	})
 }
 
+// awaitWholeTTL caches a value once the primary is no longer young.
+func (c *instance) awaitWholeTTL(key, value string) {
+	eventually(c.w, "a value gets its whole TTL", func() bool {
+		c.changes(key, value)
+		c.loads(key, value)
+		return c.w.ttl(key) > time.Minute
+	})
+}
+
 func TestPrimaryIsYoungOnlyForSwitchTime(t *testing.T) {
 	onReal(t, func(w *world) {
 		w.promoted()
 		c := w.store(storeOptions{SwitchTime: 200 * time.Millisecond}).cache(options{})
-		eventually(w, "a value gets its whole TTL", func() bool {
-			ok(w, c.Invalidate(w.ctx, "k"))
-			w.put("k", "v")
-			c.loads("k", "v")
-			return w.ttl("k") > time.Minute
-		})
+		c.awaitWholeTTL("k", "v")
 		newcomer := w.cache(options{})
 		newcomer.warm("other", "v")
 		check(w, w.ttl("other") > time.Minute, "a new store takes the primary for young again")

@@ -73,7 +73,7 @@ var reading = []Mutant{
 	},
 	{
 		Name: "no-fingerprint", Promise: "P1", Bug: "A value of another type is decoded and served",
-		File: "entry.go", Old: `binary.BigEndian.Uint64(bytesOf(e.body)) != fingerprint`, New: `false`,
+		File: "entry.go", Old: `!slices.Contains(fingerprints[:]`, New: `false && !slices.Contains(fingerprints[:]`,
 		Race: "TestDeployThatChangesTheTypeMissesAndStillInvalidates",
 	},
 }

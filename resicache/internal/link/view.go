@@ -86,6 +86,7 @@ type check struct {
 	view *View
 	// The write changes nothing. A replica refuses it, as does a primary that has lost
 	// its replicas. It comes first, since only then does go-redis leave a replica.
+	// A witness writes again: it would still be there after a demotion in between.
 	write    *redis.BoolCmd
 	identify *redis.StringCmd
 }

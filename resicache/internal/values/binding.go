@@ -26,6 +26,8 @@ type limited[V any] interface {
 type Binding[V any] struct {
 	// Fingerprint covers the codec's name and the type's shape, in any process.
 	Fingerprint uint64
+	// Opens has that, and the fingerprint that a program built with Go 1.26 gave the same pair.
+	Opens [2]uint64
 	// Flat says that assigning a V shares no mutable memory.
 	Flat bool
 	// Clone deep-copies a value that Decode returned. It is nil if only the codec can.
@@ -63,7 +65,9 @@ func Bind[V any](c Codec[V]) (*Binding[V], error) {
 		b.format = &own.format
 		members = own.members
 	}
-	b.Fingerprint = xxhash.Sum64String(fmt.Sprintf("%q %s", c.Name(), describe(t, members, builtIn)))
+	name, shape := fmt.Sprintf("%q ", c.Name()), describe(t, members, builtIn)
+	b.Fingerprint = xxhash.Sum64String(name + shape)
+	b.Opens = [2]uint64{b.Fingerprint, xxhash.Sum64String(name + go126Names.Replace(shape))}
 	b.Clone = cloneFunc[V](members, builtIn)
 	return b, nil
 }

@@ -20,6 +20,13 @@ func describe(t reflect.Type, members map[string]reflect.Type, builtIn bool) (te
 	return text
 }
 
+// go126Names undoes a renaming: since Go 1.27, json.RawMessage is an alias of jsontext.Value.
+var go126Names = strings.NewReplacer(
+	"encoding/json/jsontext:", "encoding/json:",
+	"encoding/json/jsontext.Value", "encoding/json.RawMessage",
+	"jsontext.Value", "json.RawMessage",
+)
+
 // shape numbers the named types that it has described, so that recursion ends.
 type shape map[reflect.Type]int
 

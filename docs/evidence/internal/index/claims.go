@@ -27,11 +27,13 @@ var claims = []claim{
 		Specs: []spec{
 			holds("StaleTaskFence/invalidate", "Fresh"), holds("StaleTaskFence/set-and-clear", "Fresh"),
 			holds("SingleFlight/invalidate", "Fresh"), holds("LocalTier/invalidate", "Fresh"),
-			holds("Failover/tier", "FreshOutsideTheWindow", "RevivedCopiesEnd"),
+			holds("Failover/tier", "Fresh"), holds("Failover/witness", "Fresh"), holds("Failover/switch", "FreshAfterSwitch"),
+			holds("Clear/faults", "NothingIsLeft"),
 		},
 		Tests: []string{
 			"TestCallerAfterInvalidationDoesNotJoinTheOldFlight", "TestLookupDoesNotJoinABatchAlreadySent",
 			"TestLocalTierIsNeverStale", "TestMemberThatHearsNothingIsNeverStale", "TestFailoverThatLosesAnInvalidation",
+			"TestFirstReadAfterARestartIsFresh",
 		},
 		Scenarios: []string{"late-joiner", "read-after-invalidate", "clear", "paused-peer", "blackholed-pubsub", "sentinel-lost-invalidation"},
 		Mutants:   []string{"join-any-flight", "writer-does-not-wait", "identity-not-checked"},
@@ -43,7 +45,7 @@ var claims = []claim{
 		Assumes: "[A1 to A6](#assumptions)",
 		Specs: []spec{
 			holds("StaleTaskFence/update", "Linearizable", "MarkedAtCommit"), holds("StaleTaskFence/overlapping-writers", "Linearizable"),
-			holds("LocalTier/update", "Linearizable"), holds("BloomGuard/update", "Linearizable"),
+			holds("LocalTier/update", "Linearizable"), holds("BloomGuard/update", "Linearizable"), holds("Doubt/marks-kept", "CommitInTime"),
 		},
 		Tests: []string{
 			"TestReadDuringUpdateSeesTheCommitAndCachesNothing", "TestWriterCrashesAfterItsCommit", "TestMarkSurvivesOtherWriters",
@@ -107,7 +109,7 @@ var claims = []claim{
 		Assumes: "[A2, A3, A5](#assumptions), and `Bloom.Keys` yields every key that existed when its scan began",
 		Specs: []spec{
 			holds("BloomGuard/invalidate", "NoFalseAbsence"), holds("BloomGuard/update", "NoFalseAbsence"),
-			holds("Failover/filter", "FreshOutsideTheWindow"),
+			holds("Failover/filter", "Fresh"),
 		},
 		Tests: []string{
 			"TestEveryWriteReachesTheFilter", "TestEverythingPassesDuringARebuild", "TestLostFilterPassesEverythingAndIsRebuiltOnce",
@@ -135,8 +137,8 @@ type assumption struct{ ID, Text, Test, Config string }
 var assumptions = []assumption{
 	{"A1", "The loader reads committed, current data", "TestAssumptionLoaderReadsCurrentData", "StaleTaskFence/assume-loader-is-current"},
 	{"A2", "`write` has committed when it returns, and `Invalidate` comes after the commit", "TestAssumptionWriteHasCommittedWhenItReturns", "StaleTaskFence/assume-write-has-committed"},
-	{"A3", "A commit whose outcome is unknown lands within `MarkTTL`", "TestAssumptionCommitInDoubtLandsWithinMarkTTL", "StaleTaskFence/assume-commit-in-time"},
+	{"A3", "A commit whose outcome is unknown lands within `MarkTTL` of its write's failure or crash", "TestAssumptionCommitInDoubtLandsWithinMarkTTL", "Doubt/assume-commit-within-mark-ttl"},
 	{"A4", "Clock rates are roughly right, and Redis's clock does not jump", "TestAssumptionRedisClockDoesNotJump", "LocalTier/assume-redis-clock-is-steady"},
-	{"A5", "Redis keeps what it acknowledged. After a failover that does not, [staleness is bounded](chaos.md#when-redis-loses-invalidations)", "TestAssumptionRedisKeepsWhatItAcknowledged", "Failover/limit-window"},
+	{"A5", "One primary answers at a time. Where [two do](../operations.md#two-primaries-at-once), the old one stops taking writes within `SwitchTime`", "TestAssumptionOldPrimaryStopsWithinSwitchTime", "Failover/assume-switch-in-time"},
 	{"A6", "What `Set` is handed is current; `Refresh` needs no such care", "TestSetStandsOutsideThePromise", "StaleTaskFence/assume-set-is-current"},
 }
