@@ -20,15 +20,16 @@ func TestMain(m *testing.M) {
 
 // A story has two instances of different versions, and is played with each version in each part.
 var stories = map[string]func(t *testing.T, s stage){
-	"values and keys open":              valuesAndKeysOpen,
-	"entries outlive their writer":      entriesOutliveTheirWriter,
-	"writes reach entries":              writesReachEntries,
-	"writes reach the local tier":       writesReachTheLocalTier,
-	"a mark is honoured":                markIsHonoured,
-	"a failed write's mark is honoured": failedWritesMarkIsHonoured,
-	"a lease is waited for":             leaseIsWaitedFor,
-	"writes fence a load":               writesFenceALoad,
-	"a Bloom filter is shared":          bloomFilterIsShared,
+	"values and keys open":               valuesAndKeysOpen,
+	"entries outlive their writer":       entriesOutliveTheirWriter,
+	"writes reach entries":               writesReachEntries,
+	"writes reach the local tier":        writesReachTheLocalTier,
+	"writes reach the tier without INFO": writesReachTheLocalTierWithoutInfo,
+	"a mark is honoured":                 markIsHonoured,
+	"a failed write's mark is honoured":  failedWritesMarkIsHonoured,
+	"a lease is waited for":              leaseIsWaitedFor,
+	"writes fence a load":                writesFenceALoad,
+	"a Bloom filter is shared":           bloomFilterIsShared,
 }
 
 // stage is a new server, and the versions that play a story's two parts.

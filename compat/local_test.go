@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/compat/internal/instance"
+	"github.com/resicache/resicache-go/resicache"
 )
 
 const (
@@ -18,7 +19,15 @@ const (
 	twinToken   = "twin-member"
 )
 
-func writesReachTheLocalTier(t *testing.T, s stage) {
+func writesReachTheLocalTier(t *testing.T, s stage) { expectWritesReachTheTier(t, s, writes...) }
+
+// Set is left out: the first release names no identity then, so what it stores is a miss to later ones.
+func writesReachTheLocalTierWithoutInfo(t *testing.T, s stage) {
+	ok(t, s.redis.Do(t.Context(), "ACL", "SETUSER", "default", "-info").Err())
+	expectWritesReachTheTier(t, s, resicache.OpUpdate, resicache.OpInvalidate, resicache.OpClear)
+}
+
+func expectWritesReachTheTier(t *testing.T, s stage, writes ...resicache.Op) {
 	reader := s.startFirst(t, instance.Config{LocalTier: true})
 	writer := s.startSecond(t, instance.Config{})
 	for _, op := range writes {

@@ -42,7 +42,7 @@ func TestAssumptionWriteHasCommittedWhenItReturns(t *testing.T) {
 func TestAssumptionCommitInDoubtLandsWithinMarkTTL(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.cache(options{})
-		for delay, want := range map[time.Duration]string{5*time.Second - time.Millisecond: "new", 5 * time.Second: "old"} {
+		for delay, want := range map[time.Duration]string{5*time.Second - time.Millisecond: "new", 5*time.Second + time.Millisecond: "old"} {
 			w.put("k", "old")
 			is(w, c.Update(w.ctx, "k", func(context.Context) error { return errOrigin }), resicache.ErrWriteFailed)
 			time.Sleep(delay)

@@ -98,6 +98,16 @@ func TestFirstReadAfterARestartIsFresh(t *testing.T) {
 	})
 }
 
+// The first release stamped such a user's entries with zeros, so nothing tells whether they were revived.
+func TestEntriesWithNoIdentityAreHitsOnlyWithoutTheFailoverFence(t *testing.T) {
+	onReal(t, func(w *world) {
+		login := w.user(users["without INFO"])
+		w.plant("k", goldenValue)
+		equal(w, w.store(storeOptions{}, login).cache(options{}).peek("k").Miss, resicache.MissFailover)
+		w.store(storeOptions{NoFailoverFence: true}, login).cache(options{}).hits("k", "hello")
+	})
+}
+
 func TestUsersWithAndWithoutInfoShareEntries(t *testing.T) {
 	onReal(t, func(w *world) {
 		restricted := w.store(storeOptions{}, w.user(users["without INFO"])).cache(tiered)

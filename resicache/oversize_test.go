@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -34,6 +35,7 @@ func refusedCheaply[V any](t *testing.T, name string, c codec.Codec[V], value V)
 		bubble(t, func(w *world, _ *miniredis.Miniredis) {
 			const limit = 64 << 10
 			cache := newCache(w.store(storeOptions{}), resicache.Options[string, V]{Codec: c, MaxValueBytes: limit})
+			synctest.Wait() // the store's first probe allocates too
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			err := cache.Set(w.ctx, "k", value)
