@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -129,6 +130,7 @@ func TestReaderFollowsANameToTheNewPrimary(t *testing.T) {
 		c.warm("k", "v")
 		named.Store(second)
 		w.replicate(first, second)
+		time.Sleep(time.Second) // it has probed the replica, and sent it nothing else
 		eventually(w, "the new primary is filled", func() bool {
 			c.reads("k", "v")
 			return second.Admin().Exists(w.ctx, id("k")).Val() == 1

@@ -71,7 +71,8 @@ func newCopies[K comparable, V any](entries int, bytes int64) (*otter.Cache[K, *
 
 // serve answers the items that it has a valid copy of, and counts them.
 func (l *localTier[K, V]) serve(items []item[K, V]) (served int) {
-	now := l.cache.space.link.Now()
+	moment := l.cache.space.roster.Now()
+	now := moment.Monotonic
 	for i := range items {
 		it := &items[i]
 		var held *localCopy[V]
@@ -81,7 +82,7 @@ func (l *localTier[K, V]) serve(items []item[K, V]) (served int) {
 		} else {
 			held = l.findByID(it)
 		}
-		if held == nil || now >= held.expires || !l.table.Valid(held.ticket, now) {
+		if held == nil || now >= held.expires || !l.table.Valid(held.ticket, moment) {
 			continue
 		}
 		if now-time.Duration(held.touched.Load()) >= touchEvery {
@@ -126,7 +127,8 @@ func (l *localTier[K, V]) touch(it *item[K, V]) {
 }
 
 // keep copies a hit, unless its key was announced since the lookup began.
-func (l *localTier[K, V]) keep(it *item[K, V], body string, now, expires time.Duration) {
+func (l *localTier[K, V]) keep(it *item[K, V], body string, expires time.Duration) {
+	now := l.cache.space.roster.Now()
 	if !l.table.Valid(it.ticket, now) {
 		return
 	}

@@ -29,7 +29,7 @@ func (c *Cache[K, V]) lookup(ctx context.Context, items []item[K, V], wanted []i
 				c.noteSize(len(reply.Text))
 				keepFor := c.age(it, e, reply.View.Clock(now))
 				if c.local != nil && keepFor > 0 {
-					c.local.keep(it, e.body, now, now+keepFor)
+					c.local.keep(it, e.body, now+keepFor)
 				}
 			}
 		})

@@ -172,10 +172,10 @@ func TestNoKeyValueOrMessageIsRecorded(t *testing.T) {
 		key := fmt.Sprint(secret, i)
 		_, _ = c.Get(ctx, key, func(context.Context, string) (string, error) { return "", errors.New(key) })
 		_, _ = c.Get(ctx, key, func(context.Context, string) (string, error) { panic(key) })
-		_, _ = c.Get(ctx, strings.Repeat(key, 200), echo)
+		_, _ = c.Get(ctx, strings.Repeat(key, resicache.MaxKeyBytes/len(key)+1), echo)
 		_ = c.Update(ctx, key, func(context.Context) error { return fmt.Errorf("%s: %w", key, resicache.ErrNotFound) })
 	}
-	for _, kind := range []string{"other", "panic", "too_large", "write_failed"} {
+	for _, kind := range []string{"_OTHER", "panic", "too_large", "write_failed"} {
 		want(t, kind, r.count("call.duration", "error.type", kind), 20)
 	}
 	want(t, "failed loads", r.count("load.duration", "error.type", "failed"), 40)

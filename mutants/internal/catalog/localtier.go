@@ -8,7 +8,7 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "member-serves-past-lease", Promise: "P1", Bug: "A member serves copies after its lease has run out",
-		File: roster + "table.go", Old: `l.until.ahead(now) && `, New: "",
+		File: roster + "table.go", Old: `now.before(l.until) && `, New: "",
 		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
 	},
 	{
@@ -23,7 +23,7 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "lapse-keeps-copies", Promise: "P1", Bug: "Copies outlive a lease that lapsed and was renewed",
-		File: roster + "member.go", Old: `!next.until.ahead(r.link.Now())`, New: `false`,
+		File: roster + "member.go", Old: `!r.Now().before(next.until)`, New: `false`,
 		Roster: "TestWhatVoidsACopy", Machine: tierMachine,
 	},
 	{
@@ -58,7 +58,7 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "lease-outlives-sleep", Promise: "P1", Bug: "A read lease goes by a clock that stops while the machine is suspended",
-		File: roster + "deadline.go", Old: `&& wallClock() < d.wall`, New: "",
+		File: roster + "moment.go", Old: `&& m.wall < end.wall`, New: "",
 		Roster: "TestLeaseDoesNotOutliveASuspension",
 	},
 }

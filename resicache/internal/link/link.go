@@ -91,6 +91,9 @@ func (l *Link) Start() {
 // Now reads the monotonic clock.
 func (l *Link) Now() time.Duration { return time.Since(l.epoch) }
 
+// At is what Now gave at a time that has a monotonic reading.
+func (l *Link) At(t time.Time) time.Duration { return t.Sub(l.epoch) }
+
 // Close sends what is queued and waits for the link's goroutines.
 func (l *Link) Close() error {
 	l.stop()

@@ -19,14 +19,16 @@ var errNoLease = errors.New("resicache: the local tier has no lease yet")
 type lease struct {
 	era   uint64 // copies of an earlier era are void
 	from  time.Duration
-	until deadline
+	until Moment
 }
+
+func (l *lease) keepsCopies(now Moment) bool { return l.from <= now.Monotonic && now.before(l.until) }
 
 // offer is a heartbeat's lease, which counts once its position is applied.
 type offer struct {
 	sequence uint64
 	from     time.Duration
-	until    deadline
+	until    Moment
 }
 
 type member struct {
@@ -70,7 +72,7 @@ func (r *Roster) hearing() bool {
 
 // onListed takes a heartbeat's reply. For its first lease on the roster a member
 // keeps nothing, since writers may still be going by an idle roster.
-func (r *Roster) onListed(at position, until deadline, warming time.Duration) {
+func (r *Roster) onListed(at position, until Moment, warming time.Duration) {
 	if at.incarnation != r.applied.incarnation {
 		r.skipTo(at)
 	}
@@ -86,7 +88,7 @@ func (r *Roster) acceptOffer() {
 		return
 	}
 	next := *r.lease.Load()
-	if !next.until.ahead(r.link.Now()) {
+	if !r.Now().before(next.until) {
 		next.era++ // while we were off the roster, nothing was announced to us
 	}
 	next.from, next.until = r.offer.from, r.offer.until
@@ -126,7 +128,7 @@ func parse(message string) (at position, sender, rest string, ok bool) {
 func (r *Roster) Serving() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if now, l := r.link.Now(), r.lease.Load(); r.tables == nil || l.from <= now && l.until.ahead(now) {
+	if r.tables == nil || r.lease.Load().keepsCopies(r.Now()) {
 		return nil
 	}
 	for _, err := range []error{r.link.Listening("changes"), r.heartbeatErr} {

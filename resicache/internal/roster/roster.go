@@ -36,7 +36,7 @@ type Roster struct {
 	key  string
 
 	lease     atomic.Pointer[lease]
-	idleUntil atomic.Pointer[deadline] // until then, no store can have kept a copy
+	idleUntil atomic.Pointer[Moment] // until then, no store can have kept a copy
 
 	mu    sync.Mutex
 	known string // the incarnation in which members were last seen
@@ -48,7 +48,7 @@ type Roster struct {
 func New(l *link.Link, id string) *Roster {
 	r := &Roster{link: l, id: id, key: l.Home + "roster"}
 	r.lease.Store(&lease{})
-	r.idleUntil.Store(&deadline{})
+	r.idleUntil.Store(&Moment{})
 	r.acks, r.acked = map[string]ack{}, make(chan struct{})
 	l.Listen("acks:"+id, link.Listener{Message: r.onAcknowledge})
 	return r
@@ -84,8 +84,8 @@ func (r *Roster) heartbeat() {
 	}
 	r.mu.Unlock()
 
-	sent := r.link.Now()
-	until := deadline{sent + Lease - margin, wallClock() + Lease - margin}
+	sent := r.Now()
+	until := sent.add(Lease - margin)
 	// It waits out its reply even when closing, or it could land after the leave.
 	reply := r.link.Do(link.Background(), link.Op{Script: lua.Heartbeat, Key: r.key, Args: []string{known, member}})
 	var at position
@@ -102,7 +102,7 @@ func (r *Roster) heartbeat() {
 	}
 	r.known = at.incarnation
 	// A new primary knows nothing of the leases that the one before it gave.
-	if busy == 0 && reply.View.PrimaryFor(sent) >= Lease {
+	if busy == 0 && reply.View.PrimaryFor(sent.Monotonic) >= Lease {
 		r.known = ""
 		r.idleUntil.Store(&until)
 	}

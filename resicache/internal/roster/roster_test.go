@@ -34,9 +34,9 @@ func listed(tb testing.TB) (*Roster, *Table) {
 	return r, table
 }
 
-func lasting(d time.Duration) deadline { return deadline{d, wallClock() + d} }
+func lasting(d time.Duration) Moment { return Moment{d, time.Duration(time.Now().UnixNano()) + d} }
 
-func (t *Table) serves(ticket Ticket) bool { return t.Valid(ticket, t.roster.link.Now()) }
+func (t *Table) serves(ticket Ticket) bool { return t.Valid(ticket, t.roster.Now()) }
 
 func message(incarnation string, sequence int, sender, rest string) string {
 	return fmt.Sprintf("%s%016d%s%s", incarnation, sequence, sender, rest)
@@ -80,12 +80,12 @@ func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
 	ticket := table.Ticket("k")
 	r.onListed(position{first, 9}, lasting(2*time.Hour), 0)
 	for sequence := 8; sequence <= 9; sequence++ {
-		if table.Valid(ticket, time.Hour) {
+		if table.Valid(ticket, lasting(time.Hour)) {
 			t.Fatalf("extended before announcement %d", sequence)
 		}
 		r.onAnnounce(message(first, sequence, writerA, ""))
 	}
-	if !table.Valid(ticket, time.Hour) {
+	if !table.Valid(ticket, lasting(time.Hour)) {
 		t.Fatal("not extended")
 	}
 }
@@ -109,7 +109,7 @@ func TestLeaseDoesNotOutliveASuspension(t *testing.T) {
 func TestNoCopyIsKeptInTheFirstLease(t *testing.T) {
 	r, table := listed(t)
 	r.onListed(position{second, 0}, lasting(time.Hour), time.Minute)
-	if table.Valid(table.Ticket("k"), 2*time.Minute) || r.Serving() == nil {
+	if table.Valid(table.Ticket("k"), lasting(2*time.Minute)) || r.Serving() == nil {
 		t.Fatal("a lookup begun in the first lease may be kept")
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"sync/atomic"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -58,7 +57,7 @@ func (t *Table) index(keyHash uint32) uint32 { return keyHash >> 1 & uint32(len(
 // Ticket is taken before a lookup. It is never valid unless copies may be kept now.
 func (t *Table) Ticket(key string) Ticket {
 	l := t.roster.lease.Load()
-	if now := t.roster.link.Now(); now < l.from || !l.until.ahead(now) {
+	if !l.keepsCopies(t.roster.Now()) {
 		return Ticket{}
 	}
 	index := t.index(hash(key))
@@ -67,9 +66,9 @@ func (t *Table) Ticket(key string) Ticket {
 
 // Valid reports whether a copy with this ticket may be served. The caller reads
 // now after its own call began.
-func (t *Table) Valid(ticket Ticket, now time.Duration) bool {
+func (t *Table) Valid(ticket Ticket, now Moment) bool {
 	l := t.roster.lease.Load()
-	return l.until.ahead(now) && ticket.era == l.era &&
+	return now.before(l.until) && ticket.era == l.era &&
 		ticket.count == t.counters[ticket.index].Load() && ticket.clears == t.clears.Load()
 }
 

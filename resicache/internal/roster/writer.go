@@ -45,7 +45,7 @@ func (r *Roster) Forget(cache string, keys []string) (changes string) {
 // Announce follows a change that Redis has acknowledged. When it returns nil,
 // no store serves a copy of these keys from before the change.
 func (r *Roster) Announce(ctx context.Context, cache string, keys []string) error {
-	if r.idleUntil.Load().ahead(r.link.Now()) {
+	if r.Now().before(*r.idleUntil.Load()) {
 		return nil
 	}
 	changes := r.Forget(cache, keys)
