@@ -17,6 +17,11 @@ type debt struct {
 	doubt time.Duration
 }
 
+// after adds what an earlier debt still owes.
+func (d debt) after(earlier debt) debt {
+	return debt{d.owed | earlier.owed, d.failed, max(d.doubt, earlier.doubt)}
+}
+
 // backlog remembers a cache's debts.
 type backlog struct {
 	clock atomic.Uint64
@@ -66,27 +71,27 @@ func (b *backlog) add(changes []change, doubt time.Duration, limit int) (whole b
 		if b.keys == nil {
 			b.keys = map[string]debt{}
 		}
+		all := debt{failed: failed, doubt: doubt}
 		for _, c := range changes {
+			all.owed |= c.owed
 			if c.owed != 0 && len(b.keys) <= limit {
-				old := b.keys[c.id]
-				b.keys[c.id] = debt{old.owed | c.owed, failed, max(old.doubt, doubt)}
+				b.keys[c.id] = debt{c.owed, failed, doubt}.after(b.keys[c.id])
 			}
 		}
 		whole = len(b.keys) > limit
 		if whole {
-			b.oweWhole(failed)
+			b.oweWhole(all)
 		}
 	})
 	return whole
 }
 
-// oweWhole needs b.mu.
-func (b *backlog) oweWhole(failed uint64) {
-	doubt := b.whole.doubt
+// oweWhole makes a new debt, and all the others, one of the whole cache. It needs b.mu.
+func (b *backlog) oweWhole(latest debt) {
 	for _, d := range b.keys {
-		doubt = max(doubt, d.doubt)
+		latest = latest.after(d)
 	}
-	b.keys, b.whole, b.clear = nil, debt{allSteps, failed, doubt}, nil
+	b.keys, b.whole, b.clear = nil, latest.after(b.whole), nil
 }
 
 // remove follows another write's success, which does nothing for a commit that is still in doubt.
@@ -123,7 +128,7 @@ func (b *backlog) addClear(c *clearing) {
 	b.edit(func() {
 		failed := b.clock.Add(1)
 		coversAll := failed == c.sent+1
-		b.oweWhole(failed)
+		b.oweWhole(debt{owed: allSteps, failed: failed})
 		if coversAll {
 			c.sent, b.clear = failed, c
 		}

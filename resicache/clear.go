@@ -24,6 +24,8 @@ type clearing struct {
 	began time.Duration // and by the link's
 	sweep *link.Sweep   // nil until the canary is planted
 
+	filterDiscarded bool
+
 	// The canary is a key of the cache that the scan must list. It is a mark,
 	// which a full server takes, and no other Clear removes.
 	token  string
@@ -31,7 +33,7 @@ type clearing struct {
 }
 
 func (k *keyspace) newClearing() *clearing {
-	return &clearing{space: k, sent: k.backlog.now(), began: k.link.Now(), token: link.NewToken()}
+	return &clearing{space: k, sent: k.backlog.now(), began: k.link.Now(), filterDiscarded: k.options.NoBloomGuards}
 }
 
 func (k *keyspace) clear(ctx context.Context) error {
@@ -49,14 +51,17 @@ func (c *clearing) run(ctx context.Context) error {
 	k := c.space
 	k.link.Remap(ctx)
 	if c.sweep == nil {
-		if err := c.begin(ctx); err != nil {
+		if err := c.plantCanary(ctx); err != nil {
 			return err
 		}
 	}
-	if err := c.sweep.Run(ctx, func(ids []string) error { return c.invalidate(ctx, ids) }); err != nil {
+	// If the filter's primary is down, the others are swept all the same.
+	discardErr := c.discardFilter(ctx)
+	sweepErr := c.sweep.Run(ctx, func(ids []string) error { return c.invalidate(ctx, ids) })
+	if err := cmp.Or(discardErr, sweepErr); err != nil {
 		return err
 	}
-	k.link.Do(ctx, link.Op{Script: lua.Unmark, Key: c.canary(), Args: []string{c.token}}) // or else it expires
+	k.link.Do(ctx, c.removingCanary()) // or else it expires
 	if !c.listed {
 		c.sweep = nil
 		return errBlindScan
@@ -68,29 +73,40 @@ func (c *clearing) run(ctx context.Context) error {
 	return nil
 }
 
-// begin also discards the Bloom filter, which may lack keys that nobody announced.
-func (c *clearing) begin(ctx context.Context) error {
+// plantCanary picks a new key each time, since the last may be on a primary that is down.
+func (c *clearing) plantCanary(ctx context.Context) error {
 	k := c.space
-	ops := []link.Op{{Script: lua.Mark, Key: c.canary(), Args: []string{c.token, formatMillis(canaryLifetime), ""}}}
-	if !k.options.NoBloomGuards {
-		ops = append(ops, link.Op{Script: lua.BloomDiscard, Key: k.filter, Args: []string{""}})
+	c.token = link.NewToken()
+	reply := k.link.Do(ctx, link.Op{Script: lua.Mark, Key: c.canary(), Args: []string{c.token, formatMillis(canaryLifetime), ""}})
+	if reply.Err == nil {
+		c.sweep = k.link.NewSweep(k.prefix + "*")
+	} else if reply.Sent {
+		k.link.Post(c.removingCanary())
 	}
-	if err := c.runAll(ctx, len(ops), func(i int) link.Op { return ops[i] }); err != nil {
-		return err
-	}
-	c.sweep = k.link.NewSweep(k.prefix + "*")
-	return nil
+	return reply.Err
 }
 
-func (c *clearing) invalidate(ctx context.Context, ids []string) error {
+func (c *clearing) removingCanary() link.Op {
+	return link.Op{Script: lua.Unmark, Key: c.canary(), Args: []string{c.token}}
+}
+
+// discardFilter is needed because the filter may lack keys that nobody announced.
+func (c *clearing) discardFilter(ctx context.Context) error {
+	if c.filterDiscarded {
+		return nil
+	}
+	err := c.space.link.Do(ctx, link.Op{Script: lua.BloomDiscard, Key: c.space.filter, Args: []string{""}}).Err
+	c.filterDiscarded = err == nil
+	return err
+}
+
+func (c *clearing) invalidate(ctx context.Context, ids []string) (failure error) {
 	if at := slices.Index(ids, c.canary()); at >= 0 {
 		c.listed = true
 		ids = slices.Delete(ids, at, at+1)
 	}
-	return c.runAll(ctx, len(ids), func(i int) link.Op { return link.Op{Script: lua.Invalidate, Key: ids[i]} })
-}
-
-func (c *clearing) runAll(ctx context.Context, n int, op func(int) link.Op) (failure error) {
-	c.space.link.Each(ctx, n, op, func(_ int, reply link.Reply) { failure = cmp.Or(failure, reply.Err) })
+	c.space.link.Each(ctx, len(ids),
+		func(i int) link.Op { return link.Op{Script: lua.Invalidate, Key: ids[i]} },
+		func(_ int, reply link.Reply) { failure = cmp.Or(failure, reply.Err) })
 	return failure
 }

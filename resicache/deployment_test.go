@@ -104,6 +104,47 @@ func TestProxyThatRoutesByKeyWorksWithoutTheFailoverFence(t *testing.T) {
 	})
 }
 
+func TestProxyInFrontOfOneServerThatRefusesInfo(t *testing.T) {
+	onReal(t, func(w *world) {
+		front, err := router.Start(router.Options{Servers: []string{w.servers.Addr()}})
+		ok(w, err)
+		w.Cleanup(func() { ok(w, front.Close()) })
+		c := w.over(redis.NewClient(&redis.Options{Addr: front.Addr()}), storeOptions{}).cache(options{})
+		c.warm("k", "old")
+		c.hits("k", "old")
+		w.rollBack(func() { ok(w, c.Update(w.ctx, "k", w.write("k", "new"))) })
+		c.settles("k", "new")
+	})
+}
+
+// The store's first batch there is grouped for a server that takes several keys in one command.
+func TestBatchThatMeetsAServerInClusterModeMixesUpNoKeys(t *testing.T) {
+	onReal(t, func(w *world) {
+		oneShard := server.ForTest(w.T, server.Options{Topology: server.Cluster, Shards: 1})
+		keys, rows := w.putMany(3)
+		w.over(oneShard.Client(), storeOptions{}).cache(options{}).many(keys...)
+
+		var addr atomic.Value
+		addr.Store(w.servers.Addr())
+		rdb := redis.NewClient(&redis.Options{Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, addr.Load().(string))
+		}})
+		var moving atomic.Bool
+		rdb.AddHook(hook(func(_ context.Context, cmd redis.Cmder) {
+			if cmd.Name() == "mget" && moving.CompareAndSwap(true, false) {
+				addr.Store(oneShard.Addr())
+				_ = w.servers.Nodes()[0].Kill(w.ctx) // if it fails, so does the last check
+			}
+		}))
+		c := w.over(rdb, storeOptions{}).cache(options{})
+		c.many(keys...)
+		moving.Store(true)
+		equal(w, c.many(keys...), rows)
+		c.settles(keys[1], keys[1])
+		check(w, w.servers.Nodes()[0].Down(), "the name never moved")
+	})
+}
+
 func TestServerThatKeepsNoScriptCachesNothing(t *testing.T) {
 	onReal(t, func(w *world) {
 		c := w.store(storeOptions{}, w.user(users["without INFO"])).cache(options{})
@@ -202,6 +243,23 @@ func TestDeadShardLeavesTheOtherShardsKeysCachedAndInvalidated(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDeadFiltersShardStopsNeitherHitsNorASweep(t *testing.T) {
+	on(t, server.Options{Topology: server.Cluster}, func(w *world) {
+		dead := w.primaryOf(filterKey)
+		key := w.keyOn(dead, false)
+		writer, reader := w.store(storeOptions{MaxBacklog: 1, NoLocalTiers: true}).cache(options{}), w.cache(options{})
+		writer.unwell = true
+		reader.warm(key, "old")
+		ok(w, dead.Kill(w.ctx))
+
+		is(w, writer.Invalidate(w.ctx, "{"+id(key)+"}1", "{"+id(key)+"}2"), resicache.ErrNotInvalidated)
+		equal(w, writer.Health().BypassedCaches, 1) // but it owes only the filter
+		check(w, !writer.peek(key).Bypassed, "the overflow turned the cache off")
+
+		eventually(w, "the retry has swept", func() bool { return w.entry(key) == "" })
+	})
 }
 
 func TestWritesNeedNoOtherShardIfConfigurationRulesItOut(t *testing.T) {

@@ -61,18 +61,22 @@ func (m *marks) unmark() error {
 }
 
 // leaveInDoubt follows a write that may yet commit: its keys stay marked for one MarkTTL.
-func (m *marks) leaveInDoubt() {
+func (m *marks) leaveInDoubt() error {
 	defer m.release()
 	k := m.space
 	until := k.link.Now() + k.options.MarkTTL
+	// Redis may lose the mark, and a reader cache the old value before the commit lands.
+	defer k.invalidateAt(until, m.ids)
 	m.renewal.stop()
 	changes := k.changesOf(markInDoubt(k.options.MarkTTL, m.token), m.ids)
 	if err := k.apply(m.ctx, changes); err != nil {
-		_ = k.postpone(changes, until, err) // the caller gets the write's own error
+		return k.postpone(changes, until, err)
 	}
-	// Redis may lose that mark, and a reader cache the old value before the commit lands.
-	ids := m.ids
-	time.AfterFunc(until-k.link.Now(), func() {
+	return nil
+}
+
+func (k *keyspace) invalidateAt(at time.Duration, ids []string) {
+	time.AfterFunc(at-k.link.Now(), func() {
 		if k.work.enter() {
 			defer k.work.leave()
 			_ = k.invalidate(link.Background(), ids) // a failure is in the backlog

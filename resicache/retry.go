@@ -2,6 +2,7 @@ package resicache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,8 +11,8 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/link"
 )
 
-// maxClearPause is the longest wait between two tries of a Clear that fails quickly.
-const maxClearPause = 2 * time.Second
+// The longest waits between two tries of a Clear: if Redis failed, and if a whole scan was in vain.
+const maxClearPause, maxBlindPause = 2 * time.Second, time.Hour
 
 // postpone leaves the steps that failed to the background. The backlog comes first: a
 // read either finds the key there, or took its ticket before the copies are forgotten.
@@ -68,21 +69,27 @@ func (k *keyspace) retryClearIfDue(ctx context.Context) {
 	if began < k.nextClear.at {
 		return
 	}
-	k.retryClear(ctx)
+	longest := maxClearPause
+	if errors.Is(k.retryClear(ctx), errBlindScan) {
+		longest = maxBlindPause
+	}
 	if _, owed := k.backlog.size(); !owed {
 		k.nextClear = backoff{}
 		return
 	}
 	now := k.link.Now()
-	pause := min(max(2*k.nextClear.pause, link.Beat), maxClearPause)
+	pause := min(max(2*k.nextClear.pause, link.Beat), longest)
 	k.nextClear = backoff{pause: pause, at: now + max(pause, 2*(now-began))}
 }
 
 // backoff belongs to the goroutine that retries.
 type backoff struct{ pause, at time.Duration }
 
-func (k *keyspace) retryClear(ctx context.Context) {
-	if c := k.backlog.clearToRetry(k.newClearing); c != nil {
-		_ = c.run(ctx) // it stays in the backlog
+// retryClear leaves a Clear that fails again in the backlog.
+func (k *keyspace) retryClear(ctx context.Context) error {
+	c := k.backlog.clearToRetry(k.newClearing)
+	if c == nil {
+		return nil
 	}
+	return c.run(ctx)
 }

@@ -89,7 +89,7 @@ func (s *Store) shutDown() error {
 	defer cancel()
 	for _, k := range s.keyspaces() {
 		k.retryKeys(ctx)
-		k.retryClear(ctx)
+		_ = k.retryClear(ctx) // Health has what is left
 	}
 	if h := s.Health(); h.Backlog+h.BypassedCaches > 0 {
 		errs = append(errs, fmt.Errorf("%w: Close abandoned the invalidation of %d keys and %d whole caches", ErrNotInvalidated, h.Backlog, h.BypassedCaches))

@@ -15,7 +15,8 @@ import (
 // what a call inside write returned does not match these three.
 //
 // To cover several caches, nest their Updates. The inner one's keys stay marked
-// until the outer one ends, which reports [ErrNotInvalidated] for both.
+// until the outer one ends, which reports [ErrNotInvalidated] for both. Up to 256
+// calls end with one in this way; any more end on their own.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) error) error {
 	return c.UpdateMany(ctx, []K{key}, write)
 }

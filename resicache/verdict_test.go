@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"iter"
 	"testing"
+	"time"
 
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/lua"
@@ -79,6 +80,25 @@ func TestNestedUpdateIsFreshOnReturnEvenIfItsMarkWasLost(t *testing.T) {
 			reader.reads("k", "new")
 			return nil
 		}))
+	})
+}
+
+func TestNestedUpdatesWaitOutOneTimeout(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		keys, _ := w.putMany(20)
+		var committed time.Time
+		err := c.Update(w.ctx, "outer", func(ctx context.Context) error {
+			for _, key := range keys {
+				ok(w, c.Update(ctx, key, w.write(key, "new")))
+			}
+			c.wire.set(frozen)
+			committed = time.Now()
+			return nil
+		})
+		failsOnlyWith(w, err, resicache.ErrNotInvalidated)
+		between(w, time.Since(committed), 0, 1100*time.Millisecond) // one in the queue, and one for the reply
+		equal(w, c.Health().Backlog, 21)
 	})
 }
 

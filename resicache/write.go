@@ -1,9 +1,11 @@
 package resicache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
@@ -43,9 +45,7 @@ func (k *keyspace) update(ctx context.Context, ids []string, write func(context.
 	committed := false
 	defer func() {
 		if !committed { // it failed or panicked
-			for _, m := range scope.end() {
-				m.leaveInDoubt()
-			}
+			_ = endAll(scope.end(), (*marks).leaveInDoubt) // the caller gets the write's own error
 		}
 	}()
 	if err := write(context.WithValue(ctx, writeScopeKey{}, scope)); err != nil {
@@ -61,11 +61,19 @@ func (k *keyspace) update(ctx context.Context, ids []string, write func(context.
 			return nil
 		}
 	}
-	var errs []error
-	for _, m := range held {
-		errs = append(errs, m.unmark())
+	return endAll(held, (*marks).unmark)
+}
+
+// endAll ends marks at once, so that they share their round trips, and one timeout if Redis hangs.
+func endAll(held []*marks, end func(*marks) error) error {
+	errs := make([]error, len(held))
+	var others sync.WaitGroup
+	for i := 1; i < len(held); i++ {
+		others.Go(func() { errs[i] = end(held[i]) })
 	}
-	return errors.Join(errs...)
+	errs[0] = end(held[0])
+	others.Wait()
+	return cmp.Or(errs...)
 }
 
 // classified reports whether an error already says what became of a write.

@@ -15,6 +15,7 @@ type command struct {
 	script  *lua.Script // nil for a lookup
 	ops     []Op        // the batch's
 	indexes []int
+	oneKey  bool // they all have the same
 
 	cmd  redis.Cmder
 	view *View // that it was last sent with
@@ -41,10 +42,11 @@ func group(ops []Op, perKey bool) []*command {
 			c, last = open[k], k
 		}
 		if c == nil || op.Script != nil && op.Script.Is(lua.Solo) {
-			c = &command{script: op.Script, ops: ops, indexes: make([]int, 0, room)}
+			c = &command{script: op.Script, ops: ops, indexes: make([]int, 0, room), oneKey: true}
 			commands, open[k] = append(commands, c), c
 		}
 		c.indexes = append(c.indexes, i)
+		c.oneKey = c.oneKey && op.Key == ops[c.indexes[0]].Key
 	}
 	return commands
 }
@@ -61,7 +63,7 @@ func (c *command) prepare(ctx context.Context, view *View, withSource bool) redi
 	switch {
 	case c.script != nil:
 		c.cmd = redis.NewCmd(ctx, c.scriptArgs(withSource)...)
-	case len(c.indexes) == 1 || view.perKey:
+	case c.oneKey:
 		c.cmd = redis.NewCmd(ctx, "get", c.ops[c.indexes[0]].Key)
 	default:
 		args := append(make([]any, 0, 1+len(c.indexes)), "mget")

@@ -55,6 +55,9 @@ func (s *shard) deliver(ctx context.Context, view *View, commands []*command, as
 		failAll(unconfirmed, err)
 		return
 	}
+	if view.perKey { // commands of several keys were grouped for another kind of server
+		unconfirmed = those(unconfirmed, func(c *command) bool { return c.oneKey })
+	}
 	s.run(ctx, view, unconfirmed, asking)
 }
 

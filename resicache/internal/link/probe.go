@@ -16,6 +16,9 @@ import (
 // identifyRounds is enough to read a record, replace it, lose that race, and try the winner's.
 const identifyRounds = 5
 
+// miniredisRefusal is how miniredis, and no server, answers INFO replication.
+const miniredisRefusal = "section (replication) is not supported"
+
 // current returns the view to send commands with. Their check tells whether it still holds.
 func (s *shard) current(ctx context.Context) (*View, error) {
 	if view := s.view.Load(); view != nil && !s.outdated.Load() {
@@ -125,7 +128,7 @@ func (s *shard) identify(ctx context.Context, key string, old *View) (*View, err
 // wasDemoted is for a server without INFO: a witness outlives a demotion and a promotion.
 func (s *shard) wasDemoted(view *View) bool {
 	demoted := s.demoted.Load()
-	return !view.named && demoted != nil && demoted.identity == view.identity
+	return !view.byInfo && demoted != nil && demoted.token == view.token
 }
 
 // readRecord is one round trip, which may replace the expected record. The view
@@ -146,7 +149,8 @@ func (s *shard) readRecord(ctx context.Context, key string, expected, known reco
 	args := view.sharedArgs([]any{"eval", lua.Identify.Source, 1, key})
 	identify := redis.NewStringCmd(ctx, append(args, newToken, expected.text, known.text, s.link.SwitchTime.Milliseconds())...)
 	vouch := redis.NewStringCmd(ctx, "evalsha", witness.SHA, 1, key)
-	cmds = append(cmds, identify)
+	info := redis.NewStringCmd(ctx, "info", "replication")
+	cmds = append(cmds, identify, info)
 	if token != "" {
 		cmds = append(cmds, vouch)
 	}
@@ -167,6 +171,8 @@ func (s *shard) readRecord(ctx context.Context, key string, expected, known reco
 	}
 	named := reply[atNamed:atRecord]
 	view.clock, view.named, view.record = time.Duration(micros)*time.Microsecond, named != noIdentity, parseRecord(reply[atRecord:])
+	view.byInfo = view.named && namesPrimary(info.Val(), named)
+	view.embedded = !view.named && info.Err() != nil && strings.Contains(info.Err().Error(), miniredisRefusal)
 	if view.token != "" && view.token == token && vouch.Val() == view.text && (!view.named || named == view.identity) {
 		view.witness = witness
 	}
@@ -182,7 +188,7 @@ var database = regexp.MustCompile(`\bdb=(\d+)`)
 // survey completes a view with what kind of server and address it has.
 func (s *shard) survey(ctx context.Context, view, old *View) error {
 	if !view.named {
-		if err := s.askUnnamed(ctx, view); err != nil {
+		if err := s.refuseReplica(ctx); err != nil {
 			return err
 		}
 	}
@@ -209,17 +215,16 @@ func (s *shard) survey(ctx context.Context, view, old *View) error {
 	return nil
 }
 
-// askUnnamed finds out about a server that names no identity in INFO.
-func (s *shard) askUnnamed(ctx context.Context, view *View) error {
-	info, hello := redis.NewStringCmd(ctx, "info", "replication"), redis.NewMapStringInterfaceCmd(ctx, "hello")
-	s.send(ctx, info, hello)
+// refuseReplica is for a server without INFO, which may be a replica that takes writes.
+func (s *shard) refuseReplica(ctx context.Context) error {
+	hello := redis.NewMapStringInterfaceCmd(ctx, "hello")
+	s.send(ctx, hello)
 	if err := hello.Err(); err != nil && !fromServer(err) {
 		return err
 	}
-	if hello.Val()["role"] == "replica" { // one that takes writes
+	if hello.Val()["role"] == "replica" {
 		return errWritableReplica
 	}
-	view.embedded = info.Err() != nil && strings.Contains(info.Err().Error(), "section (replication) is not supported")
 	return nil
 }
 

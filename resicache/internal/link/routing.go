@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -48,6 +49,11 @@ func (s *shard) testRouting(ctx context.Context, view, old *View) error {
 		}
 	}
 	// A server in cluster mode refuses keys of several slots, even if it has them all.
-	view.perKey = view.routed || together.Err() != nil || familiar && old.perKey
+	err := together.Err()
+	crossesSlots := err != nil && strings.Contains(err.Error(), "CROSSSLOT")
+	if err != nil && !crossesSlots && !view.routed {
+		return err
+	}
+	view.perKey = view.routed || crossesSlots || familiar && old.perKey
 	return nil
 }

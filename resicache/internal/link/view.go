@@ -44,7 +44,8 @@ type View struct {
 	record
 	recordKey string
 	witness   *lua.Script
-	named     bool // INFO gives the identity; else the witness vouches for the record's
+	named     bool // INFO gave the identity to a script; else the witness vouches for the record's
+	byInfo    bool // it gives it to the client too, which a proxy may not; else the check runs the witness
 	embedded  bool // miniredis, which has no replica and no snapshot, and so revives nothing
 	fenced    bool // entries of another identity are misses
 
@@ -67,7 +68,7 @@ func (v *View) Clock(now time.Duration) time.Duration { return v.clock + now - v
 func (v *View) earlyClock(now time.Duration) time.Duration { return v.clock + now - v.answered }
 
 // PrimaryFor is how long the server has surely been this primary.
-func (v *View) PrimaryFor(now time.Duration) time.Duration { return v.earlyClock(now) - v.since }
+func (v *View) PrimaryFor(now time.Duration) time.Duration { return max(v.earlyClock(now)-v.since, 0) }
 
 // YoungFor is how much longer some clients may write to the primary that this one replaced.
 func (v *View) YoungFor(now time.Duration) time.Duration {
@@ -93,7 +94,7 @@ type check struct {
 
 func (v *View) newCheck(ctx context.Context) check {
 	c := check{view: v, write: redis.NewBoolCmd(ctx, "pexpire", v.recordKey, "0", "gt")}
-	if v.named {
+	if v.byInfo {
 		c.identify = redis.NewStringCmd(ctx, "info", "replication")
 	} else {
 		c.identify = redis.NewStringCmd(ctx, "evalsha", v.witness.SHA, 1, v.recordKey)
@@ -117,9 +118,13 @@ func (c check) result() error {
 }
 
 func (v *View) matches(reply string) bool {
-	if !v.named {
-		return reply == v.text
+	if v.byInfo {
+		return namesPrimary(reply, v.identity)
 	}
-	_, id, _ := strings.Cut(reply, "master_replid:")
-	return strings.HasPrefix(id, v.identity) && strings.Contains(reply, "role:master")
+	return reply == v.text
+}
+
+func namesPrimary(info, identity string) bool {
+	_, id, _ := strings.Cut(info, "master_replid:")
+	return strings.HasPrefix(id, identity) && strings.Contains(info, "role:master")
 }
