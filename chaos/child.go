@@ -48,6 +48,8 @@ type message = struct {
 	Commit int64 // names the parent's commit function
 	TTL    time.Duration
 	Error  string
+
+	TwoPrimaries bool
 }
 
 func serve(service any, conn duplex) {
@@ -129,7 +131,7 @@ func (s *childService) Do(request message, reply *message) error {
 func (s *childService) open(request message) (err error) {
 	options := &redis.UniversalOptions{Addrs: request.List, MasterName: request.Value, Dialer: s.dial}
 	s.cache, err = s.subject.Open(context.Background(), Env{
-		Redis: redis.NewUniversalClient(options), Options: options, TTL: request.TTL,
+		Redis: redis.NewUniversalClient(options), Options: options, TTL: request.TTL, TwoPrimaries: request.TwoPrimaries,
 		Keys: func(ctx context.Context) ([]string, error) {
 			reply, err := ask(ctx, s.parent, message{Verb: "keys"})
 			return reply.List, err

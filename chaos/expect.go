@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"sync/atomic"
@@ -88,18 +89,59 @@ const settle = 100 * time.Millisecond
 
 // expectNothingStale is for after a delayed task has ended. It allows for slow news, which is P1's business.
 func (t *trial) expectNothingStale(key, task string, instances ...*instance) {
+	t.expectNoneStale([]string{key}, task, instances...)
+}
+
+func (t *trial) expectNoneStale(keys []string, task string, instances ...*instance) {
 	t.sleep(settle)
 	for _, in := range instances {
-		stale := func() bool {
-			got, ok := in.read(key)
-			return ok && got != t.origin.current(key)
-		}
-		if !stale() {
+		stale := in.staleAmong(keys)
+		if len(stale) == 0 {
 			continue
 		}
-		if t.sleep(3 * settle); stale() {
+		t.sleep(3 * settle)
+		if len(in.staleAmong(stale)) > 0 {
 			t.violate(HarmlessTasks, "%s left a stale value in the cache", task)
 		}
+	}
+}
+
+// staleAmong reads keys that nobody is writing, and returns those for which it got an old value.
+func (in *instance) staleAmong(keys []string) (stale []string) {
+	for _, key := range keys {
+		if got, ok := in.read(key); ok && got != in.t.origin.current(key) {
+			stale = append(stale, key)
+		}
+	}
+	return stale
+}
+
+// hitRate reads all keys at once, and returns the percentage for which the origin was spared.
+func (in *instance) hitRate(keys []string) int {
+	var hits atomic.Int64
+	in.t.await("the reads to return", in.t.startMany(len(keys), func(i int) {
+		if in.spared(keys[i]) {
+			hits.Add(1)
+		}
+	}))
+	return 100 * int(hits.Load()) / len(keys)
+}
+
+// setAll gives all keys a new value at once, and returns the errors.
+func (in *instance) setAll(keys []string) error {
+	errs := make([]error, len(keys))
+	in.t.await("the writes to return", in.t.startMany(len(keys), func(i int) { errs[i] = in.set(keys[i], in.t.origin.newValue()) }))
+	return errors.Join(errs...)
+}
+
+// putAll is put, with all keys written at once.
+func (in *instance) putAll(keys []string) {
+	var err error
+	if !in.t.eventually(func() bool {
+		err = in.setAll(keys)
+		return err == nil
+	}) {
+		in.t.abort(Available, "with no fault in force, some of %d concurrent writes still failed after %v: %.300v", len(keys), patience, err)
 	}
 }
 

@@ -60,13 +60,16 @@ func (t *trial) save(history linearizability.History) (err error) {
 	return err
 }
 
-// An amnesty covers the reads that overlap a loss of data and the subject's FailoverWindow after it.
-// They are left out of the history.
+// An amnesty covers the reads that may be stale: those within the subject's FailoverWindow of a loss of data,
+// and those of a time in which two primaries answer. They are left out of the history.
 type amnesty struct{ until atomic.Pointer[time.Time] }
 
 func (a *amnesty) begin() { a.until.Store(new(time.Now().Add(overtime))) }
 
 func (a *amnesty) endIn(window time.Duration) { a.until.Store(new(time.Now().Add(window))) }
+
+// left is the time until the amnesty ends, as things stand.
+func (a *amnesty) left() time.Duration { return time.Until(*a.until.Load()) }
 
 // covers is asked when a read has ended.
 func (a *amnesty) covers(began time.Time) bool {

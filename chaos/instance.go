@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"runtime/pprof"
 	"strconv"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/chaos/server"
 )
 
 // An instance is one copy of the application: a Cache, with a client and a proxy of its own.
@@ -28,6 +30,8 @@ type instance struct {
 	label  string                // marks every goroutine that its calls start
 	ctx    context.Context       // carries the label
 	closed bool
+	// resolved, if set, is where the address in its options leads, as if that were a DNS name.
+	resolved atomic.Pointer[string]
 
 	mu            sync.Mutex
 	loading, peak int // loads under way, and their greatest number
@@ -38,12 +42,37 @@ var labels atomic.Int64
 func (t *trial) newInstance(plain bool) (*instance, Env) {
 	in := &instance{t: t, id: len(t.instances), plain: plain, label: strconv.FormatInt(labels.Add(1), 10)}
 	in.ctx = pprof.WithLabels(t.ctx, pprof.Labels(labelKey, in.label))
-	in.proxy = proxy.New(proxy.Options{Seed: t.random().Uint64(), OnFault: func(e proxy.Event) {
+	in.proxy = proxy.New(proxy.Options{Seed: t.random().Uint64(), TLS: t.servers.TLSConfig(), OnFault: func(e proxy.Event) {
 		t.fault(fmt.Sprintf("%s of %s at instance %d", e.Fault, cmp.Or(e.Script, e.Command), in.id))()
 	}})
 	t.instances = append(t.instances, in)
-	return in, Env{Options: t.servers.ClientOptions(), TTL: cmp.Or(t.scenario.ttl, 10*time.Minute), Keys: t.origin.keys, Plain: plain}
+	return in, Env{
+		Options: in.clientOptions(), TTL: cmp.Or(t.scenario.ttl, 10*time.Minute), Keys: t.origin.keys,
+		Plain: plain, TwoPrimaries: t.scenario.twoPrimaries,
+	}
 }
+
+func (in *instance) clientOptions() *redis.UniversalOptions {
+	options := in.t.servers.ClientOptions()
+	options.Dialer = in.dial
+	if sentinels := in.t.servers.Sentinels(); len(sentinels) > 0 {
+		options.Addrs = []string{sentinels[in.id%len(sentinels)].Addr()} // so that instances listen to different ones
+	}
+	if in.t.router != nil {
+		options.Addrs = []string{in.t.router.Addr()}
+	}
+	return options
+}
+
+func (in *instance) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	if resolved := in.resolved.Load(); resolved != nil {
+		addr = *resolved
+	}
+	return in.proxy.Dial(ctx, network, addr)
+}
+
+// resolveTo sends the instance's new connections to node. Those that are open stay where they are.
+func (in *instance) resolveTo(node *server.Node) { in.resolved.Store(new(node.Addr())) }
 
 // open opens an instance in this process.
 func (t *trial) open() *instance { return t.openAs(false) }
@@ -51,7 +80,6 @@ func (t *trial) open() *instance { return t.openAs(false) }
 // openAs opens an instance that is plain or not; see Env.Plain.
 func (t *trial) openAs(plain bool) *instance {
 	in, env := t.newInstance(plain)
-	env.Options.Dialer = in.proxy.Dial
 	in.client = redis.NewUniversalClient(env.Options)
 	env.Redis = in.client
 	t.must(in.call(in.ctx, func(context.Context) error {
@@ -137,6 +165,14 @@ func (in *instance) inject(rule proxy.Rule) *proxy.Active {
 	active, err := in.proxy.Add(rule)
 	in.t.must(err)
 	return active
+}
+
+// observe calls see with each command and push that passes the instance's proxy, until the rule is removed.
+func (in *instance) observe(see func(*proxy.Command)) *proxy.Active {
+	return in.inject(proxy.Rule{Fault: proxy.ReplyLatency, Delay: patience, When: func(c *proxy.Command) bool {
+		see(c)
+		return false
+	}})
 }
 
 // discard frees what the instance holds, and checks nothing.

@@ -37,7 +37,7 @@ func (t *trial) spawn() *instance {
 	var stderr bytes.Buffer
 	t.must(in.child.start(t, &stderr))
 	t.must(in.call(in.ctx, func(ctx context.Context) error {
-		_, err := ask(ctx, in.child.calls, message{Verb: "open", List: env.Options.Addrs, Value: env.Options.MasterName, TTL: env.TTL})
+		_, err := ask(ctx, in.child.calls, message{Verb: "open", List: env.Options.Addrs, Value: env.Options.MasterName, TTL: env.TTL, TwoPrimaries: env.TwoPrimaries})
 		if err != nil {
 			_ = in.child.process.Signal(syscall.SIGKILL) // then stderr is complete
 			return fmt.Errorf("open the subject in a child process: %w\n%.2000s", err, &stderr)

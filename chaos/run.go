@@ -15,7 +15,7 @@ import (
 	"github.com/resicache/resicache-go/chaos/server"
 )
 
-// Options tune a run. The zero value runs every scenario but the soak.
+// Options tune a run. The zero value runs every scenario but the two long ones, "soak" and "100-restarts".
 type Options struct {
 	// Scenarios holds names, or patterns as in path.Match. One that matches nothing is an error.
 	Scenarios []string
@@ -25,7 +25,7 @@ type Options struct {
 	Duration time.Duration
 	// MinOps makes a scenario with fewer successful operations inconclusive. Workloads always need 300.
 	MinOps int
-	// Parallel is how many scenarios run at once. They mostly wait, so the default is 3 for each CPU, up to 12.
+	// Parallel is how many scenarios run at once. They mostly wait, so the default is 4 for each CPU, up to 12.
 	Parallel int
 	// Launcher runs the servers. The default is redis-server processes, and without those miniredis.
 	// Package container has the one for Docker.
@@ -48,7 +48,7 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	o.Seed = cmp.Or(o.Seed, 1+rand.Uint64N(1e9))
 	o.Duration = cmp.Or(o.Duration, 1500*time.Millisecond)
-	o.Parallel = cmp.Or(o.Parallel, min(3*runtime.GOMAXPROCS(0), 12))
+	o.Parallel = cmp.Or(o.Parallel, min(4*runtime.GOMAXPROCS(0), 12))
 	if o.Launcher == nil {
 		o.Launcher = server.Default()
 	}

@@ -17,21 +17,24 @@ type Scenario struct {
 	// Aims lists the promises that it is built to break. Every scenario also checks P1 and P7.
 	Aims []Promise
 
-	topology  server.Topology // the default is standalone
-	real      bool            // miniredis cannot run it, even standalone
-	localTier bool            // only for subjects that have one
-	losesData bool            // Redis may lose a write mark, so P2 is not promised
-	ttl       time.Duration   // the default outlasts the scenario
-	script    func(*trial)
+	servers      server.Options // but for the Launcher
+	real         bool           // miniredis cannot run it, even standalone
+	localTier    bool           // only for subjects that have one
+	losesData    bool           // Redis may lose a write mark, so P2 is not promised
+	twoPrimaries bool           // see Env.TwoPrimaries
+	onRequest    bool           // it takes long, so it runs only when named in full
+	extraTime    time.Duration  // is added to the time after which it is broken off
+	ttl          time.Duration  // the default outlasts the scenario
+	script       func(*trial)
 }
 
 // Scenarios lists every scenario.
 func Scenarios() []Scenario {
-	return slices.Concat(failoverScenarios(), peerScenarios(), processScenarios(), serverScenarios(),
-		networkScenarios(), loadScenarios(), raceScenarios(), []Scenario{soakScenario()})
+	return slices.Concat(overlapScenarios(), clusterScenarios(), failoverScenarios(), restartScenarios(), endpointScenarios(),
+		peerScenarios(), processScenarios(), serverScenarios(), networkScenarios(), loadScenarios(), raceScenarios(), []Scenario{soakScenario()})
 }
 
-// selectScenarios returns the scenarios that match a pattern. The soak runs only when named in full.
+// selectScenarios returns the scenarios that match a pattern.
 func selectScenarios(patterns []string) ([]Scenario, error) {
 	if len(patterns) == 0 {
 		patterns = []string{"*"}
@@ -44,7 +47,7 @@ func selectScenarios(patterns []string) ([]Scenario, error) {
 			if err != nil {
 				return nil, fmt.Errorf("chaos: scenario %q: %w", pattern, err)
 			}
-			if match && (s.Name != soakName || pattern == soakName) {
+			if match && (!s.onRequest || pattern == s.Name) {
 				chosen[s.Name], found = true, true
 			}
 		}
@@ -57,6 +60,14 @@ func selectScenarios(patterns []string) ([]Scenario, error) {
 
 // on returns s for another topology, whose name it then starts with.
 func (s Scenario) on(topology server.Topology) Scenario {
-	s.topology, s.Name = topology, string(topology)+"-"+s.Name
+	s.servers.Topology, s.Name = topology, string(topology)+"-"+s.Name
+	return s
+}
+
+// overTLS returns s with every connection encrypted.
+func (s Scenario) overTLS() Scenario {
+	s.Name = "tls-" + s.Name
+	s.Fault += " Every connection uses TLS."
+	s.servers.TLS, s.real = true, true
 	return s
 }

@@ -13,37 +13,68 @@ import (
 	"github.com/resicache/resicache-go/chaos/server"
 )
 
+// detectionTime is how long a node must be silent to be declared dead, where a scenario waits for that.
+const detectionTime = 1500 * time.Millisecond
+
 func failoverScenarios() []Scenario {
+	replicated := server.Options{Replicas: true}
 	lost := Scenario{Name: "lost-invalidation", Fault: "A replica that missed acknowledged invalidations is promoted at once.",
-		Aims: []Promise{Fresh, HarmlessTasks, Available, NoFalseAbsence}, losesData: true, script: lostInvalidation(cutReplicas)}
+		Aims: []Promise{Fresh, HarmlessTasks, Available, NoFalseAbsence}, servers: replicated, losesData: true, script: lostInvalidation(cutReplicas(promoteAtOnce))}
 	busy := Scenario{Name: "failover", Fault: "Under load, every primary is killed and its lagging replica promoted.",
-		Aims: []Promise{Fresh, Available}, losesData: true, script: underLoad(failover)}
+		Aims: []Promise{Fresh, Available}, servers: replicated, losesData: true, script: underLoad(failover(promoteAtOnce))}
+	detected := Scenario{Name: "detected-failover", Fault: "Under load, every primary is killed. The servers notice by themselves, and promote its lagging replica.",
+		Aims: busy.Aims, servers: replicated, losesData: true, script: underLoad(failover(promoteOnDetection))}
+	byQuorum := detected.on(server.Sentinel)
+	byQuorum.servers.Sentinels = 3
+	snapshot := Scenario{Name: "old-snapshot", Fault: "Redis restarts at once from a snapshot taken before acknowledged invalidations.",
+		Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshot)}
 	return []Scenario{
-		lost.on(server.Sentinel), lost.on(server.Cluster), busy.on(server.Sentinel), busy.on(server.Cluster),
-		{Name: "old-snapshot", Fault: "Redis restarts at once from a snapshot taken before acknowledged invalidations.",
-			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshot)},
-		{Name: "old-snapshot-unnoticed", Fault: "The same, while only plain reads get through, so that no heartbeat can tell of it.",
+		byQuorum, detected.on(server.Cluster),
+		lost.on(server.Sentinel), lost.on(server.Cluster), lost.restricted().on(server.Sentinel), lost.restricted().on(server.Cluster),
+		busy.on(server.Sentinel), busy.on(server.Cluster), busy.overTLS().on(server.Cluster),
+		snapshot,
+		{Name: "old-snapshot-unnoticed", Fault: "The same, while no script and no write of a value gets through, so that no heartbeat can tell of it.",
 			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshotUnnoticed)},
+		snapshot.restricted(),
+	}
+}
+
+// A promotion kills a primary, and returns when its replica has taken over.
+type promotion func(t *trial, primary *server.Node)
+
+func promoteAtOnce(t *trial, primary *server.Node) {
+	_, err := t.servers.Failover(t.ctx, primary)
+	t.must(err)
+	t.reloadClusterState()
+}
+
+func promoteOnDetection(t *trial, primary *server.Node) {
+	_, err := t.servers.DetectedFailover(t.ctx, primary, detectionTime)
+	t.must(err)
+	t.reloadClusterState()
+}
+
+// reloadClusterState does what go-redis does after a refused dial, but not after one through a Dialer such as the proxy's.
+func (t *trial) reloadClusterState() {
+	for _, in := range t.instances {
+		if cluster, ok := in.client.(*redis.ClusterClient); ok {
+			cluster.ReloadState(t.ctx)
+		}
 	}
 }
 
 // A checkpoint fixes a state of Redis, and returns the crash that goes back to it.
 type checkpoint func(*trial) (crash func())
 
-func cutReplicas(t *trial) (crash func()) {
-	primaries := t.servers.Primaries()
-	for _, primary := range primaries {
-		t.must(t.servers.CutReplication(t.ctx, primary))
-	}
-	return func() {
+func cutReplicas(promote promotion) checkpoint {
+	return func(t *trial) (crash func()) {
+		primaries := t.servers.Primaries()
 		for _, primary := range primaries {
-			_, err := t.servers.Failover(t.ctx, primary)
-			t.must(err)
+			t.must(t.servers.CutReplication(t.ctx, primary))
 		}
-		// A refused dial would make go-redis do this, but not a dial through a Dialer such as the proxy's.
-		for _, in := range t.instances {
-			if cluster, ok := in.client.(*redis.ClusterClient); ok {
-				cluster.ReloadState(t.ctx)
+		return func() {
+			for _, primary := range primaries {
+				promote(t, primary)
 			}
 		}
 	}
@@ -55,11 +86,14 @@ func takeSnapshot(t *trial) (crash func()) {
 	return func() { t.must(node.RestartFromSnapshot(t.ctx)) }
 }
 
+// lookupCommands read a value, and with it who the server is and whether it accepts writes.
+var lookupCommands = []string{"GET", "MGET", "INFO", "PEXPIRE"}
+
 func takeSnapshotUnnoticed(t *trial) (crash func()) {
 	restart := takeSnapshot(t)
 	return func() {
 		t.injectAll([]proxy.Rule{{Fault: proxy.Loading, When: func(c *proxy.Command) bool {
-			return changesData(c) && c.Name != "GET" && c.Name != "MGET"
+			return changesData(c) && !slices.Contains(lookupCommands, c.Name)
 		}}})
 		restart()
 	}
@@ -78,15 +112,21 @@ func (t *trial) prepareLoss(mark checkpoint) (crash func()) {
 		}
 		return sum
 	}
-	planted := each("INCR")
+	each("INCR")
+	planted := each("EXISTS")
 	rollBack := mark(t)
 	each("DEL")
 	return func() {
-		t.amnesty.begin()
+		window := t.subject.Limits.FailoverWindow
+		if window > 0 {
+			t.amnesty.begin()
+		}
 		healed := t.recorder.Fault("Redis crashes")
 		rollBack()
 		healed()
-		t.amnesty.endIn(t.subject.Limits.FailoverWindow)
+		if window > 0 {
+			t.amnesty.endIn(window)
+		}
 		if each("EXISTS") != planted {
 			t.must(errors.New("the crash did not bring deleted keys back"))
 		}
@@ -103,12 +143,14 @@ func (t *trial) rejoin() {
 	}
 }
 
-func failover(t *trial) {
-	crash := t.prepareLoss(cutReplicas)
-	t.awaitOps(minWorkloadOps)
-	crash()
-	t.sleep(t.subject.Limits.FailoverWindow + t.opts.Duration/2)
-	t.rejoin()
+func failover(promote promotion) func(*trial) {
+	return func(t *trial) {
+		crash := t.prepareLoss(cutReplicas(promote))
+		t.awaitOps(minWorkloadOps)
+		crash()
+		t.sleep(t.subject.Limits.FailoverWindow + t.opts.Duration/2)
+		t.rejoin()
+	}
 }
 
 func lostInvalidation(mark checkpoint) func(*trial) {
@@ -146,14 +188,8 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 		a.awaitCached(keys...)
 		a.expectPresent("created")
 		t.expectNothingStale(leased, "a load whose lease came back in the crash", newcomer, b)
-		revived := 0
-		for _, key := range keys {
-			if got, ok := a.read(key); ok && got != t.origin.current(key) {
-				revived++
-			}
-		}
 		t.measure("keys", float64(len(keys)))
-		t.measure("keys still stale after recovery", float64(revived))
+		t.measure("keys still stale after recovery", float64(len(a.staleAmong(keys))))
 	}
 }
 

@@ -52,7 +52,7 @@ func networkScenarios() []Scenario {
 		})})
 	}
 	mixed := Scenario{Name: "mixed-network", Fault: "The network faults take turns.", Aims: aims, script: underLoad(mixedNetwork)}
-	return append(scenarios, mixed.on(server.Sentinel), mixed.on(server.Cluster))
+	return append(scenarios, mixed.on(server.Sentinel), mixed.on(server.Cluster), mixed.overTLS())
 }
 
 func (t *trial) injectAll(rules []proxy.Rule) {

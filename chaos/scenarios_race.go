@@ -145,13 +145,17 @@ func readAfterInvalidate(t *trial) {
 	t.measure("stale reads", float64(stale))
 }
 
-func clearOften(t *trial) {
-	in := t.open()
+func (in *instance) needClearer() Clearer {
 	clearer, ok := in.cache.(Clearer)
 	if !ok {
-		t.update(func(r *Result) { r.Status, r.Reason = NotApplicable, "the subject is no Clearer" })
-		return
+		in.t.notApplicable("the subject is no Clearer")
 	}
+	return clearer
+}
+
+func clearOften(t *trial) {
+	in := t.open()
+	clearer := in.needClearer()
 	underLoad(func(t *trial) {
 		t.often("Clear", func() error {
 			for _, key := range numbered("row-", 6) {

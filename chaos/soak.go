@@ -10,15 +10,12 @@ import (
 	"github.com/resicache/resicache-go/chaos/proxy"
 )
 
-const (
-	soakName = "soak"
-	// roundOps is how many operations are recorded before they are checked and forgotten.
-	roundOps = 100_000
-)
+// roundOps is how many operations are recorded before they are checked and forgotten.
+const roundOps = 100_000
 
 func soakScenario() Scenario {
-	return Scenario{Name: soakName, Fault: "The same instances run for the whole duration, in rounds, each with new keys and another fault. Memory must stay flat.",
-		Aims: []Promise{Fresh, Linearizable, HarmlessTasks, Available, Clean}, real: true, ttl: 20 * time.Second, script: soak}
+	return Scenario{Name: "soak", Fault: "The same instances run for the whole duration, in rounds, each with new keys and another fault. Memory must stay flat.",
+		Aims: []Promise{Fresh, Linearizable, HarmlessTasks, Available, Clean}, real: true, onRequest: true, ttl: 20 * time.Second, script: soak}
 }
 
 // soakFaults keep Redis's data, so that P2 is checked throughout.

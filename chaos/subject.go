@@ -21,7 +21,7 @@ var ErrNotFound = errors.New("chaos: no such row")
 type Loader func(ctx context.Context, key string) (string, error)
 
 // Cache is one instance of the code under test. Its methods are called from many goroutines.
-// It may also be an Updater, a BatchGetter, a Refresher or a Clearer; the workloads use what it has.
+// It may also be an Updater, a BatchGetter, a Refresher, a Clearer or an Explainer; the suite uses what it has.
 type Cache interface {
 	// Get returns the row, from the cache or through load.
 	Get(ctx context.Context, key string, load Loader) (string, error)
@@ -51,11 +51,18 @@ type Clearer interface {
 	Clear(ctx context.Context) error
 }
 
+// An Explainer can say why it is not caching. Where a subject may cache nothing, it must then do so.
+type Explainer interface {
+	// Trouble returns what keeps the instance from caching, or nil.
+	Trouble() error
+}
+
 // Env is what an instance is opened with.
 type Env struct {
 	// Redis is a client with go-redis's default options, behind this instance's fault proxy.
 	Redis redis.UniversalClient
-	// Options made that client. A client of your own must connect through Options.Dialer.
+	// Options made that client. A client of your own must connect through Options.Dialer, which also does
+	// any TLS handshake, and log in with Options.Username and Options.Password.
 	Options *redis.UniversalOptions
 	// TTL is how long the instance should cache a row.
 	TTL time.Duration
@@ -63,6 +70,8 @@ type Env struct {
 	Keys func(context.Context) ([]string, error)
 	// Plain asks for an instance without local tier or guard, like another service that shares the cache.
 	Plain bool
+	// TwoPrimaries says that for some seconds of this scenario, an old and a new primary both accept writes.
+	TwoPrimaries bool
 }
 
 // Subject is the cache code under test, and what it promises.
@@ -77,12 +86,18 @@ type Subject struct {
 	Waives []Promise
 	// Topologies lists those that it supports. The default is all.
 	Topologies []server.Topology
+	// Unsupported names the scenarios whose deployment it cannot work with at all, as behind a proxy that lacks a
+	// command it needs. They are reported as not applicable.
+	Unsupported []string
 	// LocalTier says that instances keep copies in their own memory. The suite then demands to see reads
 	// that do not reach Redis, and runs the scenarios about peers.
 	LocalTier bool
 	// Guard says that instances reject unknown keys without a load, as a Bloom filter does. The suite
 	// then demands to see that.
 	Guard bool
+	// SharedKeys lists the Redis keys that a write of any row needs. While the Cluster shard of one is dead,
+	// Update may be refused, and Invalidate may return an error but must still take effect in Redis.
+	SharedKeys []string
 	// Limits are the bounds that it is held to.
 	Limits Limits
 }
@@ -119,6 +134,11 @@ func (s Subject) withDefaults() (Subject, error) {
 	for _, p := range s.Waives {
 		if !slices.Contains(Promises(), p) {
 			return s, fmt.Errorf("chaos: subject %s waives the unknown promise %q", s.Name, p)
+		}
+	}
+	for _, name := range s.Unsupported {
+		if !slices.ContainsFunc(Scenarios(), func(known Scenario) bool { return known.Name == name }) {
+			return s, fmt.Errorf("chaos: subject %s has the unknown scenario %q in Unsupported", s.Name, name)
 		}
 	}
 	l.Lease = cmp.Or(l.Lease, 3*time.Second)

@@ -179,6 +179,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		"no Open":             {subjects: []chaos.Subject{{Name: "x"}}},
 		"unknown promise":     {subjects: []chaos.Subject{{Name: "x", Open: good.Open, Waives: []chaos.Promise{"P8"}}}},
 		"negative value":      {subjects: []chaos.Subject{{Name: "x", Open: good.Open, Limits: chaos.Limits{Lease: -1}}}},
+		"unknown scenario":    {subjects: []chaos.Subject{{Name: "x", Open: good.Open, Unsupported: []string{"none"}}}},
 		"two subjects":        {subjects: []chaos.Subject{good, good}},
 		"no scenario matches": {opts: chaos.Options{Scenarios: []string{"soa*"}}},
 		"not be negative":     {opts: chaos.Options{Parallel: -1}},

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resicache/resicache-go/chaos/router"
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/linearizability"
 )
@@ -35,6 +36,7 @@ type trial struct {
 	ctx       context.Context
 	breakOff  context.CancelCauseFunc
 	servers   *server.Deployment
+	router    *router.Router // in front of the servers, if not nil
 	origin    *origin
 	recorder  linearizability.Recorder
 	instances []*instance
@@ -54,13 +56,15 @@ func (t *trial) run(ctx context.Context) Result {
 		return t.result
 	}
 	start := time.Now()
-	ctx, cancel := context.WithTimeoutCause(ctx, t.opts.Duration+overtime, errors.New("the scenario ran out of time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, t.opts.Duration+overtime+t.scenario.extraTime, errors.New("the scenario ran out of time"))
 	defer cancel()
 	t.ctx, t.breakOff = context.WithCancelCause(ctx)
 	t.origin = newOrigin(t.random())
 
+	deployment := t.scenario.servers
+	deployment.Launcher = t.opts.Launcher
 	var err error
-	if t.servers, err = server.Start(ctx, server.Options{Topology: t.scenario.topology, Replicas: t.scenario.losesData, Launcher: t.opts.Launcher}); err != nil {
+	if t.servers, err = server.Start(ctx, deployment); err != nil {
 		t.inconclusive(err)
 	} else {
 		t.play()
@@ -70,13 +74,15 @@ func (t *trial) run(ctx context.Context) Result {
 }
 
 func (t *trial) excluded() (Status, string) {
-	topology := cmp.Or(t.scenario.topology, server.Standalone)
+	topology := cmp.Or(t.scenario.servers.Topology, server.Standalone)
 	_, fake := t.opts.Launcher.(server.Miniredis)
 	switch {
 	case t.scenario.localTier && !t.subject.LocalTier:
 		return NotApplicable, "the subject has no local tier"
 	case len(t.subject.Topologies) > 0 && !slices.Contains(t.subject.Topologies, topology):
 		return NotApplicable, "the subject is not set up for " + string(topology)
+	case slices.Contains(t.subject.Unsupported, t.scenario.Name):
+		return NotApplicable, "the subject does not support this deployment"
 	case fake && (t.scenario.real || topology != server.Standalone):
 		return Skipped, "miniredis cannot run this; it needs Docker or redis-server"
 	}
@@ -109,6 +115,9 @@ func (t *trial) teardown() {
 	t.breakOff(nil)
 	for _, in := range t.instances {
 		in.discard()
+	}
+	if t.router != nil {
+		t.inconclusive(t.router.Close())
 	}
 	t.calls.Wait()
 }

@@ -93,6 +93,12 @@ func (t *trial) must(err error) {
 	}
 }
 
+// notApplicable ends the script, since the subject lacks what the scenario needs.
+func (t *trial) notApplicable(reason string) {
+	t.update(func(r *Result) { r.Status, r.Reason = NotApplicable, reason })
+	runtime.Goexit()
+}
+
 // abort ends the script with a finding.
 func (t *trial) abort(promise Promise, format string, args ...any) {
 	t.must(context.Cause(t.ctx))

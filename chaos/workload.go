@@ -21,10 +21,16 @@ type workload struct {
 	readPause, writePause time.Duration // the longest between two calls of one worker
 }
 
-// newWorkload opens two instances and a plain one. Its keys are few, so that calls collide.
+// newWorkload is openWorkload, with instances that are ready.
 func (t *trial) newWorkload() workload {
-	w := workload{instances: []*instance{t.open(), t.open(), t.openAs(true)}, readers: 4, writers: 2, readPause: 10 * time.Millisecond, writePause: 40 * time.Millisecond}
+	w := t.openWorkload()
 	t.ready(w.instances...)
+	return w
+}
+
+// openWorkload opens two instances and a plain one. Its keys are few, so that calls collide.
+func (t *trial) openWorkload() workload {
+	w := workload{instances: []*instance{t.open(), t.open(), t.openAs(true)}, readers: 4, writers: 2, readPause: 10 * time.Millisecond, writePause: 40 * time.Millisecond}
 	w.keys = w.newKeys("", 12)
 	// Mostly quick, with a tail that writes overtake.
 	t.origin.setLatency(func(r *rand.Rand) time.Duration { return time.Duration(r.ExpFloat64() * float64(2*time.Millisecond)) })

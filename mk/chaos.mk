@@ -7,10 +7,10 @@ CHAOS_IMAGES ?= resicache-redis:7.0 resicache-redis:8 resicache-valkey:8
 chaos-command = go run ./chaos/cmd/resicache-chaos
 chaos-record = go run ./chaos/internal/evidence
 
-.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers soak evidence-chaos
-.PHONY: record-chaos record-chaos-images record-chaos-failover record-chaos-peers record-soak
+.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers chaos-restarts soak evidence-chaos
+.PHONY: record-chaos record-chaos-images record-chaos-failover record-chaos-peers record-chaos-restarts record-soak
 
-chaos: ## Run every chaos scenario on three configurations of ResiCache (about 2 minutes; reports in out/chaos)
+chaos: ## Run every chaos scenario on three configurations of ResiCache (about 4 minutes; reports in out/chaos)
 	$(chaos-command) -servers $(CHAOS_SERVERS) $(CHAOS_FLAGS)
 
 chaos-ci: ## The same on redis-server processes, failing if a scenario is skipped
@@ -30,6 +30,9 @@ chaos-docker: ## Run the suite through testcontainers on each of CHAOS_IMAGES
 chaos-peers: ## Run the suite on the textbook recipes and on other libraries
 	cd bench && go run ./chaospeers -servers process -out ../out/chaos-peers $(CHAOS_FLAGS)
 
+chaos-restarts: ## Restart Redis 100 times from old snapshots under load; no read may be stale (about 4 minutes)
+	$(chaos-command) -servers $(CHAOS_SERVERS) -scenario 100-restarts -out out/chaos-restarts $(CHAOS_FLAGS)
+
 soak: ## Run 20 minutes and at least 10 million checked operations under faults; memory must stay flat
 	$(chaos-command) -servers $(CHAOS_SERVERS) -subject everything -scenario soak -duration 20m -min-ops 10000000 -out out/soak $(CHAOS_FLAGS)
 
@@ -43,8 +46,11 @@ record-chaos-images: chaos-docker
 	for name in $$(echo $(CHAOS_IMAGES) | tr :/ --); do $(chaos-record) suite-$$name out/chaos-$$name/report.json || exit 1; done
 
 record-chaos-failover:
-	$(chaos-command) -servers process -subject 'resicache*,unfenced' -scenario '*-lost-invalidation,old-snapshot*' -parallel 2 -out out/chaos-failover
+	$(chaos-command) -servers process -subject 'resicache*,unfenced' -scenario '*-lost-invalidation,*old-snapshot*' -parallel 2 -out out/chaos-failover
 	$(chaos-record) failover out/chaos-failover/report.json
+
+record-chaos-restarts: chaos-restarts
+	$(chaos-record) restarts out/chaos-restarts/report.json
 
 record-chaos-peers: chaos-peers
 	$(chaos-record) peers out/chaos-peers/report.json

@@ -19,9 +19,13 @@ func rueidisAside() chaos.Subject {
 		Claims: "Only the first caller to miss loads, and a stale load cannot overwrite a fresh entry. Redis invalidates its client-side copies; " +
 			"it does not claim that this has happened when Del returns, nor that reads survive a Redis failure.",
 		Waives: chaos.Promises(), LocalTier: true, Limits: chaos.Limits{Lease: lease},
+		// It needs RESP3, scripts, and under Sentinel the ROLE command.
+		Unsupported: []string{"routing-proxy", "routing-proxy-with-info", "no-scripting", "sentinel-restricted-lost-invalidation"},
 		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) {
 			client, err := rueidisaside.NewClient(rueidisaside.ClientOption{ClientTTL: lease, ClientOption: rueidis.ClientOption{
 				InitAddress: env.Options.Addrs,
+				Username:    env.Options.Username,
+				Password:    env.Options.Password,
 				Sentinel:    rueidis.SentinelOption{MasterSet: env.Options.MasterName},
 				DialCtxFn: func(ctx context.Context, addr string, _ *net.Dialer, _ *tls.Config) (net.Conn, error) {
 					return env.Options.Dialer(ctx, "tcp", addr)

@@ -43,6 +43,10 @@ const (
 	NoScript Fault = "noscript" // acts only on EVALSHA and EVALSHA_RO
 )
 
+// Substitute answers with Rule.Reply, as a server with old knowledge might, and does not run the command.
+// Inside MULTI it aborts the transaction.
+const Substitute Fault = "substitute"
+
 var errorReplies = map[Fault]string{
 	Loading:  "-LOADING Redis is loading the dataset in memory\r\n",
 	ReadOnly: "-READONLY You can't write against a read only replica.\r\n",
@@ -54,7 +58,7 @@ var errorReplies = map[Fault]string{
 func Faults() []Fault {
 	return []Fault{
 		Latency, ReplyLatency, DropRequest, DropReply, DeliverLate, Duplicate, CutReply, Reset,
-		BlackholeRequests, BlackholeReplies, BlackholePubSub, Loading, ReadOnly, OOM, NoScript,
+		BlackholeRequests, BlackholeReplies, BlackholePubSub, Loading, ReadOnly, OOM, NoScript, Substitute,
 	}
 }
 
@@ -74,7 +78,7 @@ func (f Fault) actsOn(c *Command, named bool) bool {
 		return false
 	case NoScript:
 		return c.bySHA()
-	case Loading, ReadOnly, OOM:
+	case Loading, ReadOnly, OOM, Substitute:
 		return named || !c.opensSession() && c.Name != "CLIENT"
 	}
 	return true

@@ -124,3 +124,37 @@ func BenchmarkPipeline(b *testing.B) {
 		})
 	}
 }
+
+func TestFaultsOverTLS(t *testing.T) {
+	d := server.ForTest(t, server.Options{TLS: true})
+	p := New(Options{TLS: d.TLSConfig()})
+	defer p.Close()
+	client := d.TestClient(t, func(o *redis.UniversalOptions) { o.Dialer, o.MaxRetries = p.Dial, -1 })
+	for _, fault := range []Fault{Reset, DropReply} {
+		if _, err := p.Add(Rule{Fault: fault, Command: "INCR", Times: 1}); err != nil {
+			t.Fatal(err)
+		}
+		if client.Incr(t.Context(), "k").Err() == nil {
+			t.Errorf("INCR succeeded despite %s", fault)
+		}
+	}
+	if got, err := client.Get(t.Context(), "k").Result(); got != "1" {
+		t.Errorf("GET = %q, %v; want only the INCR whose reply was dropped to have run", got, err)
+	}
+}
+
+func TestSubstituteAnswersInPlaceOfTheServer(t *testing.T) {
+	d := server.ForTest(t, server.Options{})
+	p := New(Options{})
+	defer p.Close()
+	client := d.TestClient(t, func(o *redis.UniversalOptions) { o.Dialer = p.Dial })
+	client.RPush(t.Context(), "list", "real")
+	if _, err := p.Add(Rule{Fault: Substitute, Reply: []string{"a", "b"}, Command: "LPOP", Times: 1}); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range [][]string{{"a", "b"}, {"real"}} {
+		if got, err := client.LPopCount(t.Context(), "list", 2).Result(); !slices.Equal(got, want) {
+			t.Errorf("LPOP = %q, %v; want %q", got, err, want)
+		}
+	}
+}

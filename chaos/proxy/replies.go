@@ -66,6 +66,8 @@ func (r *replies) apply(a *Active, raw []byte) bool {
 		r.swallow(a)
 		return false
 	case BlackholePubSub:
+	case Substitute:
+		r.write(resp.AppendCommand(nil, a.rule.Reply...))
 	default:
 		r.write([]byte(errorReplies[a.rule.Fault]))
 	}

@@ -88,7 +88,7 @@ func (r *requests) forward() bool {
 	case BlackholeRequests:
 		r.swallow(a)
 		return false
-	case Loading, ReadOnly, OOM, NoScript:
+	case Loading, ReadOnly, OOM, NoScript, Substitute:
 		r.send(standIn, note{fault: a})
 	default:
 		n.fault = a

@@ -18,6 +18,8 @@ type Rule struct {
 	Fault Fault
 	// Delay is explained at each Fault. Removing the rule cuts it short.
 	Delay time.Duration
+	// Reply is the array of strings with which Substitute answers.
+	Reply []string
 
 	Command    string // the name, in any case
 	Key        string // one of Command.Keys is this
@@ -44,6 +46,8 @@ func (r Rule) normalized() (Rule, error) {
 		return r, fmt.Errorf("proxy: Rule.Delay must be positive for %s", r.Fault)
 	case r.Delay > 0 && !r.Fault.takesDelay():
 		return r, fmt.Errorf("proxy: Rule.Delay has no meaning for %s", r.Fault)
+	case len(r.Reply) > 0 && r.Fault != Substitute:
+		return r, fmt.Errorf("proxy: Rule.Reply has no meaning for %s", r.Fault)
 	case r.ScriptSHA != "" && (err != nil || len(sha) != sha1.Size):
 		return r, errors.New("proxy: Rule.ScriptSHA must be 40 hex digits")
 	case strings.ContainsAny(r.Command, " \t"):
@@ -54,6 +58,7 @@ func (r Rule) normalized() (Rule, error) {
 		return r, errors.New("proxy: Rule.Probability must be from 0 to 1")
 	}
 	r.Command, r.ScriptSHA = strings.ToUpper(r.Command), strings.ToLower(r.ScriptSHA)
+	r.Reply = slices.Clone(r.Reply)
 	r.Probability = cmp.Or(r.Probability, 1)
 	if r.Upstream != "" {
 		r.Upstream, err = loopback(r.Upstream)

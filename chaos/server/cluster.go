@@ -69,6 +69,20 @@ func (d *Deployment) rejoinCluster(ctx context.Context, old *Node) error {
 	return d.awaitCluster(ctx)
 }
 
+// promoteByVote starts a manual failover, once gossip has told every primary whose replica this is.
+// One that does not know yet would ignore the request, which is not repeated.
+func (d *Deployment) promoteByVote(ctx context.Context, replica *Node) error {
+	for _, voter := range running(d.Primaries()) {
+		err := await(ctx, "the Cluster to know the replica", func() error {
+			return voter.expect(ctx, replica.clusterID, "CLUSTER", "REPLICAS", replica.master.clusterID)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return replica.admin.Do(ctx, "CLUSTER", "FAILOVER").Err()
+}
+
 // awaitCluster waits until every running node serves and knows every primary.
 func (d *Deployment) awaitCluster(ctx context.Context) error {
 	return await(ctx, "the Cluster to agree", func() error {

@@ -61,7 +61,7 @@ func (d *Deployment) Switchover(ctx context.Context, primary *Node) (*Node, erro
 	case Sentinel:
 		err = d.promoteBySentinel(ctx, primary)
 	case Cluster:
-		err = replicas[0].admin.Do(ctx, "CLUSTER", "FAILOVER").Err()
+		err = d.promoteByVote(ctx, replicas[0])
 	default:
 		// Refused until the primary counts the replica as online.
 		err = await(ctx, "the primary to begin a failover", func() error { return primary.admin.Do(ctx, "FAILOVER").Err() })

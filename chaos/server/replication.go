@@ -38,9 +38,16 @@ func (d *Deployment) needReplicas(primary *Node) ([]*Node, error) {
 	return replicas, nil
 }
 
+// attachReplicas starts all replicas before it waits for any, since each takes a second or two.
 func (d *Deployment) attachReplicas(ctx context.Context) error {
-	for i, replica := range d.nodes[d.opts.Shards:] {
-		if err := d.Follow(ctx, replica, d.nodes[i%d.opts.Shards]); err != nil {
+	replicas := d.nodes[d.opts.Shards:]
+	for i, replica := range replicas {
+		if err := d.startFollowing(ctx, replica, d.nodes[i%d.opts.Shards]); err != nil {
+			return err
+		}
+	}
+	for _, replica := range replicas {
+		if err := replica.awaitLink(ctx); err != nil {
 			return err
 		}
 	}
@@ -49,17 +56,23 @@ func (d *Deployment) attachReplicas(ctx context.Context) error {
 
 // Follow makes replica replicate primary, and waits until it does. Its clients stay connected.
 func (d *Deployment) Follow(ctx context.Context, replica, primary *Node) error {
+	if err := d.startFollowing(ctx, replica, primary); err != nil {
+		return err
+	}
+	return replica.awaitLink(ctx)
+}
+
+func (d *Deployment) startFollowing(ctx context.Context, replica, primary *Node) error {
 	replica.master = primary
 	command := []any{"REPLICAOF", "127.0.0.1", primary.port}
 	if d.opts.Topology == Cluster {
 		command = []any{"CLUSTER", "REPLICATE", primary.clusterID}
 	}
-	if err := await(ctx, "the replica to know its primary", func() error { return replica.admin.Do(ctx, command...).Err() }); err != nil {
-		return err
-	}
-	return await(ctx, "replication to start", func() error {
-		return replica.expect(ctx, "master_link_status:up", "INFO", "replication")
-	})
+	return await(ctx, "the replica to know its primary", func() error { return replica.admin.Do(ctx, command...).Err() })
+}
+
+func (n *Node) awaitLink(ctx context.Context) error {
+	return await(ctx, "replication to start", func() error { return n.expect(ctx, "master_link_status:up", "INFO", "replication") })
 }
 
 func (n *Node) offset(ctx context.Context) (int64, error) {

@@ -36,18 +36,16 @@ func All() []chaos.Subject {
 
 // New returns ResiCache with your options as a subject, held to the limits that they imply. The suite
 // supplies Name, TTL and Bloom.Keys. An unset MarkTTL becomes 2 s, because scenarios wait it out.
+// So does an unset SwitchTime, except in the scenarios with two primaries.
 func New(name, claims string, store resicache.StoreOptions, options Options) chaos.Subject {
 	const defaultLease, tierLease = 2 * time.Second, time.Second
-	failoverWindow := 500 * time.Millisecond
-	if options.LocalEntries > 0 {
-		failoverWindow = 1250 * time.Millisecond // a copy made in that time outlives it
-	}
 	store.MarkTTL = cmp.Or(store.MarkTTL, defaultLease)
 	lease := cmp.Or(store.LeaseTTL, defaultLease)
 	return chaos.Subject{
 		Name: name, Claims: claims, LocalTier: options.LocalEntries > 0, Guard: options.Bloom != nil,
+		SharedKeys: []string{"rc:{chaos}:bloom", "rc:{#}:roster"},
 		Limits: chaos.Limits{
-			Lease: lease, PeerLease: tierLease, FailoverWindow: failoverWindow, ReadTime: lease + 3*time.Second,
+			Lease: lease, PeerLease: tierLease, ReadTime: lease + 3*time.Second,
 			Loads: store.MaxLoads, Overloaded: resicache.ErrOverloaded,
 		},
 		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) { return open(env, store, options) },
@@ -57,6 +55,9 @@ func New(name, claims string, store resicache.StoreOptions, options Options) cha
 func open(env chaos.Env, storeOptions resicache.StoreOptions, options Options) (chaos.Cache, error) {
 	options.Name, options.TTL = "chaos", env.TTL
 	options.NotFoundTTL = min(options.NotFoundTTL, env.TTL)
+	if !env.TwoPrimaries {
+		storeOptions.SwitchTime = cmp.Or(storeOptions.SwitchTime, 2*time.Second)
+	}
 	if env.Plain {
 		options.Bloom, options.LocalEntries, options.LocalBytes = nil, 0, 0
 	}
@@ -103,6 +104,7 @@ var _ interface {
 	chaos.BatchGetter
 	chaos.Refresher
 	chaos.Clearer
+	chaos.Explainer
 } = cache{}
 
 func (c cache) Get(ctx context.Context, key string, load chaos.Loader) (string, error) {
@@ -119,6 +121,12 @@ func (c cache) Refresh(ctx context.Context, key string, load chaos.Loader) error
 }
 
 func (c cache) Invalidate(ctx context.Context, key string) error { return c.Cache.Invalidate(ctx, key) }
+
+// Trouble leaves out Health.Redis, which a passing timeout would set.
+func (c cache) Trouble() error {
+	health := c.store.Health()
+	return errors.Join(health.Permissions, health.Routing, health.FailoverFence)
+}
 
 func (c cache) Close() error { return c.store.Close() }
 
