@@ -170,6 +170,23 @@ func TestPrimaryThatRefusesWritesServesNoHits(t *testing.T) {
 	})
 }
 
+func TestPrimaryThatLosesItsReplicaServesNoHits(t *testing.T) {
+	asEachUser(t, server.Options{ReplicaCount: 1}, func(w *world, login func(*redis.UniversalOptions)) {
+		ok(w, w.redis.ConfigSet(w.ctx, "min-replicas-to-write", "1").Err())
+		hasGood := func(n string) func() bool {
+			return func() bool { return strings.Contains(w.redis.Info(w.ctx, "replication").Val(), "good_slaves:"+n) }
+		}
+		eventually(w, "the replica counts", hasGood("1"))
+		c := w.store(storeOptions{}, login).cache(options{})
+		c.warm("k", "old")
+		c.hits("k", "old")
+		w.replicate(w.servers.Nodes()[1], nil)
+		eventually(w, "the replica is gone", hasGood("0"))
+		w.put("k", "new")
+		c.bypasses("k", "new")
+	})
+}
+
 // The roster is on another primary, so the lease goes on. The silent one may have been replaced.
 func TestCopyDoesNotOutliveASilentPrimary(t *testing.T) {
 	on(t, server.Options{Topology: server.Cluster}, func(w *world) {

@@ -13,12 +13,17 @@ var failover = []Mutant{
 	},
 	{
 		Name: "reply-not-checked", Promise: "P1", Bug: "A reply counts whichever primary gave it",
-		File: link + "view.go", Old: `!c.view.matches(c.identify.Val())`, New: `false`,
+		File: link + "check.go", Old: `!view.matches(identity.Val())`, New: `false`,
 		Race: "TestFirstReadAfterARestartIsFresh", Machine: failoverMachine,
 	},
 	{
 		Name: "write-not-checked", Promise: "P1", Bug: "A primary that refuses writes serves hits",
-		File: link + "view.go", Old: `c.write.Err(), `, New: "",
+		File: link + "check.go", Old: `if v.needsReplicas {`, New: `if false {`,
+		Race: "TestPrimaryThatLosesItsReplicaServesNoHits",
+	},
+	{
+		Name: "need-for-replicas-missed", Promise: "P1", Bug: "A primary serves hits once `min-replicas-to-write` is set beyond what it has",
+		File: link + "check.go", Old: ` && needsReplicas(reply) == v.needsReplicas`, New: "",
 		Race: "TestPrimaryThatRefusesWritesServesNoHits",
 	},
 	{

@@ -98,13 +98,3 @@ func (s *shard) roundTrip(ctx context.Context, view *View, commands []*command, 
 		failAll(those(commands, func(c *command) bool { return c.needsIdentity() && !redirected(c.failure()) }), err)
 	}
 }
-
-// sendChecked returns nil only if the primary of the view gave the replies.
-func (s *shard) sendChecked(ctx context.Context, view *View, cmds []redis.Cmder) error {
-	check := view.newCheck(ctx)
-	s.send(ctx, append(slices.Insert(cmds, 0, redis.Cmder(check.write)), check.identify)...)
-	if s.wasDemoted(view) {
-		return errUnconfirmed
-	}
-	return check.result()
-}

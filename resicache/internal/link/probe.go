@@ -150,7 +150,7 @@ func (s *shard) readRecord(ctx context.Context, key string, expected, known reco
 	identify := redis.NewStringCmd(ctx, append(args, newToken, expected.text, known.text, s.link.SwitchTime.Milliseconds())...)
 	vouch := redis.NewStringCmd(ctx, "evalsha", witness.SHA, 1, key)
 	info := redis.NewStringCmd(ctx, "info", "replication")
-	cmds = append(cmds, identify, info)
+	cmds = append(cmds, identify, info) // go-redis leaves a replica only if a pipeline's first command is refused
 	if token != "" {
 		cmds = append(cmds, vouch)
 	}
@@ -172,6 +172,7 @@ func (s *shard) readRecord(ctx context.Context, key string, expected, known reco
 	named := reply[atNamed:atRecord]
 	view.clock, view.named, view.record = time.Duration(micros)*time.Microsecond, named != noIdentity, parseRecord(reply[atRecord:])
 	view.byInfo = view.named && namesPrimary(info.Val(), named)
+	view.needsReplicas = needsReplicas(info.Val())
 	view.embedded = !view.named && info.Err() != nil && strings.Contains(info.Err().Error(), miniredisRefusal)
 	if view.token != "" && view.token == token && vouch.Val() == view.text && (!view.named || named == view.identity) {
 		view.witness = witness

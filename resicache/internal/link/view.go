@@ -1,12 +1,8 @@
 package link
 
 import (
-	"context"
 	"strconv"
-	"strings"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/resicache/internal/lua"
 )
@@ -42,12 +38,13 @@ func parseRecord(text string) record {
 // View is what a probe learned about a primary.
 type View struct {
 	record
-	recordKey string
-	witness   *lua.Script
-	named     bool // INFO gave the identity to a script; else the witness vouches for the record's
-	byInfo    bool // it gives it to the client too, which a proxy may not; else the check runs the witness
-	embedded  bool // miniredis, which has no replica and no snapshot, and so revives nothing
-	fenced    bool // entries of another identity are misses
+	recordKey     string
+	witness       *lua.Script
+	named         bool // INFO gave the identity to a script; else the witness vouches for the record's
+	byInfo        bool // it gives it to the client too, which a proxy may not; else the check runs the witness
+	needsReplicas bool // min-replicas-to-write is set
+	embedded      bool // miniredis, which has no replica and no snapshot, and so revives nothing
+	fenced        bool // entries of another identity are misses
 
 	channels string // the prefix of the store's channels in this database
 	perKey   bool   // a command may carry only one key
@@ -78,53 +75,4 @@ func (v *View) YoungFor(now time.Duration) time.Duration {
 // sharedArgs are those that lib/call.lua takes from every call.
 func (v *View) sharedArgs(args []any) []any {
 	return append(args, v.identity, v.fenced, v.channels, v.youngUntil.Milliseconds())
-}
-
-// check is two commands around others in a pipeline, which show that those were
-// answered by the primary of a view. A probe shows that only for its own moment,
-// and a check of each new connection too: it outlives a demotion and a promotion.
-type check struct {
-	view *View
-	// The write changes nothing. A replica refuses it, as does a primary that has lost
-	// its replicas. It comes first, since only then does go-redis leave a replica.
-	// A witness writes again: it would still be there after a demotion in between.
-	write    *redis.BoolCmd
-	identify *redis.StringCmd
-}
-
-func (v *View) newCheck(ctx context.Context) check {
-	c := check{view: v, write: redis.NewBoolCmd(ctx, "pexpire", v.recordKey, "0", "gt")}
-	if v.byInfo {
-		c.identify = redis.NewStringCmd(ctx, "info", "replication")
-	} else {
-		c.identify = redis.NewStringCmd(ctx, "evalsha", v.witness.SHA, 1, v.recordKey)
-	}
-	return c
-}
-
-// result is errUnconfirmed if the server that answered is not known to be that primary.
-func (c check) result() error {
-	for _, err := range [...]error{c.write.Err(), c.identify.Err()} {
-		if fromServer(err) {
-			return errUnconfirmed
-		} else if err != nil {
-			return unavailable(err)
-		}
-	}
-	if !c.view.matches(c.identify.Val()) {
-		return errUnconfirmed
-	}
-	return nil
-}
-
-func (v *View) matches(reply string) bool {
-	if v.byInfo {
-		return namesPrimary(reply, v.identity)
-	}
-	return reply == v.text
-}
-
-func namesPrimary(info, identity string) bool {
-	_, id, _ := strings.Cut(info, "master_replid:")
-	return strings.HasPrefix(id, identity) && strings.Contains(info, "role:master")
 }
