@@ -24,7 +24,7 @@ func protectionRows() []Row {
 		newRow("bloom-reject", "Bloom rejections", "64 callers ask for keys that do not exist, each a new one. The origin answers at once.",
 			standalone(rejections)).with(result.Throughput, result.P50, result.P99, result.Allocs, result.RedisCPU, loadsPerOp),
 		newRow("bloom-size", "Bloom filters of 1 and 10 million keys",
-			"The configured false-positive rate is 1%, and 200,000 absent keys are tried; 10,000 present ones must all pass. A build first waits one mark lifetime, 5 s, and the origin lists its keys at no cost. Run once.",
+			"The configured false-positive rate is 1%, and 200,000 absent keys are tried; 10,000 present ones must all pass. A build first waits one mark lifetime, 8.3 s, and the origin lists its keys at no cost. Run once.",
 			standalone(filters), filterGoal(filterSizes[0]), filterGoal(filterSizes[1]),
 		).with(falsePositives, buildTime, scanTime, redisMemory, peakMemory, longestCommand).runOnce(),
 		newRow("early", "Early expiration",
