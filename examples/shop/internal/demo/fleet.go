@@ -18,7 +18,7 @@ import (
 
 const (
 	instances = 4
-	// A Bloom build waits out one mark lifetime, which is 5 s by default.
+	// A Bloom build waits out one mark lifetime, which is over 8 s by default.
 	markTTL = time.Second
 )
 
