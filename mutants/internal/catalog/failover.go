@@ -13,7 +13,7 @@ var failover = []Mutant{
 	},
 	{
 		Name: "reply-not-checked", Promise: "P1", Bug: "A reply counts whichever primary gave it",
-		File: link + "check.go", Old: `!view.matches(identity.Val())`, New: `false`,
+		File: link + "check.go", Old: `!view.matches(identity.Val())`, New: `identity == nil`,
 		Race: "TestFirstReadAfterARestartIsFresh", Machine: failoverMachine,
 	},
 	{
