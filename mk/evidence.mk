@@ -1,9 +1,9 @@
 .PHONY: evidence evidence-index size
 
 # One after another, even under -j: the benchmark needs an idle machine.
-evidence: ## Rerun every check and rewrite docs/evidence (about 80 minutes; needs Java, redis-server and Docker)
+evidence: ## Rerun every check and rewrite docs/evidence (about 100 minutes; needs Java, redis-server and Docker)
 	for target in tla tla-deep evidence-model mutants record-chaos record-chaos-images record-chaos-failover \
-		record-chaos-peers record-soak evidence-chaos bench evidence-index; do $(MAKE) $$target || exit 1; done
+		record-chaos-restarts record-chaos-peers record-soak evidence-chaos bench evidence-index; do $(MAKE) $$target || exit 1; done
 
 evidence-index: ## Rewrite the evidence index and the README's headlines from the recorded runs
 	go run ./docs/evidence/internal/index
