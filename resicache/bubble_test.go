@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -128,6 +129,21 @@ type bufferedConn struct {
 
 func (c *bufferedConn) SetWriteDeadline(time.Time) error { return nil }
 func (c *bufferedConn) SetDeadline(t time.Time) error    { return c.SetReadDeadline(t) }
+
+// SyscallConn lets go-redis's pool discard a severed connection before it is used, as it does a socket.
+func (c *bufferedConn) SyscallConn() (syscall.RawConn, error) {
+	select {
+	case <-c.closed:
+		return nil, net.ErrClosed
+	default:
+		return idleSocket{}, nil
+	}
+}
+
+// idleSocket has nothing to peek at.
+type idleSocket struct{ syscall.RawConn }
+
+func (idleSocket) Read(func(uintptr) bool) error { return nil }
 
 func (c *bufferedConn) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into)
