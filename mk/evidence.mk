@@ -9,7 +9,7 @@ evidence-index: ## Rewrite the evidence index and the README's headlines from th
 	go run ./docs/evidence/internal/index
 
 size: ## Count the core's lines of code, without tests, comments and blank lines
-	@for part in . internal/link internal/roster internal/lua internal/values codec; do \
+	@for part in . internal/link internal/tier internal/wire/lua internal/values codec; do \
 		find resicache/$$part -maxdepth $$([ $$part = . ] && echo 1 || echo 2) \( -name '*.go' -o -name '*.lua' \) ! -name '*_test.go' \
 			-exec cat {} + | grep -cvE '^[[:space:]]*(//|--|$$)' | sed "s|$$| resicache/$$part|"; \
 	done | awk '{ total += $$1; printf "%5d %s\n", $$1, $$2 } END { printf "%5d in all\n", total }'

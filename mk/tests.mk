@@ -1,10 +1,10 @@
 .PHONY: test-stress fuzz-core
 
 test-stress: ## Run the core's tests 20 times under the race detector
-	go test -race -count=20 -timeout 60m ./resicache ./resicache/internal/link ./resicache/internal/lua ./resicache/internal/roster
+	go test -race -count=20 -timeout 60m ./resicache ./resicache/internal/link ./resicache/internal/wire/lua ./resicache/internal/tier
 
 fuzz-core: ## Fuzz the parsers of entries, roster messages, slots and records (FUZZTIME each)
 	go test ./resicache -run '^$$' -fuzz FuzzParseEntry $(fuzz-limits)
-	go test ./resicache/internal/roster -run '^$$' -fuzz FuzzMessages $(fuzz-limits)
+	go test ./resicache/internal/tier -run '^$$' -fuzz FuzzMessages $(fuzz-limits)
 	go test ./resicache/internal/link -run '^$$' -fuzz FuzzHolding $(fuzz-limits)
 	go test ./resicache/internal/link -run '^$$' -fuzz FuzzRecord $(fuzz-limits)

@@ -27,7 +27,7 @@ var assertion = regexp.MustCompile(`_test\.go:\d+: (.+)`)
 
 var layers = []layer{
 	{"race", "resicache", func(m catalog.Mutant) string { return m.Race }, nil, assertion},
-	{"roster", "resicache/internal/roster", func(m catalog.Mutant) string { return m.Roster }, nil, assertion},
+	{"roster", "resicache/internal/tier", func(m catalog.Mutant) string { return m.Roster }, nil, assertion},
 	{
 		"machine", "model/machine", func(m catalog.Mutant) string { return m.Machine },
 		[]string{"-rapid.shrinktime=0", "-rapid.nofailfile"}, regexp.MustCompile(`\[rapid\] ((?:failed|panic) after .+)`),

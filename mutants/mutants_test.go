@@ -28,7 +28,7 @@ func TestAMutantThatNoLongerAppliesIsRefused(t *testing.T) {
 		"ambiguous":          {File: "flight.go", Old: "func "},
 		"outside a function": {File: "flight.go", Old: "math.MaxUint64", New: "0"},
 		"not Go":             {File: "flight.go", Old: "f.began > began", New: "("},
-		"not Lua":            {File: "internal/lua/fill.lua", Old: "grant_of(head) ~= grant", New: "("},
+		"not Lua":            {File: "internal/wire/lua/fill.lua", Old: "grant_of(head) ~= grant", New: "("},
 	} {
 		if _, err := graftOf(root, m); !errors.Is(err, errStale) {
 			t.Errorf("%s: got %v", name, err)

@@ -24,7 +24,7 @@ import (
 const selector = "RESICACHE_MUTANT"
 
 // Scripts reach the code through one function, so a script's mutant is a mutant of that.
-const scriptDir, scriptLoader, scriptAnchor = "internal/lua/", "internal/lua/lua.go", "return string(data)"
+const scriptDir, scriptLoader, scriptAnchor = "internal/wire/lua/", "internal/wire/lua/lua.go", "return string(data)"
 
 var errStale = errors.New("no longer applies")
 

@@ -9,7 +9,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 const (
@@ -33,9 +34,9 @@ func bloomHashes(id string) (h1, h2 uint64) {
 	return h >> 16, h * 0x9e3779b97f4a7c15 >> 16
 }
 
-func (k *keyspace) bloomOp(script *lua.Script, id string) link.Op {
+func (k *keyspace) bloomOp(script *lua.Script, id string) wire.Call {
 	h1, h2 := bloomHashes(id)
-	return link.Op{Script: script, Key: k.filter, Args: []string{strconv.FormatUint(h1, 10), strconv.FormatUint(h2, 10)}}
+	return wire.Call{Script: script, Key: k.filter, Args: []string{strconv.FormatUint(h1, 10), strconv.FormatUint(h2, 10)}}
 }
 
 // guarded reports whether the filter must have a key if the origin does. It need not
@@ -51,7 +52,7 @@ func (c *Cache[K, V]) checkBloom(ctx context.Context, _ *call[K, V], items []*it
 	patience, cancel := c.halfOf(ctx)
 	defer cancel()
 	c.space.link.Each(patience, len(items),
-		func(i int) link.Op { return c.space.bloomOp(lua.BloomCheck, items[i].id) },
+		func(i int) wire.Call { return c.space.bloomOp(lua.BloomCheck, items[i].id) },
 		func(i int, reply link.Reply) {
 			switch it := items[i]; {
 			case reply.Err != nil && ctx.Err() != nil:

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
 	"github.com/resicache/resicache-go/resicache/internal/nested"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func (c *Cache[K, V]) replaceLostFilter() {
@@ -45,7 +46,7 @@ func (c *Cache[K, V]) buildBloom(ctx context.Context, mode string) (err error) {
 	defer context.AfterFunc(k.closing, func() { cancel(ErrClosed) })()
 	defer time.AfterFunc(buildTimeout, func() { cancel(ErrLoadTimeout) }).Stop()
 	run := func(script *lua.Script, args ...string) (link.Reply, error) {
-		reply := k.link.Do(context.WithoutCancel(ctx), link.Op{Script: script, Key: k.filter, Args: args, Weight: len(args[len(args)-1])})
+		reply := k.link.Do(context.WithoutCancel(ctx), wire.Call{Script: script, Key: k.filter, Args: args, Weight: len(args[len(args)-1])})
 		if reply.Text == replyFenced {
 			return reply, ErrFenced
 		}
@@ -54,7 +55,7 @@ func (c *Cache[K, V]) buildBloom(ctx context.Context, mode string) (err error) {
 
 	bits, hashes := c.options.Bloom.size()
 	lease := formatMillis(k.options.LeaseTTL)
-	reply, err := run(lua.BloomBegin, link.NewToken(), lease, mode, strconv.FormatUint(bits, 10), strconv.FormatUint(hashes, 10))
+	reply, err := run(lua.BloomBegin, wire.NewToken(), lease, mode, strconv.FormatUint(bits, 10), strconv.FormatUint(hashes, 10))
 	if !isGrant(reply.Text, replyGranted) {
 		return err // or another instance is at it
 	}

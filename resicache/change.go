@@ -6,7 +6,8 @@ import (
 	"fmt"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 var errTooManyWriters = fmt.Errorf("%w: the key has 1024 writers at once", ErrOverloaded)
@@ -73,12 +74,12 @@ func (k *keyspace) send(ctx context.Context, changes []change) (failure error) {
 		}
 	}
 	k.link.Each(ctx, len(tasks),
-		func(i int) link.Op {
+		func(i int) wire.Call {
 			t := tasks[i]
 			if t.step == addToFilter {
 				return k.bloomOp(lua.BloomAdd, t.id)
 			}
-			return link.Op{Script: t.action.script, Key: t.id, Args: t.action.args}
+			return wire.Call{Script: t.action.script, Key: t.id, Args: t.action.args}
 		},
 		func(i int, reply link.Reply) {
 			switch t := tasks[i]; {
@@ -121,5 +122,16 @@ func (k *keyspace) announce(ctx context.Context, ids []string) error {
 	if k.options.NoLocalTiers {
 		return nil
 	}
-	return k.roster.Announce(ctx, k.name, ids)
+	return k.roster.Announce(ctx, k.keysOf(ids))
+}
+
+func (k *keyspace) keysOf(ids []string) (keys []wire.Key) {
+	space := wire.NewSpace(k.options.Namespace, k.name)
+	for _, id := range ids {
+		keys = append(keys, wire.Key{Space: space, ID: id})
+	}
+	if keys == nil {
+		return []wire.Key{{Space: space}}
+	}
+	return keys
 }

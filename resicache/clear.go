@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // canaryLifetime is longer than any scan, and shorter than the hour past which a mark does not count.
@@ -76,8 +77,8 @@ func (c *clearing) run(ctx context.Context) error {
 // plantCanary picks a new key each time, since the last may be on a primary that is down.
 func (c *clearing) plantCanary(ctx context.Context) error {
 	k := c.space
-	c.token = link.NewToken()
-	reply := k.link.Do(ctx, link.Op{Script: lua.Mark, Key: c.canary(), Args: []string{c.token, formatMillis(canaryLifetime), ""}})
+	c.token = wire.NewToken()
+	reply := k.link.Do(ctx, wire.Call{Script: lua.Mark, Key: c.canary(), Args: []string{c.token, formatMillis(canaryLifetime), ""}})
 	if reply.Err == nil {
 		c.sweep = k.link.NewSweep(k.prefix + "*")
 	} else if reply.Sent {
@@ -86,8 +87,8 @@ func (c *clearing) plantCanary(ctx context.Context) error {
 	return reply.Err
 }
 
-func (c *clearing) removingCanary() link.Op {
-	return link.Op{Script: lua.Unmark, Key: c.canary(), Args: []string{c.token}}
+func (c *clearing) removingCanary() wire.Call {
+	return wire.Call{Script: lua.Unmark, Key: c.canary(), Args: []string{c.token}}
 }
 
 // discardFilter is needed because the filter may lack keys that nobody announced.
@@ -95,7 +96,7 @@ func (c *clearing) discardFilter(ctx context.Context) error {
 	if c.filterDiscarded {
 		return nil
 	}
-	err := c.space.link.Do(ctx, link.Op{Script: lua.BloomDiscard, Key: c.space.filter, Args: []string{""}}).Err
+	err := c.space.link.Do(ctx, wire.Call{Script: lua.BloomDiscard, Key: c.space.filter, Args: []string{""}}).Err
 	c.filterDiscarded = err == nil
 	return err
 }
@@ -106,7 +107,7 @@ func (c *clearing) invalidate(ctx context.Context, ids []string) (failure error)
 		ids = slices.Delete(ids, at, at+1)
 	}
 	c.space.link.Each(ctx, len(ids),
-		func(i int) link.Op { return link.Op{Script: lua.Invalidate, Key: ids[i]} },
+		func(i int) wire.Call { return wire.Call{Script: lua.Invalidate, Key: ids[i]} },
 		func(_ int, reply link.Reply) { failure = cmp.Or(failure, reply.Err) })
 	return failure
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func TestUseAfterClose(t *testing.T) {

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // age flags a hit that is due or stale at Redis's time now. It returns how long
@@ -75,7 +76,7 @@ func (c *Cache[K, V]) expireEarly(ctx context.Context, common *call[K, V], items
 
 // reload loads the items that no other instance is reloading, and returns the last failure.
 func (c *Cache[K, V]) reload(ctx context.Context, call *call[K, V], items []*item[K, V]) (failure error) {
-	l := c.acquire(call, items, link.NewToken(), modeRefresh)
+	l := c.acquire(call, items, wire.NewToken(), modeRefresh)
 	won := only(items, func(it *item[K, V]) bool { return it.grant != "" })
 	for _, it := range won {
 		it.verdict = Continue
@@ -96,8 +97,8 @@ func (c *Cache[K, V]) reload(ctx context.Context, call *call[K, V], items []*ite
 func (c *Cache[K, V]) shorten(ctx context.Context, items []*item[K, V]) {
 	grace := formatMillis(c.options.Early.Grace)
 	c.space.link.Each(ctx, len(items),
-		func(i int) link.Op {
-			return link.Op{Script: lua.Shorten, Key: items[i].id, Args: []string{items[i].version, grace}}
+		func(i int) wire.Call {
+			return wire.Call{Script: lua.Shorten, Key: items[i].id, Args: []string{items[i].version, grace}}
 		},
 		func(_ int, reply link.Reply) {
 			if reply.Text == replyDone {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
 // Match these with [errors.Is]. No error made by this package holds a key or a value.
@@ -14,32 +14,32 @@ var (
 	// ErrNotFound is how a loader says that there is no such row, and what Get then returns.
 	ErrNotFound = errors.New("resicache: not found")
 	// ErrMiss is Peek's answer when the cache has none.
-	ErrMiss = nested.ErrMiss
+	ErrMiss = errs.ErrMiss
 	// ErrClosed is returned once the store is closed.
-	ErrClosed = errors.New("resicache: the store is closed")
+	ErrClosed = errs.ErrClosed
 	// ErrInvalid means a bad option, client, key or argument. The message names it.
-	ErrInvalid = errors.New("resicache: invalid")
+	ErrInvalid = errs.ErrInvalid
 	// ErrTooLarge means a key or batch over its limit, or a value over [Options.MaxValueBytes].
-	ErrTooLarge = errors.New("resicache: too large")
+	ErrTooLarge = errs.ErrTooLarge
 	// ErrOverloaded means that the queue of loads, or of one key's writers, is full.
-	ErrOverloaded = errors.New("resicache: overloaded")
+	ErrOverloaded = errs.ErrOverloaded
 	// ErrLoadTimeout means that a load outlasted [Options.LoadTimeout].
-	ErrLoadTimeout = errors.New("resicache: the load timed out")
+	ErrLoadTimeout = errs.ErrLoadTimeout
 	// ErrRefused means that a [Handler] terminated a read and gave no error of its own.
 	ErrRefused = errors.New("resicache: a handler refused the load")
 	// ErrFenced means that a concurrent write overtook Set, Refresh or a Bloom build, which stored nothing.
-	ErrFenced = nested.ErrFenced
+	ErrFenced = errs.ErrFenced
 	// ErrUnavailable is the cause when Redis did not answer, or answered with an error.
 	ErrUnavailable = link.ErrUnavailable
 
 	// ErrNotRun means that Update did not call write. It is safe to retry.
-	ErrNotRun = nested.ErrNotRun
+	ErrNotRun = errs.ErrNotRun
 	// ErrWriteFailed wraps the error that write returned.
-	ErrWriteFailed = nested.ErrWriteFailed
+	ErrWriteFailed = errs.ErrWriteFailed
 	// ErrNotInvalidated means that the change stands at the origin, but other
 	// instances may serve the old value until a background retry lands. Do not
 	// repeat the write.
-	ErrNotInvalidated = nested.ErrNotInvalidated
+	ErrNotInvalidated = errs.ErrNotInvalidated
 )
 
 // PanicError is what callers get when a loader or a handler panics, or calls runtime.Goexit.

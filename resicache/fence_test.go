@@ -7,7 +7,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/resicache"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // invalidations are the ways to commit a row and make caches drop it.

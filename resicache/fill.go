@@ -5,7 +5,8 @@ import (
 	"context"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // fill stores the answers that have a grant. Redis refuses one whose grant is
@@ -24,7 +25,7 @@ func (c *Cache[K, V]) fill(_ context.Context, call *call[K, V], items []*item[K,
 		return true
 	})
 	c.space.link.Each(call.patience, len(filling),
-		func(i int) link.Op {
+		func(i int) wire.Call {
 			it := filling[i]
 			tag, limit := tagValue, cmp.Or(it.maxTTL, 2*MaxTTL)
 			fresh := min(it.ttl, limit)
@@ -35,7 +36,7 @@ func (c *Cache[K, V]) fill(_ context.Context, call *call[K, V], items []*item[K,
 				ttl = min(fresh+c.options.Early.StaleFor, limit)
 			}
 			c.noteSize(atFingerprint + len(it.body))
-			return link.Op{Script: lua.Fill, Key: it.id, Args: []string{it.grant, tag, formatMillis(ttl), formatTTL(fresh), it.body}, Weight: len(it.body)}
+			return wire.Call{Script: lua.Fill, Key: it.id, Args: []string{it.grant, tag, formatMillis(ttl), formatTTL(fresh), it.body}, Weight: len(it.body)}
 		},
 		func(i int, reply link.Reply) {
 			switch it := filling[i]; {

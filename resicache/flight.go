@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // queued is when a flight begins that still waits its turn: after any caller.
@@ -72,7 +72,7 @@ func (c *Cache[K, V]) join(ctx context.Context, call *call[K, V], items []*item[
 		}
 		if f == nil {
 			if own == nil {
-				own = &crew[K, V]{call: *call, token: link.NewToken(), asked: make(chan struct{})}
+				own = &crew[K, V]{call: *call, token: wire.NewToken(), asked: make(chan struct{})}
 				own.ctx, own.cancel = context.WithCancel(context.WithoutCancel(ctx))
 			}
 			f = &flight[K, V]{item: *it, crew: own, unleased: it.unleased, landed: make(chan struct{}), older: newest, began: queued}

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // The modes of acquire.lua, and the scripts' replies.
@@ -38,7 +39,7 @@ func (c *Cache[K, V]) acquire(call *call[K, V], items []*item[K, V], token, mode
 	usual := []string{token, formatMillis(l.ttl), mode, ""}
 	redis := c.space.link
 	redis.Each(call.patience, len(items),
-		func(i int) link.Op {
+		func(i int) wire.Call {
 			args := usual
 			if version := items[i].version; version != "" {
 				args = []string{token, usual[1], mode, version}
@@ -47,7 +48,7 @@ func (c *Cache[K, V]) acquire(call *call[K, V], items []*item[K, V], token, mode
 			if items[i].seen != "" { // the reply is likely to be the value
 				weight = int(c.entrySize.Load())
 			}
-			return link.Op{Script: lua.Acquire, Key: items[i].id, Args: args, Weight: weight}
+			return wire.Call{Script: lua.Acquire, Key: items[i].id, Args: args, Weight: weight}
 		},
 		func(i int, reply link.Reply) {
 			it := items[i]
@@ -83,7 +84,7 @@ func (c *Cache[K, V]) hold(ctx context.Context, call *call[K, V], after int, ite
 		renewal := renewEvery(l.ttl/3, func() {
 			if redis.Now() < limit {
 				for _, it := range held {
-					redis.Post(link.Op{Script: lua.Renew, Key: it.id, Args: []string{it.grant, formatMillis(l.ttl)}})
+					redis.Post(wire.Call{Script: lua.Renew, Key: it.id, Args: []string{it.grant, formatMillis(l.ttl)}})
 				}
 			}
 		})
@@ -109,14 +110,14 @@ func (c *Cache[K, V]) release(call *call[K, V], items []*item[K, V], l lease) {
 		}
 		return true
 	})
-	c.space.link.Each(call.patience, len(awaited), func(i int) link.Op { return c.releasing(awaited[i], l) }, func(int, link.Reply) {})
+	c.space.link.Each(call.patience, len(awaited), func(i int) wire.Call { return c.releasing(awaited[i], l) }, func(int, link.Reply) {})
 }
 
 // releasing keeps a value that was being refreshed only if the origin gave no newer answer.
-func (c *Cache[K, V]) releasing(it *item[K, V], l lease) link.Op {
+func (c *Cache[K, V]) releasing(it *item[K, V], l lease) wire.Call {
 	backoff := "drop"
 	if !it.loaded {
 		backoff = formatMillis(c.options.Early.Backoff)
 	}
-	return link.Op{Script: lua.Release, Key: it.id, Args: []string{l.token, backoff}}
+	return wire.Call{Script: lua.Release, Key: it.id, Args: []string{l.token, backoff, ""}}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/roster"
+	"github.com/resicache/resicache-go/resicache/internal/tier"
 )
 
 // call is what the items of one call have in common.
@@ -34,7 +34,7 @@ type item[K comparable, V any] struct {
 	unleased bool   // a lease is not to be had: there is a mark, an outage, or no patience left
 	seen     string // the grant of the lease that was in the entry
 	version  string // of the value that was, if it is due or unusable
-	ticket   roster.Ticket
+	ticket   tier.Ticket
 
 	*progress[K, V] // in the chain
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
-	"github.com/resicache/resicache-go/resicache/internal/roster"
+	"github.com/resicache/resicache-go/resicache/internal/tier"
 )
 
 // touchEvery is how often the eviction policy hears of a copy's hits. Telling it
@@ -18,7 +18,7 @@ const touchEvery = 50 * time.Millisecond
 // to say; one that may not stays until it is replaced or evicted.
 type localTier[K comparable, V any] struct {
 	cache *Cache[K, V]
-	table *roster.Table
+	table *tier.Table
 	clone func(V) V // nil if values are flat, or must be decoded for each caller
 
 	// Only one is set. A self-contained key finds its copy without being encoded.
@@ -27,7 +27,7 @@ type localTier[K comparable, V any] struct {
 }
 
 type localCopy[V any] struct {
-	ticket  roster.Ticket
+	ticket  tier.Ticket
 	expires time.Duration
 	touched atomic.Int64 // when the eviction policy last heard of it
 	size    int

@@ -13,7 +13,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/resicache"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 var tiered = options{LocalEntries: 1000, NotFoundTTL: time.Hour}

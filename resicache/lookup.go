@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 func (c *Cache[K, V]) lookup(ctx context.Context, items []item[K, V], wanted []int) {
@@ -13,7 +14,7 @@ func (c *Cache[K, V]) lookup(ctx context.Context, items []item[K, V], wanted []i
 	weight := int(c.entrySize.Load())
 	var now time.Duration
 	c.space.link.Each(patience, len(wanted),
-		func(n int) link.Op { return link.Op{Key: items[wanted[n]].id, Weight: weight} },
+		func(n int) wire.Call { return wire.Call{Key: items[wanted[n]].id, Weight: weight} },
 		func(n int, reply link.Reply) {
 			it := &items[wanted[n]]
 			if reply.Err != nil {

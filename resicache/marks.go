@@ -6,7 +6,8 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // inDoubt is the token of the mark that all failed writes of a key share.
@@ -33,7 +34,7 @@ func (k *keyspace) mark(ctx context.Context, ids []string) (*marks, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	m := &marks{space: k, ctx: context.WithoutCancel(ctx), ids: ids, token: link.NewToken()}
+	m := &marks{space: k, ctx: context.WithoutCancel(ctx), ids: ids, token: wire.NewToken()}
 	m.placing = &action{lua.Mark, []string{m.token, formatMillis(k.markLifetime()), ""}}
 	m.renewal = renewEvery(k.markRenewal(), func() {
 		_ = k.send(m.ctx, k.changesOf(m.placing, ids)) // if the mark is lost, P1 remains
@@ -46,7 +47,7 @@ func (k *keyspace) mark(ctx context.Context, ids []string) (*marks, error) {
 	if err != nil {
 		m.renewal.stop()
 		for _, id := range ids {
-			k.link.Post(link.Op{Script: lua.Unmark, Key: id, Args: []string{m.token}})
+			k.link.Post(wire.Call{Script: lua.Unmark, Key: id, Args: []string{m.token}})
 		}
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // overwrite is Set and Refresh. Like any fill it needs a grant, so that a late
@@ -17,7 +17,7 @@ func (c *Cache[K, V]) overwrite(ctx context.Context, call call[K, V], after int,
 		defer frameOf(ctx).yield()()
 		call.patience, call.stop = ctx, c.space.closing.Done()
 		items := []*item[K, V]{it}
-		if l := c.acquire(&call, items, link.NewToken(), modeForce); it.grant != "" {
+		if l := c.acquire(&call, items, wire.NewToken(), modeForce); it.grant != "" {
 			if c.hold(ctx, &call, after, items, l); !it.loaded {
 				return it.err
 			}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/resicache"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func TestBasicOperations(t *testing.T) {

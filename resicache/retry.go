@@ -29,7 +29,7 @@ func (k *keyspace) postpone(changes []change, doubt time.Duration, cause error) 
 
 // postponed takes no ids for the whole cache.
 func (k *keyspace) postponed(kind NoticeKind, ids []string, cause error) error {
-	k.roster.Forget(k.name, ids)
+	k.roster.Forget(k.keysOf(ids))
 	k.observers.notice(Notice{Kind: kind, Cache: k.name, Err: cause})
 	return fmt.Errorf("%w: %w", ErrNotInvalidated, cause)
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/roster"
+	"github.com/resicache/resicache-go/resicache/internal/tier"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // Store owns all that runs in the background for the caches of one Redis client:
@@ -18,7 +19,7 @@ type Store struct {
 	options   StoreOptions
 	observers observers
 	link      *link.Link
-	roster    *roster.Roster
+	roster    *tier.Roster
 	wakes     wakes
 	slots     slots
 	tasks     tasks
@@ -49,7 +50,7 @@ func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
 	if err != nil {
 		return nil, invalid("client: %w", err)
 	}
-	s.roster = roster.New(s.link, link.NewToken())
+	s.roster = tier.New(s.link, wire.NewToken())
 	s.slots = slots{running: make(chan struct{}, options.MaxLoads), maxQueued: int64(options.MaxQueuedLoads)}
 	s.spares.jobs = make(chan job, maxSpares)
 	s.closing, s.close = context.WithCancel(link.Background())
@@ -80,12 +81,12 @@ func (s *Store) shutDown() error {
 	s.abort()
 
 	var errs []error
-	if left := s.work.wait(s.options.Timeout + roster.Lease); left > 0 {
+	if left := s.work.wait(s.options.Timeout + tier.Lease); left > 0 {
 		errs = append(errs, fmt.Errorf("resicache: closed with %d loaders or writes still running", left))
 	}
 	s.loops.Wait()
 	s.spares.dismiss()
-	ctx, cancel := context.WithTimeout(link.Background(), 2*(s.options.Timeout+roster.Lease))
+	ctx, cancel := context.WithTimeout(link.Background(), 2*(s.options.Timeout+tier.Lease))
 	defer cancel()
 	for _, k := range s.keyspaces() {
 		k.retryKeys(ctx)

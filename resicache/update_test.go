@@ -10,7 +10,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/resicache"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // failsOnlyWith checks that an Update's error is exactly one of its three kinds.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func TestCommittedWriteIsNeverReportedAsNotRun(t *testing.T) {

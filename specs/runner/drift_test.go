@@ -57,7 +57,7 @@ func TestEveryScriptHasAnAction(t *testing.T) {
 	for _, file := range must(filepath.Glob(filepath.Join(repository, specDir, "*.tla"))) {
 		specs += string(must(os.ReadFile(file)))
 	}
-	scripts := must(filepath.Glob(filepath.Join(repository, "resicache/internal/lua/*.lua")))
+	scripts := must(filepath.Glob(filepath.Join(repository, "resicache/internal/wire/lua/*.lua")))
 	if len(scripts) == 0 {
 		t.Fatal("found no scripts")
 	}

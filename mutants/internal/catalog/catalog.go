@@ -21,9 +21,9 @@ type Mutant struct {
 func All() []Mutant { return slices.Concat(reading, writing, serving, bloom, localTier, failover) }
 
 const (
-	scripts = "internal/lua/"
+	scripts = "internal/wire/lua/"
 	link    = "internal/link/"
-	roster  = "internal/roster/"
+	roster  = "internal/tier/"
 
 	coreMachine     = "TestMachineCore"
 	earlyMachine    = "TestMachineEarly"

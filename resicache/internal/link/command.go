@@ -7,13 +7,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // command is one Redis command, which carries the operations of a batch at these indexes.
 type command struct {
 	script  *lua.Script // nil for a lookup
-	ops     []Op        // the batch's
+	ops     []wire.Call // the batch's
 	indexes []int
 	oneKey  bool // they all have the same
 
@@ -23,7 +24,7 @@ type command struct {
 }
 
 // group puts operations of one script in one command, or only those of one key.
-func group(ops []Op, perKey bool) []*command {
+func group(ops []wire.Call, perKey bool) []*command {
 	type kind struct {
 		script *lua.Script
 		key    string

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // errRefused is no news for the breaker: scripts that the server refused, as a
@@ -13,7 +15,7 @@ import (
 var errRefused = errors.New("every script was refused")
 
 // execute sends a batch. Its error is for the breaker.
-func (s *shard) execute(ctx context.Context, ln *lane, ops []Op) ([]Reply, error) {
+func (s *shard) execute(ctx context.Context, ln *lane, ops []wire.Call) ([]Reply, error) {
 	if ln == &s.probes {
 		_, err := s.probe(ctx)
 		return make([]Reply, len(ops)), err

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 const (
@@ -50,7 +52,7 @@ type lane struct {
 
 type batch struct {
 	lane    *lane
-	ops     []Op
+	ops     []wire.Call
 	caller  context.Context // the first that is not in the background, for the client's hooks
 	callers int             // a lookup that is already in the batch adds one, and no operation
 	weight  int
@@ -65,7 +67,7 @@ type batch struct {
 
 // add queues an operation. A caller with more to add calls dispatch when it has,
 // so that a sender does not leave with only the first few.
-func (ln *lane) add(ctx context.Context, op Op, more bool) ticket {
+func (ln *lane) add(ctx context.Context, op wire.Call, more bool) ticket {
 	ln.mu.Lock()
 	defer ln.mu.Unlock()
 	if ln.retired {
@@ -81,7 +83,7 @@ func (ln *lane) add(ctx context.Context, op Op, more bool) ticket {
 			if len(ln.queue) == maxQueued {
 				return ticket{err: errBacklogged}
 			}
-			b = &batch{lane: ln, ops: make([]Op, 0, ln.lastSize), since: ln.shard.link.Now(), done: make(chan struct{})}
+			b = &batch{lane: ln, ops: make([]wire.Call, 0, ln.lastSize), since: ln.shard.link.Now(), done: make(chan struct{})}
 			ln.queue = append(ln.queue, b)
 		}
 		*at, b.ops, b.weight = uint16(len(b.ops)), append(b.ops, op), b.weight+op.Weight

@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // Beat is how often primaries are probed and the roster is read.
@@ -24,20 +24,15 @@ const (
 	windowWeight = 4 << 20
 )
 
-// Op is a script's operation on a key or, with no script, a lookup.
-type Op struct {
-	Script *lua.Script
-	Key    string
-	Args   []string
-	Weight int // the bytes expected to cross the wire
-}
-
-// Reply answers an Op. A missing key has no Text.
+// Reply answers a call. A missing key has no Text.
 type Reply struct {
 	Text string
 	View *View // the primary that answered
 	Err  error
 	Sent bool // it failed, but may have run or may still
+	// Pending is set if the caller stopped waiting. It is closed once the call has been
+	// answered or has timed out. A call that undoes this one must wait for that, or it could overtake it.
+	Pending <-chan struct{}
 }
 
 // Config is what a Link needs from its store.
@@ -116,7 +111,7 @@ type ticket struct {
 
 // Each runs n operations and hands over their replies in order. If ctx ends it
 // stops waiting, but what is already queued is still sent.
-func (l *Link) Each(ctx context.Context, n int, op func(int) Op, reply func(int, Reply)) {
+func (l *Link) Each(ctx context.Context, n int, op func(int) wire.Call, reply func(int, Reply)) {
 	var down map[*shard]error // one timeout a primary is enough for a call
 	var room [2]ticket
 	tickets := room[:0]
@@ -153,12 +148,14 @@ func (l *Link) Each(ctx context.Context, n int, op func(int) Op, reply func(int,
 }
 
 // Do runs one operation.
-func (l *Link) Do(ctx context.Context, op Op) Reply { return l.submit(ctx, op, false, nil).wait(ctx) }
+func (l *Link) Do(ctx context.Context, op wire.Call) Reply {
+	return l.submit(ctx, op, false, nil).wait(ctx)
+}
 
 // Post sends an operation and waits for nothing.
-func (l *Link) Post(op Op) { l.submit(onBehalf{l.ctx, background}, op, false, nil) }
+func (l *Link) Post(op wire.Call) { l.submit(onBehalf{l.ctx, background}, op, false, nil) }
 
-func (l *Link) submit(ctx context.Context, op Op, more bool, down map[*shard]error) ticket {
+func (l *Link) submit(ctx context.Context, op wire.Call, more bool, down map[*shard]error) ticket {
 	s, err := l.route(ctx, op.Key)
 	switch {
 	case err != nil:
@@ -185,7 +182,7 @@ func (t ticket) wait(ctx context.Context) Reply {
 			select {
 			case <-b.done:
 			case <-cancelled:
-				return Reply{Err: ctx.Err(), Sent: true}
+				return Reply{Err: ctx.Err(), Sent: true, Pending: b.done}
 			}
 		}
 	}

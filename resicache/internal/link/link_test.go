@@ -16,6 +16,7 @@ import (
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -64,7 +65,7 @@ func TestEveryCallerGetsItsOwnReplies(t *testing.T) {
 					next := 0
 					key := func(i int) string { return fmt.Sprint((caller*7 + i) % keys) }
 					l.Each(t.Context(), n,
-						func(i int) link.Op { return link.Op{Key: key(i), Weight: caller << 10} },
+						func(i int) wire.Call { return wire.Call{Key: key(i), Weight: caller << 10} },
 						func(i int, reply link.Reply) {
 							if next++; i == next-1 && reply.Err == nil && reply.Text == key(i) {
 								right.Add(1)
@@ -82,11 +83,11 @@ func TestEveryCallerGetsItsOwnReplies(t *testing.T) {
 func TestBreakerOpensAtThreeFailuresInARow(t *testing.T) {
 	l, p := open(t, server.ForTest(t, server.Options{Launcher: server.Default()}), time.Minute)
 	for _, run := range []struct{ failures, open int }{{2, 0}, {2, 0}, {3, 1}} {
-		must(t, l.Do(t.Context(), link.Op{Key: "k"}).Err)
+		must(t, l.Do(t.Context(), wire.Call{Key: "k"}).Err)
 		fault, err := p.Add(proxy.Rule{Fault: proxy.Loading, Key: "k"})
 		must(t, err)
 		for range run.failures {
-			if err := l.Do(t.Context(), link.Op{Key: "k"}).Err; !errors.Is(err, link.ErrUnavailable) {
+			if err := l.Do(t.Context(), wire.Call{Key: "k"}).Err; !errors.Is(err, link.ErrUnavailable) {
 				t.Fatalf("got %v", err)
 			}
 		}
@@ -95,7 +96,7 @@ func TestBreakerOpensAtThreeFailuresInARow(t *testing.T) {
 			t.Fatalf("%d breakers are open after %d failures", got, run.failures)
 		}
 	}
-	if reply := l.Do(t.Context(), link.Op{Key: "k"}); reply.Sent || !strings.Contains(fmt.Sprint(reply.Err), "breaker") {
+	if reply := l.Do(t.Context(), wire.Call{Key: "k"}); reply.Sent || !strings.Contains(fmt.Sprint(reply.Err), "breaker") {
 		t.Fatalf("got %+v", reply)
 	}
 }
@@ -104,7 +105,7 @@ func TestOurTimeoutIsNotMistakenForTheCallers(t *testing.T) {
 	l, p := open(t, server.ForTest(t, server.Options{Launcher: server.Default()}), 500*time.Millisecond)
 	_, err := p.Add(proxy.Rule{Fault: proxy.BlackholeRequests})
 	must(t, err)
-	reply := l.Do(context.Background(), link.Op{Key: "k"})
+	reply := l.Do(context.Background(), wire.Call{Key: "k"})
 	if !errors.Is(reply.Err, link.ErrUnavailable) || errors.Is(reply.Err, context.DeadlineExceeded) || !reply.Sent {
 		t.Fatalf("got %+v", reply)
 	}
@@ -119,7 +120,7 @@ func TestLookupsOfOneKeyInABatchAreOneRead(t *testing.T) {
 	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Breaker: func(error) {}, Failover: func(bool) {}})
 	must(t, err)
 	l.Each(t.Context(), 1000,
-		func(i int) link.Op { return link.Op{Key: fmt.Sprint(i % 3)} },
+		func(i int) wire.Call { return wire.Call{Key: fmt.Sprint(i % 3)} },
 		func(i int, reply link.Reply) {
 			if want := []string{"zero", "one", ""}[i%3]; reply.Err != nil || reply.Text != want {
 				t.Errorf("lookup %d got %+v, want %q", i, reply, want)

@@ -10,7 +10,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // identifyRounds is enough to read a record, replace it, lose that race, and try the winner's.
@@ -138,7 +139,7 @@ func (s *shard) readRecord(ctx context.Context, key string, expected, known reco
 	var cmds []redis.Cmder
 	token, newToken := expected.token, ""
 	if replacing {
-		newToken = NewToken()
+		newToken = wire.NewToken()
 		token = newToken
 	}
 	witness := lua.Witness(token)

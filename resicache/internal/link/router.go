@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // router finds the primary of a key.
@@ -135,7 +137,7 @@ func (l *Link) watch() {
 				}
 				continue
 			}
-			s.probes.add(background, Op{}, false)
+			s.probes.add(background, wire.Call{}, false)
 			if view := s.view.Load(); view != nil && l.Now()-view.sent > silence && !s.doubted.Swap(true) {
 				l.Failover(false)
 			}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // State sums up the primaries in use.

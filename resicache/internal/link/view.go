@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 const noIdentity = "00000000"

@@ -3,15 +3,8 @@ package nested
 import (
 	"errors"
 	"slices"
-)
 
-// The verdicts say what became of one call. Package resicache exports and documents them.
-var (
-	ErrNotRun         = errors.New("resicache: the write was not run")
-	ErrWriteFailed    = errors.New("resicache: the write failed")
-	ErrNotInvalidated = errors.New("resicache: committed, but not yet invalidated")
-	ErrFenced         = errors.New("resicache: overtaken by a concurrent write")
-	ErrMiss           = errors.New("resicache: not cached")
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
 // HideVerdicts returns the error of a user's function, which then matches no verdict, nor
@@ -20,7 +13,7 @@ func HideVerdicts(err error, also ...error) error {
 	if err == nil {
 		return nil
 	}
-	hidden := append([]error{ErrNotRun, ErrWriteFailed, ErrNotInvalidated, ErrFenced, ErrMiss}, also...)
+	hidden := append([]error{errs.ErrNotRun, errs.ErrWriteFailed, errs.ErrNotInvalidated, errs.ErrFenced, errs.ErrMiss}, also...)
 	if slices.ContainsFunc(hidden, func(target error) bool { return errors.Is(err, target) }) {
 		return &hidingError{err, hidden}
 	}

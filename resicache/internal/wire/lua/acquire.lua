@@ -2,7 +2,8 @@
 --   load     a lease, unless there is one, or a value other than the unusable `version`
 --   refresh  a grant on the value of that `version`, unless it has one
 --   force    a grant on whatever is there, taken from its holder
--- Replies G<grant> (granted), B<grant> or B (busy), M (marked), or the entry.
+-- Replies G<grant> (granted), B<grant> or B (busy), N<grant> (busy, and the load
+-- before this one was in vain), M (marked), or the entry.
 return each(4, function(key, token, lease, mode, version)
   -- The stamp is Redis's. With the token alone, a late copy of this call would
   -- put the same grant back after an invalidation, and a stale fill would land.
@@ -24,10 +25,13 @@ return each(4, function(key, token, lease, mode, version)
   if mode == 'refresh' then return 'B' end
   if kind == 'value' and version_of(head) ~= version then return redis.call('GET', key) end
   if kind == 'lease' and mode == 'load' and redis.call('PTTL', key) >= 0 then
-    redis.call('SETRANGE', key, '37', 'W')
-    return 'B' .. grant_of(head)
+    local again = string.upper(flag_of(head)) == 'N'
+    redis.call('SETRANGE', key, '37', again and 'N' or 'W')
+    return (again and 'N' or 'B') .. grant_of(head)
   end
-  local waiting = kind == 'lease' and string.sub(head, 38) or '-'
-  redis.call('SET', key, '1L' .. identity .. claim .. waiting, 'PX', lease)
+  local flag = '-'
+  if kind == 'lease' then flag = flag_of(head) end
+  if head == IN_VAIN then flag = 'n' end
+  redis.call('SET', key, '1L' .. identity .. claim .. flag, 'PX', lease)
   return 'G' .. identity .. claim
 end)

@@ -1,4 +1,4 @@
-package roster
+package tier
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -36,6 +37,18 @@ func listed(tb testing.TB) (*Roster, *Table) {
 
 func lasting(d time.Duration) Moment { return Moment{d, time.Duration(time.Now().UnixNano()) + d} }
 
+// keysOf takes no ids for the whole cache.
+func keysOf(cache string, ids ...string) (keys []wire.Key) {
+	space := wire.NewSpace("rc", cache)
+	for _, id := range ids {
+		keys = append(keys, wire.Key{Space: space, ID: id})
+	}
+	if keys == nil {
+		return []wire.Key{{Space: space}}
+	}
+	return keys
+}
+
 func (t *Table) serves(ticket Ticket) bool { return t.Valid(ticket, t.roster.Now()) }
 
 func message(incarnation string, sequence int, sender, rest string) string {
@@ -43,9 +56,10 @@ func message(incarnation string, sequence int, sender, rest string) string {
 }
 
 func TestWhatVoidsACopy(t *testing.T) {
-	other, _ := listed(t)
 	announce := func(incarnation string, sequence int, cache string, keys ...string) func(*Roster) {
-		return func(r *Roster) { r.onAnnounce(message(incarnation, sequence, writerA, other.Forget(cache, keys))) }
+		return func(r *Roster) {
+			r.onAnnounce(message(incarnation, sequence, writerA, encodeChanges(keysOf(cache, keys...))))
+		}
 	}
 	for name, c := range map[string]struct {
 		event  func(*Roster)
@@ -61,7 +75,7 @@ func TestWhatVoidsACopy(t *testing.T) {
 		"a new incarnation":     {announce(second, 8, "c", "other"), false},
 		"one by heartbeat":      {func(r *Roster) { r.onListed(position{second, 7}, lasting(time.Hour), 0) }, false},
 		"a broken subscription": {(*Roster).Void, false},
-		"its own change":        {func(r *Roster) { r.Forget("c", []string{"k"}) }, false},
+		"its own change":        {func(r *Roster) { r.Forget(keysOf("c", "k")) }, false},
 		"a lease that lapsed and was renewed": {func(r *Roster) {
 			r.onListed(position{first, 7}, lasting(0), 0)
 			r.onListed(position{first, 7}, lasting(time.Hour), 0)

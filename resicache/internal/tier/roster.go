@@ -1,8 +1,8 @@
-// Package roster keeps local tiers from ever being stale, with read leases: a
+// Package tier keeps local tiers from ever being stale, with read leases: a
 // member serves copies only while it holds a lease, and a writer waits until
 // each member has acknowledged its change or lost that lease. The Lua scripts
 // heartbeat, announce, acknowledge and leave are its other half.
-package roster
+package tier
 
 import (
 	"context"
@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 const (
@@ -64,7 +65,7 @@ func (r *Roster) Run(ctx context.Context) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.tables != nil {
-		r.link.Post(link.Op{Script: lua.Leave, Key: r.key, Args: []string{r.id}})
+		r.link.Post(wire.Call{Script: lua.Leave, Key: r.key, Args: []string{r.id}})
 	}
 }
 
@@ -87,7 +88,7 @@ func (r *Roster) heartbeat() {
 	sent := r.Now()
 	until := sent.add(Lease - margin)
 	// It waits out its reply even when closing, or it could land after the leave.
-	reply := r.link.Do(link.Background(), link.Op{Script: lua.Heartbeat, Key: r.key, Args: []string{known, member}})
+	reply := r.link.Do(link.Background(), wire.Call{Script: lua.Heartbeat, Key: r.key, Args: []string{known, member}})
 	var at position
 	var busy, listed int64
 	if reply.Err == nil {

@@ -1,4 +1,4 @@
-package roster
+package tier
 
 import (
 	"errors"
@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // The widths of the fields of a message: a position, its sender, and the rest.
@@ -112,7 +112,7 @@ func (r *Roster) onAnnounce(message string) {
 	r.mu.Unlock()
 
 	if writer != r.id && changes != "" {
-		r.link.Post(link.Op{Script: lua.Acknowledge, Key: r.key, Args: []string{writer, message[:sequenceEnd] + r.id}})
+		r.link.Post(wire.Call{Script: lua.Acknowledge, Key: r.key, Args: []string{writer, message[:sequenceEnd] + r.id}})
 	}
 }
 

@@ -1,4 +1,4 @@
-package roster
+package tier
 
 import (
 	"context"
@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // A change of more keys than this is announced as one of the whole cache.
@@ -25,34 +26,43 @@ type ack struct {
 	heard time.Duration
 }
 
-// Forget removes this store's own copies of keys or, with none, of the whole cache.
-func (r *Roster) Forget(cache string, keys []string) (changes string) {
-	prefix := uint64(hash(cache)) << 32
-	var list []byte
-	if len(keys) == 0 || len(keys) > maxAnnouncedKeys {
-		keys, list = nil, binary.BigEndian.AppendUint64(nil, prefix|wholeCache)
-	}
-	for _, key := range keys {
-		list = binary.BigEndian.AppendUint64(list, prefix|uint64(hash(key)))
-	}
-	changes = string(list)
+// Forget removes this store's own copies of keys.
+func (r *Roster) Forget(keys []wire.Key) { r.forget(encodeChanges(keys)) }
+
+func (r *Roster) forget(changes string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.apply(changes)
-	return changes
+}
+
+func encodeChanges(keys []wire.Key) string {
+	var list []byte
+	wholeCaches := map[string]bool{}
+	for _, key := range keys {
+		cache := uint64(hash(key.Space.Name)) << 32
+		switch {
+		case !key.Whole() && len(keys) <= maxAnnouncedKeys:
+			list = binary.BigEndian.AppendUint64(list, cache|uint64(hash(key.ID)))
+		case !wholeCaches[key.Space.Name]:
+			wholeCaches[key.Space.Name] = true
+			list = binary.BigEndian.AppendUint64(list, cache|wholeCache)
+		}
+	}
+	return string(list)
 }
 
 // Announce follows a change that Redis has acknowledged. When it returns nil,
 // no store serves a copy of these keys from before the change.
-func (r *Roster) Announce(ctx context.Context, cache string, keys []string) error {
+func (r *Roster) Announce(ctx context.Context, keys []wire.Key) error {
 	if r.Now().before(*r.idleUntil.Load()) {
 		return nil
 	}
-	changes := r.Forget(cache, keys)
+	changes := encodeChanges(keys)
+	r.forget(changes)
 	r.mu.Lock()
 	known := r.known
 	r.mu.Unlock()
-	reply := r.link.Do(ctx, link.Op{Script: lua.Announce, Key: r.key, Args: []string{known, r.id, changes}, Weight: len(changes)})
+	reply := r.link.Do(ctx, wire.Call{Script: lua.Announce, Key: r.key, Args: []string{known, r.id, changes}, Weight: len(changes)})
 	if reply.Err != nil {
 		return reply.Err
 	}

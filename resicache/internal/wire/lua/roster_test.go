@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func (b *bench) heartbeat(known, member string) []string {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func (b *bench) begin(token string) (grant string) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func (b *bench) acquire(token, mode, version string) (grant string) {

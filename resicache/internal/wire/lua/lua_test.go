@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/resicache/resicache-go/chaos/server"
-	"github.com/resicache/resicache-go/resicache/internal/lua"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -29,9 +29,14 @@ local function lifetime(grant, wanted)
   return text(math.max(math.min(tonumber(wanted), stamped + YOUNG_LIFE - now), 1))
 end
 
+-- The whole entry, for a second after a load that others waited for has stored nothing.
+local IN_VAIN = '1N'
+
+-- A lease ends in '-', or in 'n' if it replaced IN_VAIN. Once someone waits, these become 'W' and 'N'.
+local function flag_of(head) return string.sub(head, 38) end
+local function waited_for(kind, head) return kind == 'lease' and (flag_of(head) == 'W' or flag_of(head) == 'N') end
+
 -- pcall, because an ACL may deny the channel; waiters then poll.
 local function wake(key, kind, head)
-  if kind == 'lease' and string.sub(head, 38) == 'W' then
-    redis.pcall('PUBLISH', channels .. 'wake', key)
-  end
+  if waited_for(kind, head) then redis.pcall('PUBLISH', channels .. 'wake', key) end
 end

@@ -1,0 +1,132 @@
+package wire
+
+import (
+	"strings"
+	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
+)
+
+// WakeChannel carries the id of an entry when a lease that someone waited for ends.
+const WakeChannel = "wake"
+
+// Lookup reads an entry, whose size is likely to be about weight.
+func Lookup(id string, weight int) Call { return Call{Key: id, Weight: weight} }
+
+// Mode says what an acquire may take a grant on.
+type Mode string
+
+// The modes of acquire.lua.
+const (
+	Load    Mode = "load"    // an entry with no lease and no usable value
+	Refresh Mode = "refresh" // the value of one version, if nobody is refreshing it
+	Force   Mode = "force"   // anything but a mark
+)
+
+// Holder makes the calls of one token, which holds grants on any number of entries.
+type Holder struct {
+	token, lease string
+	acquiring    []string // the arguments that most acquires share
+}
+
+// NewHolder returns a holder whose grants last for lease unless they are renewed.
+func NewHolder(token string, mode Mode, lease time.Duration) Holder {
+	h := Holder{token: token, lease: formatMillis(lease)}
+	h.acquiring = []string{token, h.lease, string(mode), ""}
+	return h
+}
+
+// Acquire asks for a grant. version is that of the value to replace, if there is one.
+func (h Holder) Acquire(id, version string, weight int) Call {
+	args := h.acquiring
+	if version != "" {
+		args = []string{args[0], args[1], args[2], version}
+	}
+	return Call{Script: lua.Acquire, Key: id, Args: args, Weight: weight}
+}
+
+// Answer is how an acquire turned out.
+type Answer uint8
+
+// The answers.
+const (
+	Granted     Answer = iota
+	Busy               // another holds the grant
+	BusyInVain         // Busy, and the load before this one stored nothing
+	Writing            // the entry is marked
+	FoundAnswer        // the entry was filled meanwhile, and the reply is its text
+)
+
+// ParseAcquire reads the reply to Acquire or BeginFilter. The grant is that of the lease, whoever holds it.
+func ParseAcquire(reply string) (Answer, Grant) {
+	switch reply {
+	case "B":
+		return Busy, ""
+	case "M":
+		return Writing, ""
+	}
+	if len(reply) == 1+grantSize {
+		grant := Grant(reply[1:])
+		switch reply[0] {
+		case 'G':
+			return Granted, grant
+		case 'B':
+			return Busy, grant
+		case 'N':
+			return BusyInVain, grant
+		}
+	}
+	return FoundAnswer, ""
+}
+
+// Renew extends a grant that is still held.
+func (h Holder) Renew(id string, grant Grant) Call {
+	return Call{Script: lua.Renew, Key: id, Args: []string{string(grant), h.lease}}
+}
+
+// Ending is why a grant is released and not filled.
+type Ending struct {
+	// Outdated says that the origin gave an answer, so a value that was being refreshed must go.
+	Outdated bool
+	// Backoff is how long nobody refreshes a value that stays.
+	Backoff time.Duration
+	// InVain says that a load ran and stored nothing. The next one is likely to do the same.
+	InVain bool
+}
+
+// Release gives up the holder's grant, if the entry has it.
+func (h Holder) Release(id string, ending Ending) Call {
+	backoff, inVain := formatMillis(ending.Backoff), ""
+	if ending.Outdated {
+		backoff = "drop"
+	}
+	if ending.InVain {
+		inVain = "1"
+	}
+	return Call{Script: lua.Release, Key: id, Args: []string{h.token, backoff, inVain}}
+}
+
+// Filling is an answer to store.
+type Filling struct {
+	Kind  Kind // Value or Absent
+	Body  Body
+	Fresh time.Duration // the TTL that readers see
+	Kept  time.Duration // how long Redis keeps it, which is longer if it may be served stale
+}
+
+// Fill stores an answer. The reply is Done, or Fenced if the grant is no longer in the entry.
+func Fill(id string, grant Grant, f Filling) Call {
+	tag := tagValue
+	if f.Kind == Absent {
+		tag = tagAbsent
+	}
+	fresh := formatMillis(f.Fresh)
+	fresh = strings.Repeat("0", atBody-atTTL-len(fresh)) + fresh
+	args := []string{string(grant), tag, formatMillis(f.Kept), fresh, string(f.Body)}
+	return Call{Script: lua.Fill, Key: id, Args: args, Weight: len(f.Body)}
+}
+
+// Shorten cuts the TTL of one version of a value to grace. The reply is Done if it did.
+func Shorten(id, version string, grace time.Duration) Call {
+	return Call{Script: lua.Shorten, Key: id, Args: []string{version, formatMillis(grace)}}
+}
