@@ -34,7 +34,7 @@ type item[K comparable, V any] struct {
 	unleased bool   // a lease is not to be had: there is a mark, an outage, or no patience left
 	seen     string // the grant of the lease that was in the entry
 	version  string // of the value that was, if it is due or unusable
-	ticket   tier.Ticket
+	counters tier.Snapshot
 
 	*progress[K, V] // in the chain
 }

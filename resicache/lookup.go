@@ -30,7 +30,7 @@ func (c *Cache[K, V]) lookup(ctx context.Context, items []item[K, V], wanted []i
 				c.noteSize(len(reply.Text))
 				keepFor := c.age(it, e, reply.View.Clock(now))
 				if c.local != nil && keepFor > 0 {
-					c.local.keep(it, e.body, now+keepFor)
+					c.local.keep(it, wire.Body(e.body), now+keepFor)
 				}
 			}
 		})

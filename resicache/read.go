@@ -52,7 +52,7 @@ func (c *Cache[K, V]) readRemote(ctx context.Context, common call[K, V], items [
 			continue
 		}
 		if c.local != nil {
-			it.ticket = c.local.table.Ticket(it.id) // before the backlog is checked: see postpone
+			it.counters = c.local.snapshot(it.id) // before the backlog is checked: see postpone
 		}
 		if c.space.backlog.owes(it.id, changeEntry) {
 			it.outcome.Miss = MissBypassed

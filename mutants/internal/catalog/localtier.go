@@ -8,7 +8,7 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "member-serves-past-lease", Promise: "P1", Bug: "A member serves copies after its lease has run out",
-		File: roster + "table.go", Old: `now.before(l.until) && `, New: "",
+		File: roster + "copies.go", Old: `now.before(lease.until) &&`, New: "",
 		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
 	},
 	{
@@ -42,8 +42,8 @@ var localTier = []Mutant{
 		Race: "TestWriterThatSawMembersWaitsOutAnEvictedRoster", Machine: tierMachine,
 	},
 	{
-		Name: "ticket-after-lookup", Promise: "P1", Bug: "A lookup that an announcement overtook is kept as a copy",
-		File: "local.go", Old: `if !l.table.Valid(it.ticket, now)`, New: `if it.ticket = l.table.Ticket(it.id); !l.table.Valid(it.ticket, now)`,
+		Name: "snapshot-after-lookup", Promise: "P1", Bug: "A lookup that an announcement overtook is kept as a copy",
+		File: "local.go", Old: `Snapshot: it.counters,`, New: `Snapshot: l.snapshot(it.id),`,
 		Race: "TestLookupInFlightDuringAnAnnouncementKeepsNoCopy", Machine: tierMachine,
 	},
 	{

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -17,9 +18,9 @@ var errNoLease = errors.New("resicache: the local tier has no lease yet")
 
 // lease is replaced whole, so that a hit needs no lock.
 type lease struct {
-	era   uint64 // copies of an earlier era are void
-	from  time.Duration
-	until Moment
+	generation uint64 // copies of an earlier one are void
+	from       time.Duration
+	until      Moment
 }
 
 func (l *lease) keepsCopies(now Moment) bool { return l.from <= now.Monotonic && now.before(l.until) }
@@ -32,13 +33,23 @@ type offer struct {
 }
 
 type member struct {
-	tables       map[uint32]*Table
+	joined       bool
 	applied      position
 	offer        *offer
 	heartbeatErr error
 	resigned     bool
 	breaks       uint64        // calls of Void
 	deafUntil    time.Duration // it stays off the roster until then
+}
+
+// join makes the store a member from its next heartbeat on.
+func (r *Roster) join() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.joined {
+		r.joined = true
+		r.link.Listen("changes", link.Listener{Message: r.onAnnounce, Broken: r.Void})
+	}
 }
 
 // Void empties every tier, voids the lookups in flight, and gives up the lease.
@@ -51,7 +62,7 @@ func (r *Roster) Void() {
 
 func (r *Roster) void() {
 	r.offer = nil
-	r.lease.Store(&lease{era: r.lease.Load().era + 1})
+	r.lease.Store(&lease{generation: r.lease.Load().generation + 1})
 }
 
 // skipTo gets past announcements that never came: with no copy left, they have nothing to remove.
@@ -89,7 +100,7 @@ func (r *Roster) acceptOffer() {
 	}
 	next := *r.lease.Load()
 	if !r.Now().before(next.until) {
-		next.era++ // while we were off the roster, nothing was announced to us
+		next.generation++ // while we were off the roster, nothing was announced to us
 	}
 	next.from, next.until = r.offer.from, r.offer.until
 	r.offer = nil
@@ -105,7 +116,7 @@ func (r *Roster) onAnnounce(message string) {
 	if at != (position{r.applied.incarnation, r.applied.sequence + 1}) {
 		r.skipTo(at)
 	} else if writer != r.id { // our own changes were applied when they were made
-		r.apply(changes)
+		r.counters.count(wire.Changed(changes))
 	}
 	r.applied = at
 	r.acceptOffer()
@@ -128,7 +139,7 @@ func parse(message string) (at position, sender, rest string, ok bool) {
 func (r *Roster) Serving() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tables == nil || r.lease.Load().keepsCopies(r.Now()) {
+	if !r.joined || r.lease.Load().keepsCopies(r.Now()) {
 		return nil
 	}
 	for _, err := range []error{r.link.Listening("changes"), r.heartbeatErr} {

@@ -30,12 +30,13 @@ type position struct {
 }
 
 // Roster is one store's part in the protocol: always a writer, and a member
-// once it has a table.
+// once it has copies.
 type Roster struct {
 	link *link.Link
 	id   string
 	key  string
 
+	counters  *allCounters
 	lease     atomic.Pointer[lease]
 	idleUntil atomic.Pointer[Moment] // until then, no store can have kept a copy
 
@@ -48,6 +49,7 @@ type Roster struct {
 // New makes the roster of the store with this id.
 func New(l *link.Link, id string) *Roster {
 	r := &Roster{link: l, id: id, key: l.Home + "roster"}
+	r.counters = &allCounters{byCache: map[wire.Hash]*counters{}}
 	r.lease.Store(&lease{})
 	r.idleUntil.Store(&Moment{})
 	r.acks, r.acked = map[string]ack{}, make(chan struct{})
@@ -64,7 +66,7 @@ func (r *Roster) Run(ctx context.Context) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tables != nil {
+	if r.joined {
 		r.link.Post(wire.Call{Script: lua.Leave, Key: r.key, Args: []string{r.id}})
 	}
 }
@@ -80,7 +82,7 @@ func (r *Roster) Resign() {
 func (r *Roster) heartbeat() {
 	r.mu.Lock()
 	known, breaks, member := r.known, r.breaks, ""
-	if r.tables != nil && r.hearing() {
+	if r.joined && r.hearing() {
 		member = r.id
 	}
 	r.mu.Unlock()

@@ -20,7 +20,7 @@ const (
 )
 
 // listed returns a member with a long lease, on a closed link: it hears only what a test tells it.
-func listed(tb testing.TB) (*Roster, *Table) {
+func listed(tb testing.TB) (*Roster, *Copies[string, string]) {
 	rdb := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
 	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute})
 	if err == nil {
@@ -30,9 +30,9 @@ func listed(tb testing.TB) (*Roster, *Table) {
 		tb.Fatal(err)
 	}
 	r := New(l, self)
-	table := r.Table("c", 100)
+	copies := newCopies(tb, r, "c")
 	r.onListed(position{first, 7}, lasting(time.Hour), 0)
-	return r, table
+	return r, copies
 }
 
 func lasting(d time.Duration) Moment { return Moment{d, time.Duration(time.Now().UnixNano()) + d} }
@@ -49,7 +49,15 @@ func keysOf(cache string, ids ...string) (keys []wire.Key) {
 	return keys
 }
 
-func (t *Table) serves(ticket Ticket) bool { return t.Valid(ticket, t.roster.Now()) }
+func newCopies(tb testing.TB, r *Roster, cache string) *Copies[string, string] {
+	copies, err := NewCopies[string](r, Config[string]{Cache: cache, MaxEntries: 100_000, Flat: true})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return copies
+}
+
+func (c *Copies[K, V]) serves(s Snapshot) bool { return c.valid(s, c.roster.Now()) }
 
 func message(incarnation string, sequence int, sender, rest string) string {
 	return fmt.Sprintf("%s%016d%s%s", incarnation, sequence, sender, rest)
@@ -58,7 +66,7 @@ func message(incarnation string, sequence int, sender, rest string) string {
 func TestWhatVoidsACopy(t *testing.T) {
 	announce := func(incarnation string, sequence int, cache string, keys ...string) func(*Roster) {
 		return func(r *Roster) {
-			r.onAnnounce(message(incarnation, sequence, writerA, encodeChanges(keysOf(cache, keys...))))
+			r.onAnnounce(message(incarnation, sequence, writerA, string(wire.NewChanged(keysOf(cache, keys...)))))
 		}
 	}
 	for name, c := range map[string]struct {
@@ -81,49 +89,49 @@ func TestWhatVoidsACopy(t *testing.T) {
 			r.onListed(position{first, 7}, lasting(time.Hour), 0)
 		}, false},
 	} {
-		r, table := listed(t)
-		ticket := table.Ticket("k")
-		if c.event(r); table.serves(ticket) != c.served {
+		r, copies := listed(t)
+		snapshot := copies.Snapshot("k")
+		if c.event(r); copies.serves(snapshot) != c.served {
 			t.Errorf("after %s, served is %v", name, !c.served)
 		}
 	}
 }
 
 func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
-	r, table := listed(t)
-	ticket := table.Ticket("k")
+	r, copies := listed(t)
+	snapshot := copies.Snapshot("k")
 	r.onListed(position{first, 9}, lasting(2*time.Hour), 0)
 	for sequence := 8; sequence <= 9; sequence++ {
-		if table.Valid(ticket, lasting(time.Hour)) {
+		if copies.valid(snapshot, lasting(time.Hour)) {
 			t.Fatalf("extended before announcement %d", sequence)
 		}
 		r.onAnnounce(message(first, sequence, writerA, ""))
 	}
-	if !table.Valid(ticket, lasting(time.Hour)) {
+	if !copies.valid(snapshot, lasting(time.Hour)) {
 		t.Fatal("not extended")
 	}
 }
 
 // While a machine is suspended, its wall clock runs on and its monotonic clock does not.
 func TestLeaseDoesNotOutliveASuspension(t *testing.T) {
-	r, table := listed(t)
-	ticket := table.Ticket("k")
+	r, copies := listed(t)
+	snapshot := copies.Snapshot("k")
 	slept := *r.lease.Load()
 	slept.until.wall -= 2 * time.Hour
 	r.lease.Store(&slept)
-	if table.serves(ticket) {
+	if copies.serves(snapshot) {
 		t.Fatal("a copy is served on waking")
 	}
 	r.onListed(position{first, 7}, lasting(time.Hour), 0)
-	if table.serves(ticket) {
+	if copies.serves(snapshot) {
 		t.Fatal("a copy from before the sleep is served under the next lease")
 	}
 }
 
 func TestNoCopyIsKeptInTheFirstLease(t *testing.T) {
-	r, table := listed(t)
+	r, copies := listed(t)
 	r.onListed(position{second, 0}, lasting(time.Hour), time.Minute)
-	if table.Valid(table.Ticket("k"), lasting(2*time.Minute)) || r.Serving() == nil {
+	if copies.valid(copies.Snapshot("k"), lasting(2*time.Minute)) || r.Serving() == nil {
 		t.Fatal("a lookup begun in the first lease may be kept")
 	}
 }
@@ -143,8 +151,8 @@ func FuzzMessages(f *testing.F) {
 	f.Add(message(second, 0, "-----------", ""))
 	f.Add("")
 	f.Fuzz(func(t *testing.T, text string) {
-		r, table := listed(t)
-		ticket := table.Ticket("k")
+		r, copies := listed(t)
+		snapshot := copies.Snapshot("k")
 		r.onAcknowledge(text)
 		r.onAnnounce(text)
 		at, sender, rest, ok := parse(text)
@@ -153,7 +161,7 @@ func FuzzMessages(f *testing.F) {
 			t.Fatal("a malformed message was applied")
 		case ok && fmt.Sprintf("%s%016d%s%s", at.incarnation, at.sequence, sender, rest) != text:
 			t.Fatalf("parsed as %v, %q, %q", at, sender, rest)
-		case ok && at != position{first, 8} && table.serves(ticket):
+		case ok && at != position{first, 8} && copies.serves(snapshot):
 			t.Fatal("a copy outlived a message that was out of order")
 		}
 	})

@@ -2,7 +2,6 @@ package tier
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"strings"
@@ -12,9 +11,6 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
-
-// A change of more keys than this is announced as one of the whole cache.
-const maxAnnouncedKeys = 1024
 
 type writer struct {
 	acks  map[string]ack // by member; they may come before the announcement's own reply
@@ -27,29 +23,7 @@ type ack struct {
 }
 
 // Forget removes this store's own copies of keys.
-func (r *Roster) Forget(keys []wire.Key) { r.forget(encodeChanges(keys)) }
-
-func (r *Roster) forget(changes string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.apply(changes)
-}
-
-func encodeChanges(keys []wire.Key) string {
-	var list []byte
-	wholeCaches := map[string]bool{}
-	for _, key := range keys {
-		cache := uint64(hash(key.Space.Name)) << 32
-		switch {
-		case !key.Whole() && len(keys) <= maxAnnouncedKeys:
-			list = binary.BigEndian.AppendUint64(list, cache|uint64(hash(key.ID)))
-		case !wholeCaches[key.Space.Name]:
-			wholeCaches[key.Space.Name] = true
-			list = binary.BigEndian.AppendUint64(list, cache|wholeCache)
-		}
-	}
-	return string(list)
-}
+func (r *Roster) Forget(keys []wire.Key) { r.counters.count(wire.NewChanged(keys)) }
 
 // Announce follows a change that Redis has acknowledged. When it returns nil,
 // no store serves a copy of these keys from before the change.
@@ -57,12 +31,12 @@ func (r *Roster) Announce(ctx context.Context, keys []wire.Key) error {
 	if r.Now().before(*r.idleUntil.Load()) {
 		return nil
 	}
-	changes := encodeChanges(keys)
-	r.forget(changes)
+	changes := wire.NewChanged(keys)
+	r.counters.count(changes)
 	r.mu.Lock()
 	known := r.known
 	r.mu.Unlock()
-	reply := r.link.Do(ctx, wire.Call{Script: lua.Announce, Key: r.key, Args: []string{known, r.id, changes}, Weight: len(changes)})
+	reply := r.link.Do(ctx, wire.Call{Script: lua.Announce, Key: r.key, Args: []string{known, r.id, string(changes)}, Weight: len(changes)})
 	if reply.Err != nil {
 		return reply.Err
 	}
