@@ -1,4 +1,7 @@
-.PHONY: bench
+.PHONY: bench bench-overload
 
 bench: ## Measure against the peers on real Redis and rewrite docs/evidence/performance.md (ARGS=-h for flags)
 	cd bench && go run . $(ARGS)
+
+bench-overload: ## Measure answered reads against offered load, and redraw that page with it (about 45 seconds)
+	cd bench && go run . -rows '^overload$$' -save $(ARGS)

@@ -3,11 +3,14 @@ package rows
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
 	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/resicache"
 )
 
 // stuck answers every read with one value, and ignores invalidations.
@@ -67,5 +70,25 @@ func TestTheWorkloadIsAsThePageSays(t *testing.T) {
 	})
 	if err != nil || hottest < 9400 || hottest > 10_200 { // 1 / 10.22, the sum of the weights
 		t.Errorf("the hottest key had %d picks, error %v", hottest, err)
+	}
+}
+
+func TestOnlyAReadThatEndsInTimeCountsAsAnsweredOrRefused(t *testing.T) {
+	const from, window, early = 2 * time.Second, time.Second, overloadDeadline / 2
+	endings := []load.Ending{
+		{At: from - 1, Took: early},
+		{At: from, Took: early},
+		{At: from, Took: early, Err: resicache.ErrOverloaded},
+		{At: from, Took: overloadDeadline},
+		{At: from, Took: overloadDeadline, Err: resicache.ErrOverloaded},
+		{At: from, Took: overloadDeadline, Err: context.DeadlineExceeded},
+		{At: from + window, Took: early},
+	}
+	sample, err := tally(endings, from, window)
+	if err != nil || sample[answeredRate] != 1 || sample[refusedRate] != 1 || sample[timedOutRate] != 3 {
+		t.Errorf("%v, error %v", sample, err)
+	}
+	if _, err := tally([]load.Ending{{Err: errors.New("a wrong value")}}, from, window); err == nil {
+		t.Error("a wrong value before the window passed")
 	}
 }
