@@ -3,22 +3,22 @@ package catalog
 var writing = []Mutant{
 	{
 		Name: "invalidate-spares-leases", Promise: "P4", Bug: "`invalidate` removes only values",
-		File: scripts + "invalidate.lua", Old: `leave_only(`, New: `if kind == 'lease' then return 'S' end leave_only(`,
+		File: scripts + "invalidate.lua", Old: `leave_only(`, New: `if marks.kind == 'lease' then return 'S' end leave_only(`,
 		Race: "TestSlowLoadAfterInvalidationIsNotCached", Machine: coreMachine, Replay: fenceSpec + "invalidate",
 	},
 	{
 		Name: "invalidate-drops-marks", Promise: "P2", Bug: "`invalidate` removes writers' marks too",
-		File: scripts + "invalidate.lua", Old: `live_marks(key, kind)`, New: `{}`,
+		File: scripts + "invalidate.lua", Old: `leave_only(`, New: `marks.count = 0 leave_only(`,
 		Race: "TestMarkSurvivesOtherWriters", Machine: coreMachine, Replay: fenceSpec + "two-writers",
 	},
 	{
 		Name: "no-mark", Promise: "P2", Bug: "`mark` only deletes the entry",
-		File: scripts + "mark.lua", Old: `records[at] = own`, New: "",
+		File: scripts + "mark.lua", Old: `put(marks, token, deadline_in(lifetime))`, New: "",
 		Race: "TestReadDuringUpdateSeesTheCommitAndCachesNothing", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{
 		Name: "acquire-ignores-marks", Promise: "P2", Bug: "`acquire` leases over a mark",
-		File: scripts + "acquire.lua", Old: `#live_marks(key, kind) > 0`, New: `false`,
+		File: scripts + "acquire.lua", Old: `live_marks(key).count > 0`, New: `false`,
 		Race: "TestReadDuringUpdateSeesTheCommitAndCachesNothing", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{
@@ -38,12 +38,12 @@ var writing = []Mutant{
 	},
 	{
 		Name: "unmark-drops-all-marks", Promise: "P2", Bug: "`unmark` removes other writers' marks",
-		File: scripts + "unmark.lua", Old: `live_marks(key, kind, token)`, New: `{}`,
+		File: scripts + "unmark.lua", Old: `remove(marks, token)`, New: `marks.count = 0`,
 		Race: "TestMarkSurvivesOtherWriters", Machine: coreMachine, Replay: fenceSpec + "two-writers",
 	},
 	{
 		Name: "unmark-spares-values", Promise: "P1", Bug: "`unmark` leaves what was cached after its mark was lost",
-		File: scripts + "unmark.lua", Old: `leave_only(`, New: `if kind ~= 'mark' then return 'S' end leave_only(`,
+		File: scripts + "unmark.lua", Old: `leave_only(`, New: `if marks.kind ~= 'mark' then return 'S' end leave_only(`,
 		Race: "TestLostMarkStillLeavesUpdateFresh", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{

@@ -14,7 +14,7 @@ return each(4, function(key, token, lease, mode, version)
   end
 
   local kind, head = read(key)
-  if #live_marks(key, kind) > 0 then return 'M' end
+  if kind == 'mark' and live_marks(key).count > 0 then return 'M' end
   if kind ~= 'none' and not trusted(head) then kind = 'none' end
   if granted(kind, head) and token_of(head) == token then return 'G' .. grant_of(head) end
   if kind == 'value' and mode ~= 'load' then

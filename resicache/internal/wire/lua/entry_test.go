@@ -1,7 +1,6 @@
 package lua_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -120,8 +119,7 @@ func TestEntryScriptsTwiceAndLate(t *testing.T) {
 			b.want(b.writers(), inDoubt+".")
 		},
 		"a key has at most 1024 writers": func(b *bench) {
-			deadline := b.rdb.Time(b.Context()).Val().Add(10 * time.Minute).UnixMilli()
-			b.rdb.Set(b.Context(), b.key, "M"+strings.Repeat(fmt.Sprint(alice, deadline), 1024), time.Hour)
+			b.together(lua.Mark, operations(1024, marking))
 			b.want(b.idle(lua.Mark, bob, long, ""), "F")
 		},
 		"another primary's value and lease do not count, but its mark does": func(b *bench) {

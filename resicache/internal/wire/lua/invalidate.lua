@@ -1,6 +1,6 @@
 -- Removes a value or a lease, and with it the grant. Writers' marks stay.
-return each(0, function(key)
-  local kind, head = read(key)
-  leave_only(live_marks(key, kind), key, kind, head)
+return each_then_write(0, function(key)
+  local marks = live_marks(key)
+  leave_only(marks)
   return 'S'
 end)

@@ -23,19 +23,30 @@ const (
 // bench runs scripts on one key, as a client of one primary.
 type bench struct {
 	*testing.T
+	servers    *server.Deployment
 	rdb        redis.UniversalClient
 	key        string
 	identity   string
 	youngUntil int64
 }
 
+func newBench(t *testing.T, servers *server.Deployment) *bench {
+	rdb := servers.TestClient(t, func(o *redis.UniversalOptions) { o.ReadTimeout = time.Minute })
+	return &bench{T: t, servers: servers, rdb: rdb, key: "k", identity: "primary1"}
+}
+
 // stories runs each story on a key of its own, on miniredis and on a real server.
 func stories(t *testing.T, all map[string]func(*bench)) {
 	for name, launcher := range map[string]server.Launcher{"miniredis": server.Miniredis{}, "redis": nil} {
 		t.Run(name, func(t *testing.T) {
-			rdb := server.ForTest(t, server.Options{Launcher: launcher}).TestClient(t, func(o *redis.UniversalOptions) { o.ReadTimeout = time.Minute })
+			shared := newBench(t, server.ForTest(t, server.Options{Launcher: launcher}))
 			for name, story := range all {
-				t.Run(name, func(t *testing.T) { story(&bench{T: t, rdb: rdb, key: name, identity: "primary1"}) })
+				t.Run(name, func(t *testing.T) {
+					b := *shared
+					b.T = t
+					b.key = name
+					story(&b)
+				})
 			}
 		})
 	}
@@ -43,13 +54,23 @@ func stories(t *testing.T, all map[string]func(*bench)) {
 
 func (b *bench) channels() string { return b.key + ":" }
 
+func (b *bench) sharedArgs() []any { return []any{b.identity, "1", b.channels(), b.youngUntil} }
+
+// fillServer has the server refuse whatever takes more memory.
+func (b *bench) fillServer() {
+	b.Helper()
+	if err := b.servers.LimitMemory(b.Context(), 1, "noeviction"); err != nil {
+		b.Fatal(err)
+	}
+}
+
 func (b *bench) run(script *lua.Script, args ...any) string {
 	b.Helper()
 	keys := []string{b.key}
 	if script.Is(lua.Scratch) {
 		keys = append(keys, b.key+":a", b.key+":b")
 	}
-	reply, err := b.rdb.Eval(b.Context(), script.Source, keys, append([]any{b.identity, "1", b.channels(), b.youngUntil}, args...)...).Result()
+	reply, err := b.rdb.Eval(b.Context(), script.Source, keys, append(b.sharedArgs(), args...)...).Result()
 	if err != nil {
 		b.Fatal(err)
 	}

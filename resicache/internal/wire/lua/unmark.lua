@@ -1,7 +1,8 @@
 -- Removes the writer's own mark. If the mark was lost meanwhile, a value or a
 -- lease from before the commit may be there instead, so those go too.
-return each(1, function(key, token)
-  local kind, head = read(key)
-  leave_only(live_marks(key, kind, token), key, kind, head)
+return each_then_write(1, function(key, token)
+  local marks = live_marks(key)
+  remove(marks, token)
+  leave_only(marks)
   return 'S'
 end)
