@@ -12,12 +12,42 @@ import (
 // grant is one that an instance has been told of, and has not yet spent or released.
 type grant struct{ id, token string }
 
+// mostLeaders is how many loads of one key an instance runs under leases.
+const mostLeaders = 3
+
 func (in *instance) noteAnswered(c *sim.Command, reply sim.Reply) {
+	if c.Name != "acquire" {
+		return
+	}
 	for i, id := range c.Keys {
-		if c.Name == "acquire" && strings.HasPrefix(reply.Texts[i], "G") {
-			in.grants[grant{id, c.Args(i)[0]}] = true
+		in.noteAcquire(grant{id, c.Args(i)[0]}, reply.Texts[i])
+	}
+}
+
+// noteAcquire also notes the two replies after which a flight goes on without a lease, though all is well.
+func (in *instance) noteAcquire(asked grant, reply string) {
+	switch code, lease := reply[0], reply[1:]; code {
+	case 'G':
+		if in.grantsOf(asked.id) >= mostLeaders {
+			in.excused[asked.id] = true
+		}
+		in.grants[asked] = true
+	case 'B', 'N':
+		awaited := in.awaited[asked]
+		if code == 'N' && awaited != "" && awaited != lease {
+			in.excused[asked.id] = true
+		}
+		in.awaited[asked] = lease
+	}
+}
+
+func (in *instance) grantsOf(id string) (n int) {
+	for g := range in.grants {
+		if g.id == id {
+			n++
 		}
 	}
+	return n
 }
 
 func (in *instance) noteSent(c *sim.Command) {
@@ -39,18 +69,14 @@ func (w *world) checkLoad(c *call, l *load) {
 		return
 	}
 	for _, key := range l.keys {
-		running, grants, spare := 0, 0, 0
+		running, spare := 0, 0
 		for _, other := range w.loads {
 			if other.on == l.on && slices.Contains(other.keys, key) {
 				running++
 			}
 		}
-		for g := range l.on.grants {
-			if g.id == sim.Prefix+key {
-				grants++
-			}
-		}
-		if w.updates != nil || l.on.faulted || l.on.Cache.Stats().WaitTimeouts > 0 {
+		grants := l.on.grantsOf(sim.Prefix + key)
+		if w.updates != nil || l.on.faulted || l.on.excused[sim.Prefix+key] || l.on.Cache.Stats().WaitTimeouts > 0 {
 			spare = 1
 		}
 		w.reach("two leaders on one instance", running > 1 && grants > 1)
@@ -133,6 +159,7 @@ func (w *world) reachReply(script, reply string, late bool, before sim.Entry) {
 	w.reach("late acquire granted", late && is("acquire", "G"))
 	w.reach("resent acquire knew its token", is("acquire", "G") && before.Grant == reply[1:])
 	w.reach("acquire found a lease", is("acquire", "B") && before.Kind == "lease")
+	w.reach("acquire found a lease after a load in vain", is("acquire", "N"))
 	w.reach("acquire found a value", is("acquire", "1"))
 	w.reach("acquire found a mark", is("acquire", "M"))
 	w.reach("lease renewed", is("renew", "S"))

@@ -101,7 +101,10 @@ func (m machine) setups() *rapid.Generator[setup] {
 
 func (w *world) start(slot int) *instance {
 	o := w.setup.instances[slot]
-	in := &instance{id: len(w.bySim), options: o, grants: map[grant]bool{}, failedLoads: map[string]bool{}}
+	in := &instance{
+		id: len(w.bySim), options: o,
+		grants: map[grant]bool{}, awaited: map[grant]string{}, excused: map[string]bool{}, failedLoads: map[string]bool{},
+	}
 	cache := resicache.Options[string, string]{
 		TTL: w.setup.ttl, MaxWait: w.setup.maxWait, LoadTimeout: time.Hour, ProcessOnly: o.flight == processOnly,
 		Early: resicache.Early{Mode: o.early, Threshold: 0.99, Grace: 230 * time.Millisecond, StaleFor: 5 * time.Second, Backoff: 110 * time.Millisecond},

@@ -60,6 +60,8 @@ type instance struct {
 	faulted             bool // ever
 	losesNext, pauses   bool // its next message; its scans of the origin
 	grants              map[grant]bool
+	awaited             map[grant]string // the lease that each acquire last found
+	excused             map[string]bool  // by id: a reply has let a flight go on without a lease
 	failedLoads         map[string]bool
 }
 

@@ -81,7 +81,7 @@ func (r *run) describeReply(script string, reply sim.Reply) string {
 		return map[bool]string{true: "listed", false: "miss"}[bytes.Contains(reply.Raw, []byte(id))]
 	}
 	switch text := strings.Join(reply.Texts, ""); {
-	case text == "":
+	case text == "" || text == "1N":
 		return "miss"
 	case text == "S":
 		return "done"
@@ -89,7 +89,7 @@ func (r *run) describeReply(script string, reply sim.Reply) string {
 		return "fenced"
 	case text == "B":
 		return "busy"
-	case text[0] == 'B':
+	case text[0] == 'B' || text[0] == 'N':
 		return "busy " + r.names.grants[text[1:]]
 	case text[0] == 'G':
 		return "granted " + r.names.grants[text[1:]]

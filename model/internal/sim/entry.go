@@ -44,6 +44,7 @@ type Entry struct {
 	Identity string
 	Grant    string
 	Waited   bool
+	InVain   bool      // of an empty entry or a lease: the load before stored nothing
 	Deadline time.Time // of a value's refresh grant; zero once it is spent
 	Stamp    string    // a value's version, as the scripts know it
 	Marks    []Mark
@@ -64,6 +65,9 @@ func ParseEntry(text string) Entry {
 	switch {
 	case text == "":
 		return e
+	case text == "1N":
+		e.InVain = true
+		return e
 	case text[0] == 'M':
 		e.Kind = "mark"
 		for at := 1; at < len(text); at += markSize {
@@ -71,7 +75,10 @@ func ParseEntry(text string) Entry {
 		}
 		return e
 	case text[1] == 'L':
-		e.Kind, e.Waited = "lease", text[AtDeadline] == 'W'
+		flag := text[AtDeadline]
+		e.Kind = "lease"
+		e.Waited = flag == 'W' || flag == 'N'
+		e.InVain = flag == 'n' || flag == 'N'
 	default:
 		e.Kind, e.Stamp = map[byte]string{'V': "value", 'A': "absent"}[text[1]], text[atVersion:atTTL]
 		if ms := must(strconv.ParseInt(text[AtDeadline:atVersion], 10, 64)); ms != 0 {
