@@ -2,67 +2,89 @@ package resicache
 
 import (
 	"context"
-	"math"
-	"strconv"
-	"time"
+	"iter"
 
-	"github.com/cespare/xxhash/v2"
-
-	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/bloom"
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
-	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
-const (
-	minFilterBits, maxFilterBits = 1 << 13, 1 << 31
-	mergeChunk                   = 128 << 10
-	buildTimeout                 = time.Hour
-	buildBackoff                 = 5 * time.Second
-
-	replyAbsent, replyLost = "A", "L"
-)
-
-func (b *Bloom[K]) size() (bits, hashes uint64) {
-	perKey := -math.Log(b.FalsePositiveRate) / (math.Ln2 * math.Ln2)
-	bytes := math.Ceil(min(perKey*float64(b.ExpectedKeys), 2*maxFilterBits) / 8)
-	return max(uint64(bytes)*8, minFilterBits), uint64(max(math.Round(perKey*math.Ln2), 1))
+// RebuildBloom builds the Bloom filter anew, and returns once it is ready. That
+// takes five thirds of [StoreOptions.MarkTTL] and a scan of the origin's keys;
+// meanwhile every key passes. A missing filter is built in the background without this call.
+//
+// The error is [ErrFenced] if Clear, an eviction or a newer build overtook it.
+func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
+	if c.filter == nil {
+		return errs.Invalid("Options.Bloom: it is not set, or is disabled")
+	}
+	return c.perform(ctx, OpBuildBloom, 0, func(ctx context.Context) error { return c.filter.Build(ctx, wire.Force) })
 }
 
-// bloomHashes have 48 bits, which Lua's numbers hold exactly.
-func bloomHashes(id string) (h1, h2 uint64) {
-	h := xxhash.Sum64String(id)
-	return h >> 16, h * 0x9e3779b97f4a7c15 >> 16
+// newFilter returns nil if the options ask for none.
+func (c *Cache[K, V]) newFilter() *bloom.Filter {
+	o, s := c.options.Bloom, c.store
+	if o == nil {
+		return nil
+	}
+	return &bloom.Filter{
+		Link:         s.link,
+		Pool:         s.pool,
+		Closing:      s.closing,
+		Space:        c.space,
+		Size:         bloom.SizeFor(o.ExpectedKeys, o.FalsePositiveRate),
+		TTL:          o.TTL,
+		LeaseTTL:     s.options.LeaseTTL,
+		MarkLifetime: s.writer.MarkLifetime(),
+		IDs:          c.originIDs,
+		Observe: func(ctx context.Context, build func(context.Context) error) error {
+			return c.observe(ctx, OpBuildBloom, 0, build)
+		},
+	}
 }
 
-func (k *keyspace) bloomOp(script *lua.Script, id string) wire.Call {
-	h1, h2 := bloomHashes(id)
-	return wire.Call{Script: script, Key: k.filter, Args: []string{strconv.FormatUint(h1, 10), strconv.FormatUint(h2, 10)}}
+// originIDs passes over a key that has no id: nobody can ask for it either.
+func (c *Cache[K, V]) originIDs(ctx context.Context) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for key, err := range c.options.Bloom.Keys(ctx) {
+			if err != nil {
+				yield("", err)
+				return
+			}
+			id, err := c.keys.ID(key)
+			if err == nil && !yield(id, nil) {
+				return
+			}
+		}
+	}
 }
 
-// guarded reports whether the filter must have a key if the origin does. It need not
-// if adding the key failed, or if the key is too long for some builders of the filter.
-func (k *keyspace) guarded(id string) bool { return !k.digested(id) && !k.backlog.owes(id, allSteps) }
-
-// checkBloom rejects the misses that a ready filter does not have. A key that
-// someone is loading or writing passes unchecked.
+// checkBloom rejects the misses that a ready filter does not have.
 func (c *Cache[K, V]) checkBloom(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
-	items = only(items, func(it *item[K, V]) bool {
-		return !it.answered && !it.unleased && it.seen == "" && c.space.guarded(it.id)
-	})
-	patience, cancel := c.halfOf(ctx)
+	items = only(items, c.filterKnows)
+	redisWait, cancel := c.limitRedisWait(ctx)
 	defer cancel()
-	c.space.link.Each(patience, len(items),
-		func(i int) wire.Call { return c.space.bloomOp(lua.BloomCheck, items[i].id) },
-		func(i int, reply link.Reply) {
-			switch it := items[i]; {
-			case reply.Err != nil && ctx.Err() != nil:
-				it.fail(Missed, ctx.Err())
-			case reply.Err != nil && c.space.link.SamePrimary(ctx, c.space.filter, it.id):
-				it.bypass(reply.Err)
-			case reply.Text == replyAbsent:
+	c.filter.Check(redisWait, len(items),
+		func(i int) string { return items[i].id },
+		func(i int, absent bool, err error) {
+			it := items[i]
+			switch {
+			case absent:
 				it.fail(Rejected, ErrNotFound)
-			case reply.Text == replyLost:
-				c.replaceLostFilter()
+			case err != nil && ctx.Err() != nil:
+				it.fail(Missed, ctx.Err())
+			case err != nil && c.store.link.SamePrimary(ctx, c.space.Filter, it.id):
+				it.bypass(err)
 			}
 		})
+}
+
+// filterKnows reports whether the filter must have a missed key if the origin does. It need not if someone is
+// loading or writing the key, if adding it failed, or if it is too long for some builders of the filter.
+func (c *Cache[K, V]) filterKnows(it *item[K, V]) bool {
+	if it.answered || it.unleased || it.seen != "" {
+		return false
+	}
+	key := c.keyOf(it.id)
+	return !key.Digested() && !c.store.writer.AnythingIsOwed(key)
 }

@@ -7,24 +7,34 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/resicache/resicache-go/resicache/internal/bloom"
+	"github.com/resicache/resicache-go/resicache/internal/early"
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/keys"
 	"github.com/resicache/resicache-go/resicache/internal/values"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
 // Cache is a typed policy over a [Store]. It is safe for concurrent use. No two
 // callers ever share the mutable memory of a value.
 type Cache[K comparable, V any] struct {
-	space    *keyspace
+	store    *Store
+	space    *wire.Space
 	options  Options[K, V]
-	keys     keyEncoder[K]
+	keys     keys.Encoder[K]
 	values   *values.Binding[V]
+	reader   wire.Reader
 	chain    []node[K, V]
-	local    *localTier[K, V] // nil if there is none
 	flights  flights[K, V]
+	loads    *work.Share
+	early    early.Policy
+	filter   *bloom.Filter    // nil if there is none
+	local    *localTier[K, V] // likewise
 	counters counters
 
-	spareItems sync.Pool    // GetMany's items, reused because they are a quarter of what it allocates
+	itemSlices sync.Pool    // for GetMany, which allocates a quarter less by reusing them
 	entrySize  atomic.Int64 // recently, to size batches by
-	building   atomic.Bool  // a Bloom filter
 }
 
 // New makes a cache. It does not call Redis. Its error, an [ErrInvalid], names
@@ -32,7 +42,7 @@ type Cache[K comparable, V any] struct {
 // one name on one store must have the same K and V.
 func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V], error) {
 	if store == nil {
-		return nil, invalid("store: it is nil")
+		return nil, errs.Invalid("store: it is nil")
 	}
 	if store.closed() {
 		return nil, ErrClosed
@@ -40,18 +50,25 @@ func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V]
 	if err := options.validate(&store.options); err != nil {
 		return nil, err
 	}
-	c := &Cache[K, V]{space: store.keyspace(options.Name), options: options}
+	c := &Cache[K, V]{store: store, options: options, early: options.Early.policy()}
+	c.space = wire.NewSpace(store.options.Namespace, options.Name)
+	c.flights.table.NoSharing = options.Disable&SingleFlight != 0
+	c.flights.table.ProcessOnly = options.ProcessOnly
+	c.filter = c.newFilter()
+
 	var err error
-	if c.values, err = bindValues(&options); err != nil {
-		return nil, err
+	if c.values, err = values.Bind(options.Codec); err != nil {
+		return nil, errs.Invalid("Options.Codec: %w", err)
 	}
-	if c.keys, err = newKeyEncoder(c.space.prefix, options.Key); err != nil {
+	c.values.MaxBytes = options.MaxValueBytes
+	c.reader = wire.Reader{Fingerprints: c.values.Opens, MaxPayload: options.MaxValueBytes}
+	if c.keys, err = keys.NewEncoder(c.space.Prefix, options.Key); err != nil {
 		return nil, err
 	}
 	if c.chain, err = c.buildChain(); err != nil {
 		return nil, err
 	}
-	if err = c.space.claim(reflect.TypeFor[K](), reflect.TypeFor[V]()); err != nil {
+	if c.loads, err = store.claimName(options.Name, reflect.TypeFor[K](), reflect.TypeFor[V]()); err != nil {
 		return nil, err
 	}
 	if c.local, err = c.newLocalTier(); err != nil {
@@ -60,10 +77,12 @@ func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V]
 	return c, nil
 }
 
+func (c *Cache[K, V]) keyOf(id string) wire.Key { return wire.Key{Space: c.space, ID: id} }
+
 // Get returns the cached value of a key, or else loads and caches it. If Redis
 // fails, it loads.
 //
-// load runs on a goroutine of its own, on behalf of every caller that waits for
+// load runs on another goroutine, on behalf of every caller that waits for
 // the key. Its context has the values of the first caller's, and ends when all
 // have left or the load times out. It returns [ErrNotFound] if there is no such row.
 // The ErrNotFound of a read that load makes with its context is never cached as
@@ -98,7 +117,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(contex
 	if err := checkBatch(len(keys), MaxBatchKeys); err != nil {
 		return nil, err
 	}
-	room, _ := c.spareItems.Get().(*[]item[K, V])
+	room, _ := c.itemSlices.Get().(*[]item[K, V])
 	if room == nil || cap(*room) < len(keys) {
 		room = new(make([]item[K, V], 0, len(keys)))
 	}
@@ -108,7 +127,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K, loadAll func(contex
 	b.collect()
 	err := cmp.Or(keyErr, firstFailure(b.items))
 	clear(b.items)
-	c.spareItems.Put(room)
+	c.itemSlices.Put(room)
 	return b.found, err
 }
 
@@ -121,7 +140,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	if it.unstorable != nil {
 		return it.unstorable
 	}
-	err := c.overwrite(ctx, call[K, V]{op: OpSet}, OrderLoad, it)
+	err := c.overwrite(ctx, call[K, V]{op: OpSet, closed: c.store.aborting.Done()}, OrderLoad, it)
 	return it.errorFor(ctx, err)
 }
 
@@ -132,7 +151,7 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, key K, load func(context.Cont
 	it := (&item[K, V]{key: key}).inChain()
 	err := errNoLoader
 	if load != nil {
-		err = c.overwrite(ctx, call[K, V]{op: OpRefresh, load: load}, OrderSingleFlight, it)
+		err = c.overwrite(ctx, call[K, V]{op: OpRefresh, load: load, closed: c.store.closing.Done()}, OrderSingleFlight, it)
 	}
 	return it.value, it.errorFor(ctx, err)
 }

@@ -1,9 +1,10 @@
 package resicache
 
 import (
-	"cmp"
 	"context"
 	"slices"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
 // The orders of the chain's own handlers. The lookup comes before them all, so
@@ -25,82 +26,84 @@ type node[K comparable, V any] struct {
 	handle func(context.Context, *call[K, V], []*item[K, V])
 }
 
+// buildChain leaves out the load and the store, which are steps of a flight.
 func (c *Cache[K, V]) buildChain() ([]node[K, V], error) {
 	chain := []node[K, V]{
-		{"bloom", OrderBloom, c.checkBloom},
 		{"single_flight", OrderSingleFlight, c.singleFlight},
-		{"early_expiration", OrderEarlyExpiration, c.expireEarly},
-		{"load", OrderLoad, c.load},
 		{"ttl", OrderTTL, c.chooseTTL},
 		{"not_found", OrderNotFound, c.rememberAbsence},
-		{"store", OrderStore, c.fill},
 	}
+	if c.options.Bloom != nil {
+		chain = append(chain, node[K, V]{"bloom", OrderBloom, c.checkBloom})
+	}
+	if c.options.Early.Mode != EarlyOff {
+		chain = append(chain, node[K, V]{"early_expiration", OrderEarlyExpiration, c.expireEarly})
+	}
+	taken := []int{OrderBloom, OrderSingleFlight, OrderEarlyExpiration, OrderLoad, OrderTTL, OrderNotFound}
 	for i, h := range c.options.Handlers {
-		taken := slices.ContainsFunc(chain, func(n node[K, V]) bool { return n.order == h.Order })
-		if h.Handle == nil || taken || h.Order < 1 || h.Order >= OrderStore {
-			return nil, invalid("Options.Handlers[%d]: it needs a Handle, and an Order from 1 to 499 that no other handler has", i)
+		if h.Handle == nil || h.Order < 1 || h.Order >= OrderStore || slices.Contains(taken, h.Order) {
+			return nil, errs.Invalid("Options.Handlers[%d]: it needs a Handle, and an Order from 1 to 499 that no other handler has", i)
 		}
-		chain = append(chain, node[K, V]{cmp.Or(h.Name, "custom"), h.Order, h.handleEach})
+		taken = append(taken, h.Order)
+		chain = append(chain, h.node(c.store.pool))
 	}
 	slices.SortFunc(chain, func(a, b node[K, V]) int { return a.order - b.order })
-	return slices.DeleteFunc(chain, func(n node[K, V]) bool {
-		return n.order == OrderBloom && c.options.Bloom == nil || n.order == OrderEarlyExpiration && c.options.Early.Mode == EarlyOff
-	}), nil
+	return chain, nil
 }
 
-// resume runs the handlers after an order. A handler that wraps the later ones
-// calls it for them, as a fragment of the same chain, and then terminates.
-func (c *Cache[K, V]) resume(ctx context.Context, call *call[K, V], after int, items []*item[K, V]) {
+// runChain runs the handlers that lie between two orders, on the items that continue.
+func (c *Cache[K, V]) runChain(ctx context.Context, call *call[K, V], after, before int, items []*item[K, V]) {
 	for i := range c.chain {
 		n := &c.chain[i]
-		if n.order <= after {
-			continue
-		}
-		active := only(items, func(it *item[K, V]) bool {
-			return it.verdict == Continue || it.verdict == Skip && n.order == OrderLoad && !it.answered
-		})
-		switch {
-		case len(active) == 0:
-		case c.space.observers == nil:
-			n.handle(ctx, call, active)
-		default:
-			c.handleObserved(ctx, call, n, active)
+		if after < n.order && n.order < before {
+			items = only(items, (*item[K, V]).continues)
+			c.runNode(ctx, call, n, items)
 		}
 	}
 }
 
-func (c *Cache[K, V]) handleObserved(ctx context.Context, call *call[K, V], n *node[K, V], items []*item[K, V]) {
-	event := Node{Cache: c.options.Name, Op: call.op, Name: n.name, Order: n.order, Keys: len(items)}
-	ctx, scopes := c.space.observers.nodeStart(ctx, event)
-	defer func() {
-		result := NodeResult{Followed: call.followed}
-		call.followed = nil
-		for _, it := range items {
-			result.Verdicts[it.verdict]++
-			if it.outcome.Status == LoadFailed || it.outcome.Status == WriteBackFailed {
-				result.Failed++
-			}
-			if it.outcome.Fenced {
-				result.Fenced++
-			}
-		}
-		c.space.observers.nodeEnd(scopes, event, result)
-	}()
+func (c *Cache[K, V]) runNode(ctx context.Context, call *call[K, V], n *node[K, V], items []*item[K, V]) {
+	if len(items) == 0 {
+		return
+	}
+	ctx, turn := c.startTurn(ctx, call, n.name, n.order, items)
+	defer turn.end()
 	n.handle(ctx, call, items)
 }
 
-// only returns the elements that pass, without a copy if all do.
-func only[T any](all []T, pass func(T) bool) []T {
-	for i, element := range all {
-		if !pass(element) {
-			some := slices.Clone(all[:i])
-			for _, element := range all[i+1:] {
-				if pass(element) {
-					some = append(some, element)
-				}
-			}
-			return some
+// turn is one node's turn, as observers see it. It is nil if there are none.
+type turn[K comparable, V any] struct {
+	observers observers
+	tokens    tokens
+	node      Node
+	call      *call[K, V]
+	items     []*item[K, V]
+}
+
+func (c *Cache[K, V]) startTurn(ctx context.Context, call *call[K, V], name string, order int, items []*item[K, V]) (context.Context, *turn[K, V]) {
+	if c.store.observers == nil {
+		return ctx, nil
+	}
+	t := &turn[K, V]{observers: c.store.observers, call: call, items: items}
+	t.node = Node{Cache: c.options.Name, Op: call.op, Name: name, Order: order, Keys: len(items)}
+	ctx, t.tokens = t.observers.nodeStart(ctx, t.node)
+	return ctx, t
+}
+
+func (t *turn[K, V]) end() {
+	if t == nil {
+		return
+	}
+	result := NodeResult{Followed: t.call.followed}
+	t.call.followed = nil
+	for _, it := range t.items {
+		result.Verdicts[it.verdict]++
+		if it.outcome.Status == LoadFailed || it.outcome.Status == WriteBackFailed {
+			result.Failed++
+		}
+		if it.outcome.Fenced {
+			result.Fenced++
 		}
 	}
-	return all
+	t.observers.nodeEnd(t.tokens, t.node, result)
 }

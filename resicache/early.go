@@ -2,90 +2,91 @@ package resicache
 
 import (
 	"context"
-	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/early"
+	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
-	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
-// age flags a hit that is due or stale at Redis's time now. It returns how long
-// a copy may be served without another look at the entry.
-func (c *Cache[K, V]) age(it *item[K, V], e entry, now time.Duration) (keepFor time.Duration) {
-	early, left := &c.options.Early, e.expires-now
-	if early.Mode == EarlyOff || e.absent || early.Mode == EarlyAsync && left <= early.Grace {
-		return left
+func (e *Early) policy() early.Policy {
+	switch e.Mode {
+	case EarlySync:
+		return early.Policy{Threshold: e.Threshold}
+	case EarlyAsync:
+		return early.Policy{Threshold: e.Threshold, Grace: e.Grace}
+	case EarlyLogical:
+		return early.Policy{Threshold: e.Threshold, StaleFor: e.StaleFor}
 	}
-	untilDue := left - time.Duration(early.Threshold*float64(e.ttl))
-	it.outcome.Stale = early.Mode == EarlyLogical && left <= 0
-	it.outcome.Due = untilDue <= 0 && (early.Mode == EarlyAsync || e.deadline <= now) // else someone is at it, or backing off
-	return untilDue
+	return early.Policy{}
 }
 
 // expireEarly acts on the hits that are due. Misses pass.
-func (c *Cache[K, V]) expireEarly(ctx context.Context, common *call[K, V], items []*item[K, V]) {
-	tasks := &c.space.tasks
-	due := only(items, func(it *item[K, V]) bool {
-		if it.outcome.Due {
-			it.verdict = Terminate
+func (c *Cache[K, V]) expireEarly(ctx context.Context, call *call[K, V], items []*item[K, V]) {
+	var due []*item[K, V]
+	for _, it := range items {
+		if !it.outcome.Due {
+			continue
 		}
-		return it.outcome.Due && tasks.claim(it.id)
-	})
-	if len(due) == 0 {
-		return
-	}
-	unclaim := func() {
-		for _, it := range due {
-			tasks.unclaim(it.id)
+		it.verdict = Terminate
+		if c.store.claims.Claim(it.id) {
+			due = append(due, it)
 		}
 	}
-	if c.options.Early.Mode == EarlySync {
-		defer unclaim()
-		if c.space.work.enter() {
-			defer c.space.work.leave()
-			_ = c.reload(ctx, common, due) // the outcome has it, and the caller keeps the current value
-		}
-		return
+	switch {
+	case due == nil:
+	case c.options.Early.Mode == EarlySync:
+		defer c.releaseClaims(due)
+		_ = c.reload(ctx, call, due) // the outcome has it, and the caller keeps the current value
+	default:
+		c.queueTask(ctx, call, due)
 	}
+}
 
-	// The task gets items of its own, without the values that the caller is about to have.
-	own := make([]*item[K, V], len(due))
-	for i, it := range due {
-		own[i] = (&item[K, V]{key: it.key, id: it.id, version: it.version}).inChain()
-		own[i].maxTTL = it.maxTTL
+func (c *Cache[K, V]) releaseClaims(items []*item[K, V]) {
+	for _, it := range items {
+		c.store.claims.Release(it.id)
 	}
-	due = own
-	ctx = context.WithValue(context.WithoutCancel(ctx), frameKey{}, nil) // no loader waits for the task
-	call := &call[K, V]{op: OpReload, load: common.load, loadAll: common.loadAll, patience: ctx, stop: c.space.aborting.Done()}
-	scheduled := c.space.schedule(func() {
-		defer unclaim()
+}
+
+// queueTask gives the task items of its own, without the values that the caller is about to have.
+func (c *Cache[K, V]) queueTask(ctx context.Context, common *call[K, V], due []*item[K, V]) {
+	items := make([]*item[K, V], len(due))
+	for i, it := range due {
+		items[i] = (&item[K, V]{key: it.key, id: it.id, version: it.version}).inChain()
+		items[i].maxTTL = it.maxTTL
+	}
+	ctx = work.OutsideScope(context.WithoutCancel(ctx))
+	call := &call[K, V]{op: OpReload, load: common.load, loadAll: common.loadAll, closed: c.store.aborting.Done()}
+	queued := c.store.tasks.Add(func() {
+		defer c.releaseClaims(items)
 		switch {
-		case isClosed(call.stop):
+		case call.whyLeft(ctx) != nil:
 			c.counters.tasksDropped.Add(1)
 		case c.options.Early.Mode == EarlyAsync:
-			c.shorten(ctx, own)
+			c.shorten(ctx, items)
 		default:
-			_ = c.space.observe(ctx, OpReload, len(own), func(ctx context.Context) error { return c.reload(ctx, call, own) })
+			_ = c.observe(ctx, OpReload, len(items), func(ctx context.Context) error { return c.reload(ctx, call, items) })
 		}
 	})
-	if !scheduled {
-		unclaim()
+	if !queued {
+		c.releaseClaims(items)
 		c.counters.tasksDropped.Add(1)
 	}
 }
 
 // reload loads the items that no other instance is reloading, and returns the last failure.
 func (c *Cache[K, V]) reload(ctx context.Context, call *call[K, V], items []*item[K, V]) (failure error) {
-	l := c.acquire(call, items, wire.NewToken(), modeRefresh)
-	won := only(items, func(it *item[K, V]) bool { return it.grant != "" })
-	for _, it := range won {
+	for _, it := range items {
 		it.verdict = Continue
 	}
-	c.hold(ctx, call, OrderEarlyExpiration, won, l)
-	for _, it := range won {
-		if it.verdict = Terminate; it.loaded {
+	c.flyPrivately(ctx, call, wire.Refresh, OrderEarlyExpiration, items)
+	for _, it := range items {
+		switch {
+		case it.loaded:
 			c.counters.reloads.Add(1)
-		} else {
+		case it.granted || it.leftAt != flight.Landed:
 			c.counters.reloadsFailed.Add(1)
 			failure = it.err
 		}
@@ -95,13 +96,10 @@ func (c *Cache[K, V]) reload(ctx context.Context, call *call[K, V], items []*ite
 
 // shorten presents the version that the hit saw: by now the entry may hold a newer value.
 func (c *Cache[K, V]) shorten(ctx context.Context, items []*item[K, V]) {
-	grace := formatMillis(c.options.Early.Grace)
-	c.space.link.Each(ctx, len(items),
-		func(i int) wire.Call {
-			return wire.Call{Script: lua.Shorten, Key: items[i].id, Args: []string{items[i].version, grace}}
-		},
+	c.store.link.Each(ctx, len(items),
+		func(i int) wire.Call { return wire.Shorten(items[i].id, items[i].version, c.early.Grace) },
 		func(_ int, reply link.Reply) {
-			if reply.Text == replyDone {
+			if wire.Done(reply.Text) {
 				c.counters.shortened.Add(1)
 			}
 		})

@@ -3,7 +3,6 @@ package resicache
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -21,7 +20,7 @@ var (
 	ErrInvalid = errs.ErrInvalid
 	// ErrTooLarge means a key or batch over its limit, or a value over [Options.MaxValueBytes].
 	ErrTooLarge = errs.ErrTooLarge
-	// ErrOverloaded means that the queue of loads, or of one key's writers, is full.
+	// ErrOverloaded means that a load would not get its turn in time, or that a key has too many writers.
 	ErrOverloaded = errs.ErrOverloaded
 	// ErrLoadTimeout means that a load outlasted [Options.LoadTimeout].
 	ErrLoadTimeout = errs.ErrLoadTimeout
@@ -55,20 +54,4 @@ func (e *PanicError) Error() string {
 	return fmt.Sprintf("resicache: panic: %v\n%s", e.Value, e.Stack)
 }
 
-// guard runs a user's function, and hands its error to done however it ends.
-func guard(run func() error, done func(error)) {
-	var err error
-	returned := false
-	defer func() {
-		if !returned {
-			err = &PanicError{Value: recover(), Stack: debug.Stack()}
-		}
-		done(err)
-	}()
-	err = run()
-	returned = true
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w %w", ErrInvalid, fmt.Errorf(format, args...))
-}
+func newPanicError(value any, stack []byte) error { return &PanicError{Value: value, Stack: stack} }

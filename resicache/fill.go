@@ -2,51 +2,79 @@ package resicache
 
 import (
 	"cmp"
-	"context"
 
+	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
-	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
-// fill stores the answers that have a grant. Redis refuses one whose grant is
-// gone: its load may have read the origin before a write that has since returned.
-func (c *Cache[K, V]) fill(_ context.Context, call *call[K, V], items []*item[K, V]) {
-	filling := only(items, func(it *item[K, V]) bool {
-		switch it.verdict = Terminate; {
-		case it.grant == "" || it.maxTTL < 0:
-			return false
-		case it.unstorable != nil:
-			it.outcome.Status, it.outcome.Err = WriteBackFailed, it.unstorable
-			return false
-		case it.flight != nil:
-			it.flight.filling.Store(true)
-		}
-		return true
+// fill ends the state Load: it runs the handlers that follow the load, and stores what they let through.
+func (g *group[K, V]) fill() {
+	loaded := g.in(flight.Load)
+	items := itemsOf(loaded)
+	g.cache.runChain(g.ctx, &g.call, OrderLoad, OrderStore, items)
+	g.renewal.Stop()
+
+	if storing := only(items, (*item[K, V]).continues); len(storing) > 0 {
+		_, turn := g.cache.startTurn(g.ctx, &g.call, "store", OrderStore, storing)
+		defer turn.end()
+	}
+	for _, f := range loaded {
+		g.step(f, flight.Event{Kind: f.Data.item.endChain()})
+	}
+	g.each(g.in(flight.Fill), g.fillOf, func(f *keyFlight[K, V], reply link.Reply) {
+		g.step(f, flight.Event{Kind: g.readFill(&f.Data.item, reply)})
 	})
-	c.space.link.Each(call.patience, len(filling),
-		func(i int) wire.Call {
-			it := filling[i]
-			tag, limit := tagValue, cmp.Or(it.maxTTL, 2*MaxTTL)
-			fresh := min(it.ttl, limit)
-			ttl := fresh
-			if it.err != nil {
-				tag = tagAbsent
-			} else if c.options.Early.Mode == EarlyLogical {
-				ttl = min(fresh+c.options.Early.StaleFor, limit)
-			}
-			c.noteSize(atFingerprint + len(it.body))
-			return wire.Call{Script: lua.Fill, Key: it.id, Args: []string{it.grant, tag, formatMillis(ttl), formatTTL(fresh), it.body}, Weight: len(it.body)}
-		},
-		func(i int, reply link.Reply) {
-			switch it := filling[i]; {
-			case reply.Err != nil:
-				it.outcome.Status, it.outcome.Err = WriteBackFailed, reply.Err
-			case reply.Text == replyDone:
-				it.outcome.Stored, it.spent = true, true
-			default: // not spent: a late copy of its acquire may have left a lease
-				it.outcome.Fenced = true
-				c.counters.fencedFills.Add(1)
-			}
-		})
+}
+
+// endChain tells whether the chain has left an answer to store.
+func (it *item[K, V]) endChain() flight.Kind {
+	if !it.continues() {
+		return flight.NothingToStore
+	}
+	it.verdict = Terminate
+	switch {
+	case !it.granted || it.maxTTL < 0:
+		return flight.NothingToStore
+	case it.unstorable != nil:
+		it.failWriteBack(it.unstorable)
+		return flight.NothingToStore
+	}
+	return flight.LoaderReturns
+}
+
+func (g *group[K, V]) fillOf(f *keyFlight[K, V]) wire.Call {
+	it := &f.Data.item
+	longest := cmp.Or(it.maxTTL, 2*MaxTTL)
+	filling := wire.Filling{Kind: kindOf(it.err), Body: it.body, Fresh: min(it.ttl, longest)}
+	filling.Kept = filling.Fresh
+	if filling.Kind == wire.Value {
+		filling.Kept = min(filling.Fresh+g.cache.early.StaleFor, longest)
+	}
+	g.cache.noteSize(it.body.EntrySize())
+	grant, _ := f.Held()
+	return wire.Fill(it.id, grant, filling)
+}
+
+// readFill counts a refusal as the fence at work: the load may have read the origin before a write that has since returned.
+func (g *group[K, V]) readFill(it *item[K, V], reply link.Reply) flight.Kind {
+	switch {
+	case reply.Err != nil:
+		it.failWriteBack(reply.Err)
+		return flight.Failed
+	case wire.Done(reply.Text):
+		it.outcome.Stored = true
+		return flight.Done
+	}
+	it.outcome.Fenced = true
+	g.cache.counters.fencedFills.Add(1)
+	return flight.Refused
+}
+
+func itemsOf[K comparable, V any](flights []*keyFlight[K, V]) []*item[K, V] {
+	items := make([]*item[K, V], len(flights))
+	for i, f := range flights {
+		items[i] = &f.Data.item
+	}
+	return items
 }

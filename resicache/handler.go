@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/nested"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
 // Verdict is a handler's answer for one key.
@@ -45,10 +46,10 @@ func (r *Request[K, V]) Key() K { return r.item.key }
 
 // Value returns the value that the origin gave, if it has given one. Do not change it.
 func (r *Request[K, V]) Value() (value V, ok bool) {
-	if ok = r.item.loaded && r.item.err == nil; ok {
-		value = r.item.value
+	if !r.item.loaded || r.item.err != nil {
+		return value, false
 	}
-	return value, ok
+	return r.item.value, true
 }
 
 // ShortenTTL limits how long the answer is cached. Under a millisecond, it is not cached.
@@ -63,17 +64,22 @@ func (r *Request[K, V]) Refuse(err error) Verdict {
 	return Terminate
 }
 
-func (h Handler[K, V]) handleEach(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
-	ctx = nested.Enter(ctx, nil)
-	for _, it := range items {
-		request := &Request[K, V]{item: it}
-		guard(func() error {
-			it.verdict = min(h.Handle(ctx, request), Terminate)
-			return nil
-		}, func(panicked error) {
-			if panicked != nil || it.verdict == Terminate {
-				it.fail(Refused, cmp.Or(panicked, nested.UserError(request.refusal, ErrNotFound), ErrRefused))
-			}
-		})
-	}
+func (h Handler[K, V]) node(pool *work.Pool) node[K, V] {
+	return node[K, V]{cmp.Or(h.Name, "custom"), h.Order, func(ctx context.Context, _ *call[K, V], items []*item[K, V]) {
+		ctx = nested.Enter(ctx, nil)
+		for _, it := range items {
+			h.handle(ctx, pool, it)
+		}
+	}}
+}
+
+func (h Handler[K, V]) handle(ctx context.Context, pool *work.Pool, it *item[K, V]) {
+	request := &Request[K, V]{item: it}
+	pool.Guard(func() {
+		it.verdict = min(h.Handle(ctx, request), Terminate)
+	}, func(crash error) {
+		if crash != nil || it.verdict == Terminate {
+			it.fail(Refused, cmp.Or(crash, nested.UserError(request.refusal, ErrNotFound), ErrRefused))
+		}
+	})
 }

@@ -1,6 +1,10 @@
 package resicache
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+)
 
 // Health is a store's state as last seen. Each error is nil when all is well.
 type Health struct {
@@ -31,19 +35,13 @@ func (s *Store) Health() Health {
 	state := s.link.State()
 	health := Health{
 		Closed: s.closed(), Redis: state.Redis, OpenBreakers: state.OpenBreakers,
-		Subscription: s.link.Listening(wakeChannel), LocalTier: s.roster.Serving(),
+		Subscription: s.link.Listening(wire.WakeChannel), LocalTier: s.roster.Serving(),
 		Permissions: state.Permissions, Routing: state.Routing, FailoverFence: state.Identity,
 	}
 	if s.options.NoFailoverFence {
 		health.FailoverFence = errNoFailoverFence
 	}
-	for _, space := range s.keyspaces() {
-		keys, whole := space.backlog.size()
-		health.Backlog += keys
-		if whole {
-			health.BypassedCaches++
-		}
-	}
+	health.Backlog, health.BypassedCaches = s.writer.Backlog()
 	return health
 }
 

@@ -3,10 +3,13 @@ package resicache
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // call is what the items of one call have in common.
@@ -15,11 +18,9 @@ type call[K comparable, V any] struct {
 	load    func(context.Context, K) (V, error)
 	loadAll func(context.Context, []K) (map[K]V, error)
 
-	began    uint64          // by the flights' clock
-	patience context.Context // ends its waits for Redis
-	stop     <-chan struct{} // ends its loads, when the store closes
-	leading  []string        // the ids of the flights that this goroutine runs
-	followed context.Context // the scope of a flight that it joined, for observers
+	began    flight.Tick
+	closed   <-chan struct{} // ends its waits, when the store closes
+	followed context.Context // that of a flight which it joined, for observers
 }
 
 // item is one key of one call. Get is a batch of one.
@@ -30,32 +31,37 @@ type item[K comparable, V any] struct {
 	err     error
 	outcome Outcome
 
-	answered bool   // value and err hold an answer from the cache or the origin
-	unleased bool   // a lease is not to be had: there is a mark, an outage, or no patience left
-	seen     string // the grant of the lease that was in the entry
-	version  string // of the value that was, if it is due or unusable
+	answered bool       // value and err hold an answer from the cache or the origin
+	unleased bool       // no lease is to be had; see [flight.Caller]
+	seen     wire.Grant // of the lease that was in the entry
+	version  string     // of the value that was, if it is due or unusable
 	counters tier.Snapshot
 
-	*progress[K, V] // in the chain
+	*progress[K, V] // set once it is in the chain
 }
 
 // progress is what the chain adds to an item.
 type progress[K comparable, V any] struct {
-	verdict    Verdict
-	flight     *flight[K, V] // that the item belongs to
-	grant      string
-	spent      bool // the grant needs no release
+	verdict Verdict
+	maxTTL  time.Duration // from a handler
+
+	// On a caller's item: the flight that it joined, and how far that had got when the caller left.
+	flight *flight.Flight[flightData[K, V]]
+	leftAt flight.State
+
+	// On a flight's item.
+	shared     bool // other callers may want its answer
+	granted    bool
 	loaded     bool
-	body       string // the answer as stored, from which followers decode theirs
-	snapshot   *V     // a private copy of an answer that is too large to have a body
+	body       wire.Body // the answer as stored, from which followers decode theirs
+	original   *V        // a private copy of an answer that is too large to have a body
 	unstorable error
 	ttl        time.Duration // 0 if none is chosen yet, and negative for "do not cache"
-	maxTTL     time.Duration // from a handler
 }
 
 // inChain returns a copy of the item that can go through the chain.
 func (it *item[K, V]) inChain() *item[K, V] {
-	both := &struct {
+	both := &struct { // one allocation
 		item     item[K, V]
 		progress progress[K, V]
 	}{item: *it}
@@ -63,19 +69,52 @@ func (it *item[K, V]) inChain() *item[K, V] {
 	return &both.item
 }
 
+// bypass has the item go on without Redis.
 func (it *item[K, V]) bypass(cause error) {
 	if errors.Is(cause, context.DeadlineExceeded) {
 		cause = link.ErrTimeout
 	}
-	it.unleased, it.seen, it.outcome.Bypassed, it.outcome.Err = true, "", true, cause
+	it.unleased = true
+	it.seen = ""
+	it.outcome.Bypassed = true
+	it.outcome.Err = cause
 }
 
 // fail ends an item's way through the chain. An answer that it has already is never lost.
 func (it *item[K, V]) fail(status Status, err error) {
 	it.verdict = Terminate
 	if !it.answered {
-		it.outcome.Status, it.err = status, err
+		it.outcome.Status = status
+		it.err = err
 	} else if !errors.Is(err, ErrRefused) {
 		it.outcome.Err = err
 	}
+}
+
+func (it *item[K, V]) failWriteBack(err error) {
+	it.outcome.Status = WriteBackFailed
+	it.outcome.Err = err
+}
+
+func (it *item[K, V]) continues() bool { return it.verdict == Continue }
+
+// needsLoad is also true of an item that skips the chain: its caller still wants the origin's answer.
+func (it *item[K, V]) needsLoad() bool {
+	return it.continues() && !it.loaded || it.verdict == Skip && !it.answered
+}
+
+// only returns the elements that pass, without a copy if all do.
+func only[T any](all []T, pass func(T) bool) []T {
+	for i, element := range all {
+		if !pass(element) {
+			some := slices.Clone(all[:i])
+			for _, element := range all[i+1:] {
+				if pass(element) {
+					some = append(some, element)
+				}
+			}
+			return some
+		}
+	}
+	return all
 }

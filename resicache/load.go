@@ -7,16 +7,32 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/nested"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
-// maxDepth limits loaders that call the cache, whose loaders call the cache...
-const maxDepth = 256
+var errKeyChanged = errs.Invalid("key: what it points to changed while it was being loaded")
 
-var (
-	errTooDeep    = invalid("load: loaders are nested over %d deep; does one ask for its own key with itself?", maxDepth)
-	errKeyChanged = invalid("key: what it points to changed while it was being loaded")
-)
+// load is one call of the loader, for the items of a group that need it.
+type load[K comparable, V any] struct {
+	cache   *Cache[K, V]
+	call    *call[K, V]
+	items   []*item[K, V]
+	keys    []K
+	ids     []string
+	choices ttlChoices
+	scope   *work.Scope
+	cancel  context.CancelFunc
+	turn    *turn[K, V]
+
+	// A loader that was abandoned may write these at any time.
+	rows []row[V]
+	err  error
+
+	abandoned error // why, if it was
+}
 
 // row is the origin's answer for one key.
 type row[V any] struct {
@@ -24,48 +40,75 @@ type row[V any] struct {
 	err   error
 }
 
-// load reads the origin, once for all the items. The loader has a goroutine of
-// its own, so that one that hangs holds up nobody past the timeout.
-func (c *Cache[K, V]) load(ctx context.Context, call *call[K, V], items []*item[K, V]) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.options.LoadTimeout, ErrLoadTimeout)
-	defer cancel()
-	keys, ids := make([]K, len(items)), make([]string, len(items))
+// beginLoad runs the handlers that come before the load, and sets g.load if they leave anything to load.
+func (g *group[K, V]) beginLoad() {
+	c := g.cache
+	loading := g.in(flight.Load)
+	g.renewGrants(loading)
+	items := itemsOf(loading)
+	c.runChain(g.ctx, &g.call, g.after, OrderLoad, items)
+	items = only(items, (*item[K, V]).needsLoad)
+	if len(items) == 0 {
+		return
+	}
+
+	l := &load[K, V]{cache: c, call: &g.call, items: items, keys: make([]K, len(items)), ids: make([]string, len(items))}
 	for i, it := range items {
-		keys[i], ids[i] = it.key, it.id
+		l.keys[i] = it.key
+		l.ids[i] = it.id
 		if it.outcome.Role != Reentrant {
 			it.outcome.Role = Leader
 		}
 	}
-	choices := &ttlChoices{keys: &c.keys}
-	f := newFrame(nested.Enter(ctx, choices), &c.space.slots, ids, call.leading)
+	l.choices.keys = &c.keys
+	ctx := g.ctx
+	ctx, l.turn = c.startTurn(ctx, &g.call, "load", OrderLoad, items)
+	ctx, l.cancel = context.WithTimeoutCause(ctx, c.options.LoadTimeout, ErrLoadTimeout)
+	l.scope = c.loads.NewScope(nested.Enter(ctx, &l.choices), &g.deadline, l.ids, g.ids)
+	g.load = l
+}
 
-	var rows []row[V]
-	err := c.runLoader(f, call.stop, func() (err error) {
-		if err = c.checkUnchanged(keys, ids); err != nil {
-			return err
-		}
-		rows, err = c.callLoader(f, call, keys, ids)
-		return cmp.Or(err, choices.err(), c.checkUnchanged(keys, ids))
-	})
-	for i, it := range items {
-		if err != nil {
-			it.fail(LoadFailed, err)
-		} else {
-			c.applyRow(it, rows[i], choices.of(it.id))
+// run may hang, so it touches no item.
+func (l *load[K, V]) run() {
+	l.err = l.scope.Start()
+	if l.err != nil {
+		return
+	}
+	defer l.scope.Finish()
+	l.cache.counters.loads.Add(1)
+	l.err = l.checkKeys()
+	if l.err != nil {
+		return
+	}
+	rows, err := l.callLoader()
+	l.rows = rows
+	l.err = cmp.Or(err, l.choices.err(), l.checkKeys())
+}
+
+// checkKeys fails if a key no longer has its id. A load can outlast its call,
+// whose caller then reuses what the key points to: another key's row would be stored.
+func (l *load[K, V]) checkKeys() error {
+	if l.cache.keys.SelfContained {
+		return nil
+	}
+	for i, key := range l.keys {
+		if id, _ := l.cache.keys.ID(key); id != l.ids[i] {
+			return errKeyChanged
 		}
 	}
+	return nil
 }
 
 // callLoader returns a row for each key, unless the loader fails.
-func (c *Cache[K, V]) callLoader(ctx context.Context, call *call[K, V], keys []K, ids []string) ([]row[V], error) {
-	if call.load == nil {
-		values, err := call.loadAll(ctx, slices.Clone(keys)) // it may change its slice
+func (l *load[K, V]) callLoader() ([]row[V], error) {
+	if l.call.load == nil {
+		values, err := l.call.loadAll(l.scope, slices.Clone(l.keys)) // it may change its slice
 		if err != nil {
 			return nil, batchError(err)
 		}
-		return matchRows(&c.keys, keys, ids, values), nil
+		return matchRows(&l.cache.keys, l.keys, l.ids, values), nil
 	}
-	value, err := call.load(ctx, keys[0])
+	value, err := l.call.load(l.scope, l.keys[0])
 	err = nested.UserError(err, ErrNotFound)
 	switch {
 	case err == nil:
@@ -76,7 +119,45 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, call *call[K, V], keys []K
 	return nil, err
 }
 
-func (c *Cache[K, V]) applyRow(it *item[K, V], r row[V], ttl time.Duration) {
+// abandon follows a loader's crash, or the end of its context.
+func (l *load[K, V]) abandon(cause error) {
+	l.abandoned = cause
+	l.scope.Abandon()
+}
+
+// failure tells the load's own timeout from a caller's deadline.
+func (l *load[K, V]) failure() error {
+	err := l.abandoned
+	if err == nil {
+		err = l.err
+	}
+	ended, cause := l.scope.Err(), context.Cause(l.scope)
+	switch {
+	case ended == nil || !errors.Is(err, ended) && !errors.Is(err, cause):
+		return err
+	case errors.Is(cause, ErrLoadTimeout):
+		return ErrLoadTimeout
+	}
+	return ended
+}
+
+// endLoad gives the items what the loader returned.
+func (g *group[K, V]) endLoad() {
+	l := g.load
+	g.load = nil
+	defer l.turn.end()
+	defer l.cancel()
+	err := l.failure()
+	for i, it := range l.items {
+		if err != nil {
+			it.fail(LoadFailed, err)
+		} else {
+			g.cache.takeRow(it, l.rows[i], l.choices.of(it.id))
+		}
+	}
+}
+
+func (c *Cache[K, V]) takeRow(it *item[K, V], r row[V], ttl time.Duration) {
 	if r.err != nil && !errors.Is(r.err, ErrNotFound) {
 		it.fail(LoadFailed, r.err)
 		return
@@ -84,58 +165,6 @@ func (c *Cache[K, V]) applyRow(it *item[K, V], r row[V], ttl time.Duration) {
 	c.accept(it, r.value, r.err)
 	it.ttl = ttl
 	if nested.Passed(r.err) { // it says that another row is missing, and no write of that row would remove this entry
-		it.ttl = choose(0)
+		it.ttl = notCached
 	}
-}
-
-// checkUnchanged fails if a key no longer has its id. A load can outlast its call,
-// whose caller then reuses what the key points to: another key's row would be stored.
-func (c *Cache[K, V]) checkUnchanged(keys []K, ids []string) error {
-	if c.keys.selfContained {
-		return nil
-	}
-	for i, key := range keys {
-		if id, _ := c.encodeKey(key); id != ids[i] {
-			return errKeyChanged
-		}
-	}
-	return nil
-}
-
-// runLoader returns nil only once the loader has returned.
-func (c *Cache[K, V]) runLoader(f *frame, stop <-chan struct{}, loader func() error) error {
-	if f.depth > maxDepth {
-		return errTooDeep
-	}
-	if err := f.takeSlot(stop); err != nil {
-		return err
-	}
-	if !c.space.work.extend() {
-		f.finish()
-		return ErrClosed
-	}
-	c.counters.loads.Add(1)
-	result := make(chan error, 1)
-	c.space.spawn(loader, func(err error) {
-		f.finish()
-		c.space.work.leave()
-		result <- err
-	})
-	select {
-	case err := <-result:
-		if f.Err() == nil || !errors.Is(err, f.Err()) {
-			return err
-		}
-	case <-f.Done():
-	case <-stop:
-		return ErrClosed
-	}
-	return whyEnded(f)
-}
-
-func whyEnded(ctx context.Context) error {
-	if errors.Is(context.Cause(ctx), ErrLoadTimeout) {
-		return ErrLoadTimeout
-	}
-	return ctx.Err()
 }

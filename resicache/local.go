@@ -3,6 +3,7 @@ package resicache
 import (
 	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
@@ -33,15 +34,15 @@ func (c *Cache[K, V]) newLocalTier() (*localTier[K, V], error) {
 	if config.Clone == nil && !config.Flat {
 		config.Clone = c.values.Clone
 	}
-	l := &localTier[K, V]{cache: c, roster: c.space.roster}
+	l := &localTier[K, V]{cache: c, roster: c.store.roster}
 	var err error
-	if c.keys.selfContained {
+	if c.keys.SelfContained {
 		l.byKey, err = tier.NewCopies[K](l.roster, config)
 	} else {
 		l.byID, err = tier.NewCopies[string](l.roster, config)
 	}
 	if err != nil {
-		return nil, invalid("Options.LocalEntries: %w", err)
+		return nil, errs.Invalid("Options.LocalEntries: %w", err)
 	}
 	return l, nil
 }
@@ -75,7 +76,7 @@ func (l *localTier[K, V]) serve(items []item[K, V]) (served int) {
 // identify leaves a bad key without an id. It has no copy, and the read from Redis reports it.
 func (l *localTier[K, V]) identify(it *item[K, V]) {
 	if it.id == "" {
-		it.id, _ = l.cache.encodeKey(it.key)
+		it.id, _ = l.cache.keys.ID(it.key)
 	}
 }
 
@@ -101,9 +102,8 @@ func (l *localTier[K, V]) keep(it *item[K, V], body wire.Body, expires time.Dura
 		l.byID.Keep(it.id, found)
 		return
 	}
-	if l.cache.space.digested(it.id) { // the tier holds the whole key, which is longer than its id
-		text, _ := l.cache.keys.text(it.key)
-		found.KeySize = len(text)
+	if l.cache.keyOf(it.id).Digested() { // the tier holds the whole key, which is longer than its id
+		found.KeySize = l.cache.keys.TextSize(it.key)
 	}
 	l.byKey.Keep(it.key, found)
 }

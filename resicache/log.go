@@ -10,13 +10,12 @@ import (
 // LogObserver logs notices and failed calls as warnings, and every other call
 // at debug level. It logs no key and no value: of an error that is not ours,
 // which may quote them, it gives only the type.
-func LogObserver(logger *slog.Logger) Observer { return logObserver{logger} }
+func LogObserver(logger *slog.Logger) Observer { return logObserver{logger: logger} }
 
-type logObserver struct{ logger *slog.Logger }
-
-func (logObserver) ChainStart(ctx context.Context, _ Chain) context.Context { return ctx }
-func (logObserver) NodeStart(ctx context.Context, _ Node) context.Context   { return ctx }
-func (logObserver) NodeEnd(context.Context, Node, NodeResult)               {}
+type logObserver struct {
+	NopObserver
+	logger *slog.Logger
+}
 
 func (l logObserver) ChainEnd(scope context.Context, chain Chain, outcomes []Outcome, err error) {
 	level := slog.LevelDebug

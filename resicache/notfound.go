@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/resicache/resicache-go/resicache/internal/nested"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
 var errBatchNotFound = errors.New("resicache: a batch loader returned ErrNotFound: leave missing keys out of its map instead")
@@ -16,7 +17,7 @@ func (it *item[K, V]) errorFor(ctx context.Context, err error) error {
 	if err == nil || !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	if it.outcome.Role == Reentrant && frameOf(ctx).loadsOnly(it.id) {
+	if it.outcome.Role == Reentrant && work.ScopeOf(ctx).LoadsOnly(it.id) {
 		return err
 	}
 	return nested.Mark(ctx, err)

@@ -2,12 +2,10 @@ package resicache
 
 import (
 	"context"
-	"errors"
-	"slices"
 )
 
 // Observer watches a store. Its methods are called concurrently, and must not
-// block. A panic in one changes nothing.
+// block. A panic in one changes nothing. Embed [NopObserver] for the hooks that you do not need.
 //
 // A start returns its scope token: the context that it was given, or one derived
 // from it by adding values. The matching end always follows, with that token.
@@ -21,6 +19,24 @@ type Observer interface {
 	NodeEnd(scope context.Context, node Node, result NodeResult)
 	Notice(notice Notice)
 }
+
+// NopObserver has hooks that do nothing. Embed it, and implement only those that you want.
+type NopObserver struct{}
+
+// ChainStart implements [Observer].
+func (NopObserver) ChainStart(ctx context.Context, _ Chain) context.Context { return ctx }
+
+// ChainEnd implements [Observer].
+func (NopObserver) ChainEnd(context.Context, Chain, []Outcome, error) {}
+
+// NodeStart implements [Observer].
+func (NopObserver) NodeStart(ctx context.Context, _ Node) context.Context { return ctx }
+
+// NodeEnd implements [Observer].
+func (NopObserver) NodeEnd(context.Context, Node, NodeResult) {}
+
+// Notice implements [Observer].
+func (NopObserver) Notice(Notice) {}
 
 // Op is a kind of call.
 type Op string
@@ -88,68 +104,3 @@ const (
 	InvalidationPostponed NoticeKind = "invalidation_postponed"
 	CacheBypassed         NoticeKind = "cache_bypassed" // until a Clear lands
 )
-
-var errPanicked = errors.New("resicache: the call panicked")
-
-type (
-	observers []Observer
-	scopes    []context.Context // one for each observer
-)
-
-func harmless(hook func()) {
-	defer func() { _ = recover() }()
-	hook()
-}
-
-func (all observers) start(ctx context.Context, hook func(Observer, context.Context) context.Context) (context.Context, scopes) {
-	scopes := make(scopes, len(all))
-	for i, o := range all {
-		harmless(func() {
-			if scope := hook(o, ctx); scope != nil {
-				ctx = scope
-			}
-		})
-		scopes[i] = ctx
-	}
-	return ctx, scopes
-}
-
-func (all observers) end(scopes scopes, hook func(Observer, context.Context)) {
-	for i, o := range slices.Backward(all) {
-		harmless(func() { hook(o, scopes[i]) })
-	}
-}
-
-func (all observers) chainStart(ctx context.Context, chain Chain) (context.Context, scopes) {
-	return all.start(ctx, func(o Observer, ctx context.Context) context.Context { return o.ChainStart(ctx, chain) })
-}
-
-func (all observers) chainEnd(scopes scopes, chain Chain, outcomes []Outcome, err error) {
-	all.end(scopes, func(o Observer, scope context.Context) { o.ChainEnd(scope, chain, outcomes, err) })
-}
-
-func (all observers) nodeStart(ctx context.Context, node Node) (context.Context, scopes) {
-	return all.start(ctx, func(o Observer, ctx context.Context) context.Context { return o.NodeStart(ctx, node) })
-}
-
-func (all observers) nodeEnd(scopes scopes, node Node, result NodeResult) {
-	all.end(scopes, func(o Observer, scope context.Context) { o.NodeEnd(scope, node, result) })
-}
-
-func (all observers) notice(notice Notice) {
-	for _, o := range all {
-		harmless(func() { o.Notice(notice) })
-	}
-}
-
-// observe runs a call that is not a read as one chain.
-func (k *keyspace) observe(ctx context.Context, op Op, keys int, run func(context.Context) error) error {
-	if k.observers == nil {
-		return run(ctx)
-	}
-	chain, err := Chain{Cache: k.name, Op: op, Keys: keys}, errPanicked
-	ctx, scopes := k.observers.chainStart(ctx, chain)
-	defer func() { k.observers.chainEnd(scopes, chain, nil, err) }()
-	err = run(ctx)
-	return err
-}

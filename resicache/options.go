@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/codec"
+	"github.com/resicache/resicache-go/resicache/internal/keys"
 )
 
 // Limits that no option changes.
 const (
 	// MaxKeyBytes limits a key, as encoded. One of over 1,024 bytes is stored under its SHA-256.
-	MaxKeyBytes = 1 << 20
+	MaxKeyBytes = keys.MaxBytes
 	// MaxBatchKeys limits the keys of one GetMany or Invalidate.
 	MaxBatchKeys = 1 << 20
 	// MaxUpdateKeys limits the keys of one UpdateMany, whose marks must be renewed in time.

@@ -4,37 +4,48 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
 // overwrite is Set and Refresh. Like any fill it needs a grant, so that a late
 // copy of the command cannot undo an invalidation.
 func (c *Cache[K, V]) overwrite(ctx context.Context, call call[K, V], after int, it *item[K, V]) error {
-	return c.space.perform(ctx, call.op, 1, func(ctx context.Context) (err error) {
-		if it.id, err = c.encodeKey(it.key); err != nil || ctx.Err() != nil {
+	return c.perform(ctx, call.op, 1, func(ctx context.Context) error {
+		var err error
+		it.id, err = c.keys.ID(it.key)
+		if err != nil || ctx.Err() != nil {
 			return cmp.Or(err, ctx.Err())
 		}
-		defer frameOf(ctx).yield()()
-		call.patience, call.stop = ctx, c.space.closing.Done()
-		items := []*item[K, V]{it}
-		if l := c.acquire(&call, items, wire.NewToken(), modeForce); it.grant != "" {
-			if c.hold(ctx, &call, after, items, l); !it.loaded {
-				return it.err
-			}
-		} else if it.outcome.Err != nil {
-			return cmp.Or(ctx.Err(), it.outcome.Err)
+		loader := work.ScopeOf(ctx)
+		loader.Pause()
+		defer loader.Resume()
+
+		c.flyPrivately(ctx, &call, wire.Force, after, []*item[K, V]{it})
+		failure := cmp.Or(it.outcome.Err, it.err)
+		switch {
+		case !it.granted && failure != nil:
+			return cmp.Or(ctx.Err(), failure)
+		case it.granted && !it.loaded:
+			return it.err
 		}
-		// The key may be new, and other stores may hold copies of the old value.
-		changes := c.space.changesOf(nil, []string{it.id})
-		if err := c.space.apply(ctx, changes); err != nil {
-			if !it.outcome.Stored {
-				changes[0].owed |= changeEntry | announce
-			}
-			return c.space.postpone(changes, 0, err)
+		if err := c.publish(ctx, it); err != nil {
+			return err
 		}
-		if it.grant == "" || it.outcome.Fenced {
+		if !it.granted || it.outcome.Fenced {
 			return ErrFenced
 		}
-		return cmp.Or(it.outcome.Err, it.err)
+		return failure
 	})
+}
+
+// publish tells the filter and the local tiers. If the fill is still on its way, a
+// tier could copy the old value again before it lands, so the key is invalidated.
+func (c *Cache[K, V]) publish(ctx context.Context, it *item[K, V]) error {
+	key := c.keyOf(it.id)
+	if it.leftAt != flight.Landed {
+		return c.store.writer.Invalidate(ctx, []wire.Key{key})
+	}
+	return c.store.writer.Publish(ctx, key, it.outcome.Stored)
 }

@@ -3,42 +3,48 @@ package resicache
 import (
 	"context"
 	"errors"
+	"slices"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
 var (
-	errNoLoader = invalid("load: it is nil")
+	errNoLoader = errs.Invalid("load: it is nil")
 	errBacklog  = errors.New("resicache: the key's invalidation failed and is being retried")
 )
 
 // read answers each item, from the local tier, from Redis or through the chain.
 func (c *Cache[K, V]) read(ctx context.Context, call call[K, V], items []item[K, V]) {
-	if observers := c.space.observers; observers != nil {
+	if observers := c.store.observers; observers != nil {
 		chain := Chain{Cache: c.options.Name, Op: call.op, Keys: len(items)}
-		var scopes scopes
-		ctx, scopes = observers.chainStart(ctx, chain)
-		defer func() { observers.chainEnd(scopes, chain, outcomesOf(items), firstFailure(items)) }()
+		var tokens tokens
+		ctx, tokens = observers.chainStart(ctx, chain)
+		defer func() { observers.chainEnd(tokens, chain, outcomesOf(items), firstFailure(items)) }()
 	}
-	open := len(items)
+	served := 0
 	if c.local != nil {
-		open -= c.local.serve(items)
+		served = c.local.serve(items)
 	}
-	if open > 0 {
-		c.readRemote(ctx, call, items)
+	if served < len(items) {
+		call.began = c.flights.latest()
+		var room [1]int // spares a Get an allocation
+		c.lookUp(ctx, items, c.prepare(ctx, &call, items, room[:0]))
+		if call.op == OpPeek {
+			reportMisses(items)
+		} else {
+			c.enterChain(ctx, call, items)
+		}
 	}
 	for i := range items {
 		c.counters.count(&items[i].outcome)
 	}
 }
 
-func (c *Cache[K, V]) readRemote(ctx context.Context, common call[K, V], items []item[K, V]) {
-	refusal := ctx.Err()
-	if c.space.closed() {
-		refusal = ErrClosed
-	} else if common.op != OpPeek && common.load == nil && common.loadAll == nil {
-		refusal = errNoLoader
-	}
-	began := c.flights.clock.Load()
-	wanted := make([]int, 0, len(items)) // indexes of the items to look up
+// prepare gives the unanswered items their ids, and appends the indexes of those to look up.
+func (c *Cache[K, V]) prepare(ctx context.Context, call *call[K, V], items []item[K, V], wanted []int) []int {
+	refusal := c.refusal(ctx, call)
+	wanted = slices.Grow(wanted, len(items))
 	for i := range items {
 		it := &items[i]
 		if it.answered {
@@ -46,43 +52,72 @@ func (c *Cache[K, V]) readRemote(ctx context.Context, common call[K, V], items [
 		}
 		it.err = refusal
 		if it.err == nil && it.id == "" {
-			it.id, it.err = c.encodeKey(it.key)
+			it.id, it.err = c.keys.ID(it.key)
 		}
 		if it.err != nil {
 			continue
 		}
 		if c.local != nil {
-			it.counters = c.local.snapshot(it.id) // before the backlog is checked: see postpone
+			it.counters = c.local.snapshot(it.id) // before the backlog is checked: see write.Writer.postpone
 		}
-		if c.space.backlog.owes(it.id, changeEntry) {
+		if c.store.writer.EntryIsOwed(c.keyOf(it.id)) {
 			it.outcome.Miss = MissBypassed
 			it.bypass(errBacklog)
 		} else {
 			wanted = append(wanted, i)
 		}
 	}
-	c.lookup(ctx, items, wanted)
+	return wanted
+}
 
-	// Only what goes on to the chain is moved to the heap.
-	var chained []*item[K, V]
-	wanted = wanted[:0]
+// refusal returns why a read cannot go past the local tier, or nil.
+func (c *Cache[K, V]) refusal(ctx context.Context, call *call[K, V]) error {
+	switch {
+	case c.store.closed():
+		return ErrClosed
+	case call.op != OpPeek && call.load == nil && call.loadAll == nil:
+		return errNoLoader
+	}
+	return ctx.Err()
+}
+
+func (it *item[K, V]) missed() bool { return !it.answered && it.err == nil }
+
+// reportMisses ends a Peek, which starts nothing.
+func reportMisses[K comparable, V any](items []item[K, V]) {
 	for i := range items {
-		switch it := &items[i]; {
-		case common.op == OpPeek:
-			if it.outcome.Due = false; !it.answered && it.err == nil {
-				it.err = ErrMiss
-			}
-		case it.outcome.Due, !it.answered && it.err == nil:
-			chained, wanted = append(chained, it.inChain()), append(wanted, i)
+		it := &items[i]
+		it.outcome.Due = false
+		if it.missed() {
+			it.err = ErrMiss
 		}
 	}
-	if chained != nil {
-		call := common
-		call.began, call.patience, call.stop = began, ctx, c.space.closing.Done()
-		defer frameOf(ctx).yield()()
-		c.resume(ctx, &call, 0, chained)
-		for n, i := range wanted {
-			items[i] = *chained[n]
+}
+
+// enterChain sends the misses and the hits that are due through the chain. Only these are moved to the heap.
+func (c *Cache[K, V]) enterChain(ctx context.Context, common call[K, V], items []item[K, V]) {
+	enters := func(it *item[K, V]) bool { return it.missed() || it.outcome.Due }
+	var chained []*item[K, V]
+	for i := range items {
+		if enters(&items[i]) {
+			chained = append(chained, items[i].inChain())
+		}
+	}
+	if chained == nil {
+		return
+	}
+	loader := work.ScopeOf(ctx)
+	loader.Pause()
+	defer loader.Resume()
+
+	call := common
+	call.closed = c.store.closing.Done()
+	c.runChain(ctx, &call, 0, OrderLoad, chained)
+	c.loadUncached(ctx, &call, only(chained, (*item[K, V]).needsLoad))
+	for i := range items {
+		if enters(&items[i]) {
+			items[i] = *chained[0]
+			chained = chained[1:]
 		}
 	}
 }

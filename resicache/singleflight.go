@@ -1,93 +1,126 @@
 package resicache
 
 import (
+	"cmp"
 	"context"
+
+	"github.com/resicache/resicache-go/resicache/internal/flight"
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
-// singleFlight answers the misses. Hits that are due go on in their caller's goroutine.
+// singleFlight is the caller's side of a miss: it joins a flight, waits, and takes the answer.
 func (c *Cache[K, V]) singleFlight(ctx context.Context, call *call[K, V], items []*item[K, V]) {
-	parent := frameOf(ctx)
-	misses := only(items, func(it *item[K, V]) bool {
-		if !it.answered && parent.loading(it.id) { // it would wait for itself
-			it.outcome.Role, it.verdict = Reentrant, Skip
-		}
-		return !it.answered && it.verdict == Continue
-	})
-	for len(misses) > 0 {
-		misses = c.share(ctx, call, misses, parent != nil)
-	}
-}
-
-// share waits for a flight for each item, and returns those that need another.
-func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item[K, V], inLoader bool) (again []*item[K, V]) {
-	joined, own := c.join(ctx, call, items)
-	defer c.leave(joined)
-	if own != nil {
-		c.launch(own)
-	}
-	// Two loaders that each ask for the other's key would wait for one another.
-	var impatient <-chan struct{}
-	if inLoader {
-		limit, cancel := context.WithTimeout(context.Background(), c.options.MaxWait)
-		defer cancel()
-		impatient = limit.Done()
-	}
-	patience, cancel := c.halfOf(ctx)
-	defer cancel()
-	for i, f := range joined {
-		it, leader := items[i], f.crew == own
-		if patience.Done() != ctx.Done() && !f.unleased && f.stalls(patience) && ctx.Err() == nil {
-			it.bypass(context.DeadlineExceeded)
-			again = append(again, it)
-			continue
-		}
-		it.verdict, it.outcome.Role = Terminate, Leader
-		giveUp := impatient
-		if !leader {
-			it.outcome.Role, call.followed = Follower, f.crew.ctx
-		} else if !f.unleased {
-			giveUp = nil
-		}
-		select {
-		case <-f.landed:
-		case <-ctx.Done():
-		case <-giveUp:
-		}
-		switch {
-		case isClosed(f.landed) && f.again:
-			it.unleased, it.seen, it.version = f.item.unleased, f.item.seen, f.item.version
-			if f.item.outcome.Bypassed {
-				it.bypass(f.item.outcome.Err)
-			}
-			again = append(again, it)
-		case isClosed(f.landed):
-			c.take(it, &f.item, f.item.outcome)
-		case f.filling.Load():
-			c.take(it, &f.item, Outcome{Status: Loaded})
-		case ctx.Err() != nil:
-			it.fail(LoadFailed, ctx.Err())
-		default:
+	misses := only(items, (*item[K, V]).missed)
+	loader := work.ScopeOf(ctx)
+	for _, it := range misses {
+		if loader.HoldsUp(it.id) { // it would wait for itself
+			it.outcome.Role = Reentrant
 			it.verdict = Skip
 		}
 	}
-	return again
-}
-
-// stalls reports whether patience ends before Redis has answered the flight's request for a lease.
-func (f *flight[K, V]) stalls(patience context.Context) bool {
-	select {
-	case <-f.crew.asked:
-	case <-f.landed:
-	case <-patience.Done():
+	for {
+		misses = only(misses, (*item[K, V]).continues)
+		if len(misses) == 0 {
+			return
+		}
+		c.share(ctx, call, misses)
 	}
-	return !isClosed(f.crew.asked) && !isClosed(f.landed)
 }
 
-func isClosed(signal <-chan struct{}) bool {
+// share waits for one flight for each item. Items that need another flight continue.
+func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item[K, V]) {
+	own := c.flights.join(call.began, items, func() *group[K, V] {
+		return c.newGroup(context.WithoutCancel(ctx), call, wire.Load, OrderSingleFlight)
+	})
+	for _, it := range items {
+		g := it.flight.Data.group
+		g.deadline.Include(ctx)
+		it.outcome.Role = Leader
+		if g != own {
+			it.outcome.Role = Follower
+			call.followed = g.ctx
+		}
+	}
+	if own != nil {
+		own.start()
+	}
+	c.awaitShared(ctx, call, items)
+	c.flights.leave(items)
+	for _, it := range items {
+		c.takeShared(ctx, call, it)
+	}
+}
+
+func (c *Cache[K, V]) awaitShared(ctx context.Context, call *call[K, V], items []*item[K, V]) {
+	// Two loaders that each ask for the other's key would wait for one another for ever.
+	var tooLong <-chan struct{}
+	if work.ScopeOf(ctx) != nil {
+		limit, cancel := context.WithTimeout(context.Background(), c.options.MaxWait)
+		defer cancel()
+		tooLong = limit.Done()
+	}
+	redisWait, cancel := c.limitRedisWait(ctx)
+	defer cancel()
+	shortDeadline := redisWait.Done() != ctx.Done()
+
+	for _, it := range items {
+		f := it.flight
+		if shortDeadline && f.Leased() && !f.Data.group.asked.Load() {
+			call.await(redisWait, f, tooLong)
+			if redisWait.Err() != nil && !f.Data.group.asked.Load() && ctx.Err() == nil {
+				it.bypass(link.ErrTimeout)
+				continue
+			}
+		}
+		if f.Leased() && it.outcome.Role == Leader {
+			call.await(ctx, f, nil) // its own flight gives up in time
+		} else {
+			call.await(ctx, f, tooLong)
+		}
+	}
+}
+
+// await returns when the flight is over, or the caller has to leave.
+func (call *call[K, V]) await(ctx context.Context, f *keyFlight[K, V], tooLong <-chan struct{}) {
 	select {
-	case <-signal:
-		return true
+	case <-f.Data.over:
+	case <-ctx.Done():
+	case <-call.closed:
+	case <-tooLong:
+	}
+}
+
+// whyLeft returns what ends the call's waits, or nil.
+func (call *call[K, V]) whyLeft(ctx context.Context) error {
+	select {
+	case <-call.closed:
+		return cmp.Or(ctx.Err(), ErrClosed)
 	default:
-		return false
+		return ctx.Err()
+	}
+}
+
+// takeShared gives an item what its flight had when the caller left.
+func (c *Cache[K, V]) takeShared(ctx context.Context, call *call[K, V], it *item[K, V]) {
+	f, from := it.flight, &it.flight.Data.item
+	switch {
+	case it.leftAt == flight.Landed:
+		c.take(it, from, from.outcome)
+	case it.leftAt.PastLoad() && from.loaded: // a Redis that hangs must not cost a caller its answer
+		c.take(it, from, Outcome{Status: Loaded})
+	case call.whyLeft(ctx) != nil:
+		it.fail(LoadFailed, call.whyLeft(ctx))
+	case it.unleased && f.Leased(): // Redis was too slow to grant a lease: it goes on without
+	case it.leftAt == flight.Board:
+		it.seen = f.Onward().Seen
+		it.unleased = f.Onward().Unleased
+		it.version = from.version
+		if from.outcome.Bypassed {
+			it.bypass(from.outcome.Err)
+		}
+	default: // a loader's wait has run out
+		it.verdict = Skip
 	}
 }

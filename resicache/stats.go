@@ -25,9 +25,9 @@ type Stats struct {
 type counters struct {
 	byStatus [Refused + 1]atomic.Uint64 // local hits aside
 
-	localHits, staleHits, followers, bypassed, unusable          atomic.Uint64
-	loads, fencedFills, waitTimeouts                             atomic.Uint64
-	reloads, reloadsFailed, shortened, tasksDropped, bloomBuilds atomic.Uint64
+	localHits, staleHits, followers, bypassed, unusable atomic.Uint64
+	loads, fencedFills, waitTimeouts                    atomic.Uint64
+	reloads, reloadsFailed, shortened, tasksDropped     atomic.Uint64
 }
 
 func (n *counters) count(o *Outcome) {
@@ -54,7 +54,7 @@ func (n *counters) count(o *Outcome) {
 func (c *Cache[K, V]) Stats() Stats {
 	n := &c.counters
 	local := n.localHits.Load()
-	return Stats{
+	stats := Stats{
 		Hits: n.byStatus[Hit].Load() + local, Missed: n.byStatus[Missed].Load(), Rejected: n.byStatus[Rejected].Load(),
 		Loaded: n.byStatus[Loaded].Load(), WriteBackFailed: n.byStatus[WriteBackFailed].Load(),
 		LoadFailed: n.byStatus[LoadFailed].Load(), Refused: n.byStatus[Refused].Load(),
@@ -65,6 +65,10 @@ func (c *Cache[K, V]) Stats() Stats {
 		Loads: n.loads.Load(), FencedFills: n.fencedFills.Load(), WaitTimeouts: n.waitTimeouts.Load(),
 
 		Reloads: n.reloads.Load(), ReloadsFailed: n.reloadsFailed.Load(), Shortened: n.shortened.Load(),
-		TasksDropped: n.tasksDropped.Load(), BloomBuilds: n.bloomBuilds.Load(),
+		TasksDropped: n.tasksDropped.Load(),
 	}
+	if c.filter != nil {
+		stats.BloomBuilds = c.filter.Builds()
+	}
+	return stats
 }

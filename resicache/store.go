@@ -8,9 +8,13 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/resicache/internal/early"
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/work"
+	"github.com/resicache/resicache-go/resicache/internal/write"
 )
 
 // Store owns all that runs in the background for the caches of one Redis client:
@@ -20,19 +24,21 @@ type Store struct {
 	observers observers
 	link      *link.Link
 	roster    *tier.Roster
+	writer    *write.Writer
 	wakes     wakes
-	slots     slots
-	tasks     tasks
-	spares    spares
+
+	pool   *work.Pool // flights, writes and tasks
+	limit  *work.Limit
+	tasks  *work.Queue // of early expiration
+	claims early.Claims
 
 	closing, aborting context.Context // end, in turn, foreground work and everything else
 	close, abort      context.CancelFunc
-	work              gate // flights, writes, loaders and tasks
 	loops             sync.WaitGroup
 	closeOnce         func() error
 
-	mu     sync.Mutex
-	spaces map[string]*keyspace
+	mu    sync.Mutex
+	names map[string]named
 }
 
 // NewStore makes a store on a standalone, Sentinel or Cluster client. It does
@@ -41,30 +47,64 @@ func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	s := &Store{options: options, observers: options.Observers, spaces: map[string]*keyspace{}}
+	s := &Store{options: options, observers: options.Observers, names: map[string]named{}}
 	var err error
 	s.link, err = link.New(rdb, link.Config{
-		Namespace: options.Namespace, Timeout: options.Timeout, Fence: !options.NoFailoverFence,
-		SwitchTime: options.SwitchTime, Breaker: s.onBreaker, Failover: s.onFailover, Caching: s.onCaching,
+		Namespace:  options.Namespace,
+		Timeout:    options.Timeout,
+		Fence:      !options.NoFailoverFence,
+		SwitchTime: options.SwitchTime,
+		Breaker:    s.onBreaker,
+		Failover:   s.onFailover,
+		Caching:    s.onCaching,
 	})
 	if err != nil {
-		return nil, invalid("client: %w", err)
+		return nil, errs.Invalid("client: %w", err)
 	}
 	s.roster = tier.New(s.link, wire.NewToken())
-	s.slots = slots{running: make(chan struct{}, options.MaxLoads), maxQueued: int64(options.MaxQueuedLoads)}
-	s.spares.jobs = make(chan job, maxSpares)
+	s.pool = work.NewPool(newPanicError)
+	s.limit = work.NewLimit(options.MaxLoads, options.MaxQueuedLoads)
+	s.tasks = s.pool.NewQueue(options.Workers, options.MaxQueuedTasks)
+	s.writer = s.newWriter()
 	s.closing, s.close = context.WithCancel(link.Background())
 	s.aborting, s.abort = context.WithCancel(link.Background())
 	s.closeOnce = sync.OnceValue(s.shutDown)
+	s.start()
+	return s, nil
+}
 
-	s.link.Listen(wakeChannel, link.Listener{Message: s.wakes.wake})
+func (s *Store) newWriter() *write.Writer {
+	config := write.Config{
+		Link:       s.link,
+		Pool:       s.pool,
+		Filters:    !s.options.NoBloomGuards,
+		MarkTTL:    s.options.MarkTTL,
+		MaxBacklog: s.options.MaxBacklog,
+		Postponed:  s.onPostponed,
+	}
+	if !s.options.NoLocalTiers {
+		config.Tiers = s.roster
+	}
+	return write.New(config)
+}
+
+func (s *Store) start() {
+	s.link.Listen(wire.WakeChannel, link.Listener{Message: s.wakes.wake})
 	s.link.Start()
-	if !options.NoLocalTiers {
+	if !s.options.NoLocalTiers {
 		s.loops.Go(func() { s.roster.Run(s.aborting) })
 	}
-	s.loops.Go(func() { s.keepRetrying((*keyspace).retryKeys) })
-	s.loops.Go(func() { s.keepRetrying((*keyspace).retryClearIfDue) })
-	return s, nil
+	// A Clear may take long, and must not hold up the keys.
+	s.onEachBeat(s.writer.RetryKeys)
+	s.onEachBeat(s.writer.RetryDueClears)
+}
+
+func (s *Store) onEachBeat(run func(context.Context)) {
+	s.loops.Go(func() {
+		for link.Sleep(s.closing, link.Beat) {
+			run(s.closing)
+		}
+	})
 }
 
 // Close fails the reads that are waiting for a load with [ErrClosed], and
@@ -74,28 +114,25 @@ func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
 func (s *Store) Close() error { return s.closeOnce() }
 
 func (s *Store) shutDown() error {
-	s.work.close()
+	s.pool.Close()
 	s.close()
 	s.roster.Resign()
-	s.work.wait(s.options.LeaseTTL)
+	s.pool.Wait(s.options.LeaseTTL)
 	s.abort()
 
-	var errs []error
-	if left := s.work.wait(s.options.Timeout + tier.Lease); left > 0 {
-		errs = append(errs, fmt.Errorf("resicache: closed with %d loaders or writes still running", left))
+	var failures []error
+	if left := s.pool.Wait(s.options.Timeout + tier.Lease); left > 0 {
+		failures = append(failures, fmt.Errorf("resicache: closed with %d loaders or writes still running", left))
 	}
 	s.loops.Wait()
-	s.spares.dismiss()
+	s.pool.Dismiss()
 	ctx, cancel := context.WithTimeout(link.Background(), 2*(s.options.Timeout+tier.Lease))
 	defer cancel()
-	for _, k := range s.keyspaces() {
-		k.retryKeys(ctx)
-		_ = k.retryClear(ctx) // Health has what is left
-	}
+	s.writer.RetryAll(ctx)
 	if h := s.Health(); h.Backlog+h.BypassedCaches > 0 {
-		errs = append(errs, fmt.Errorf("%w: Close abandoned the invalidation of %d keys and %d whole caches", ErrNotInvalidated, h.Backlog, h.BypassedCaches))
+		failures = append(failures, fmt.Errorf("%w: Close abandoned the invalidation of %d keys and %d whole caches", ErrNotInvalidated, h.Backlog, h.BypassedCaches))
 	}
-	return errors.Join(append(errs, s.link.Close())...)
+	return errors.Join(append(failures, s.link.Close())...)
 }
 
 func (s *Store) closed() bool { return s.closing.Err() != nil }
@@ -116,9 +153,18 @@ func (s *Store) onCaching(err error) {
 	}
 }
 
+func (s *Store) onPostponed(cache string, whole bool, cause error) {
+	if whole {
+		s.observers.notice(Notice{Kind: CacheBypassed, Cache: cache, Err: cause})
+	} else {
+		s.observers.notice(Notice{Kind: InvalidationPostponed, Cache: cache, Err: cause})
+	}
+}
+
 // onFailover drops the local copies: a primary that was replaced no longer gets invalidations.
 func (s *Store) onFailover(certain bool) {
-	if s.roster.Void(); certain {
+	s.roster.Void()
+	if certain {
 		s.observers.notice(Notice{Kind: PrimaryChanged})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/nested"
 )
 
@@ -30,17 +31,20 @@ func SetKeyTTL[K comparable](ctx context.Context, key K, ttl time.Duration) {
 // DoNotCache lets a loader, with its own context, keep what it returns out of the cache.
 func DoNotCache(ctx context.Context) { SetTTL(ctx, 0) }
 
+// notCached is the TTL of an item that is not to be stored.
+const notCached time.Duration = -1
+
 // choose turns a user's TTL into an item's, where zero means "none chosen".
 func choose(ttl time.Duration) time.Duration {
 	if ttl < time.Millisecond {
-		return -1
+		return notCached
 	}
 	return min(ttl, MaxTTL)
 }
 
 // ttlChoices collects the TTLs that one loader call chooses.
 type ttlChoices struct {
-	keys interface{ idOfAny(any) (string, error) }
+	keys interface{ IDOfAny(any) (string, error) }
 
 	mu     sync.Mutex
 	all    time.Duration
@@ -55,11 +59,11 @@ func (t *ttlChoices) setAll(ttl time.Duration) {
 }
 
 func (t *ttlChoices) setKey(key any, ttl time.Duration) {
-	id, err := t.keys.idOfAny(key)
+	id, err := t.keys.IDOfAny(key)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil {
-		t.badKey = invalid("key for SetKeyTTL: %w", err)
+		t.badKey = errs.Invalid("key for SetKeyTTL: %w", err)
 		return
 	}
 	if t.byID == nil {
@@ -94,7 +98,8 @@ func (c *Cache[K, V]) chooseTTL(_ context.Context, _ *call[K, V], items []*item[
 // rememberAbsence settles how long each absence lives, if at all.
 func (c *Cache[K, V]) rememberAbsence(_ context.Context, _ *call[K, V], items []*item[K, V]) {
 	for _, it := range items {
-		switch ttl := c.options.NotFoundTTL; {
+		ttl := c.options.NotFoundTTL
+		switch {
 		case it.err == nil:
 		case ttl == 0:
 			it.verdict = Skip

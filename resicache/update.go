@@ -1,9 +1,13 @@
 package resicache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // Update runs write, which must commit to the origin before it returns, with the
@@ -23,14 +27,15 @@ func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Cont
 
 // UpdateMany is Update for a write that changes several keys.
 func (c *Cache[K, V]) UpdateMany(ctx context.Context, keys []K, write func(context.Context) error) error {
-	ids, err := c.encodeKeys(keys, MaxUpdateKeys)
+	written, err := c.encodeKeys(keys, MaxUpdateKeys)
 	if write == nil {
-		err = invalid("write: it is nil")
+		err = errs.Invalid("write: it is nil")
 	}
 	if err == nil {
-		err = c.space.perform(ctx, OpUpdate, len(keys), func(ctx context.Context) error { return c.space.update(ctx, ids, write) })
+		err = c.perform(ctx, OpUpdate, len(keys), func(ctx context.Context) error { return c.store.writer.Update(ctx, written, write) })
 	}
-	if err != nil && !classified(err) {
+	wasRun := err == nil || errors.Is(err, ErrWriteFailed) || errors.Is(err, ErrNotInvalidated)
+	if !wasRun {
 		return fmt.Errorf("%w: %w", ErrNotRun, err)
 	}
 	return err
@@ -40,16 +45,43 @@ func (c *Cache[K, V]) UpdateMany(ctx context.Context, keys []K, write func(conte
 // fails it returns [ErrNotInvalidated], keeps trying in the background, and
 // until then this store reads those keys from the origin.
 func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
-	ids, err := c.encodeKeys(keys, MaxBatchKeys)
+	written, err := c.encodeKeys(keys, MaxBatchKeys)
 	if len(keys) > MaxBatchKeys {
 		return err
 	}
 	// A key that cannot be encoded is no reason to leave the others stale.
-	return errors.Join(err, c.space.perform(ctx, OpInvalidate, len(ids), func(ctx context.Context) error { return c.space.invalidate(ctx, ids) }))
+	invalidate := func(ctx context.Context) error { return c.store.writer.Invalidate(ctx, written) }
+	return errors.Join(err, c.perform(ctx, OpInvalidate, len(written), invalidate))
 }
 
 // Clear invalidates every key of this cache, and touches nothing else in Redis.
 // It scans all of Redis's keys to find them, and fails as Invalidate does.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
-	return c.space.perform(ctx, OpClear, 0, c.space.clear)
+	return c.perform(ctx, OpClear, 0, func(ctx context.Context) error { return c.store.writer.Clear(ctx, c.space) })
+}
+
+// encodeKeys returns the good keys, and the error of the first bad one.
+func (c *Cache[K, V]) encodeKeys(keys []K, limit int) (good []wire.Key, first error) {
+	if err := checkBatch(len(keys), limit); err != nil {
+		return nil, err
+	}
+	good = make([]wire.Key, 0, len(keys))
+	for _, key := range keys {
+		id, err := c.keys.ID(key)
+		if err != nil {
+			first = cmp.Or(first, err)
+			continue
+		}
+		good = append(good, c.keyOf(id))
+	}
+	return good, first
+}
+
+// perform runs a public call that Close must wait for.
+func (c *Cache[K, V]) perform(ctx context.Context, op Op, keys int, run func(context.Context) error) error {
+	if !c.store.pool.Enter() {
+		return ErrClosed
+	}
+	defer c.store.pool.Leave()
+	return c.observe(ctx, op, keys, run)
 }

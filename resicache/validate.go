@@ -6,6 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/bloom"
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
 // A name has no ':', so that no cache's keys match another's, and nothing that is special in a pattern.
@@ -13,7 +16,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
 
 func checkName(field, name string) error {
 	if !validName.MatchString(name) {
-		return invalid("%s: %q must be 1 to 64 letters, digits, '_', '-' or '.'", field, name)
+		return errs.Invalid("%s: %q must be 1 to 64 letters, digits, '_', '-' or '.'", field, name)
 	}
 	return nil
 }
@@ -23,17 +26,21 @@ func within[T cmp.Ordered](field string, option *T, unset, least, most T) error 
 	var zero T
 	if *option == zero {
 		*option = unset
-	} else if inside := least <= *option && *option <= most; !inside { // NaN is not
-		return invalid("%s: %v is not between %v and %v", field, *option, least, most)
+		return nil
+	}
+	inside := least <= *option && *option <= most // NaN is not
+	if !inside {
+		return errs.Invalid("%s: %v is not between %v and %v", field, *option, least, most)
 	}
 	return nil
 }
 
 func (o *StoreOptions) validate() error {
 	const ms, many = time.Millisecond, 1 << 24
-	o.Namespace, o.Observers = cmp.Or(o.Namespace, "rc"), slices.Clone(o.Observers)
+	o.Namespace = cmp.Or(o.Namespace, "rc")
+	o.Observers = slices.Clone(o.Observers)
 	if slices.Contains(o.Observers, nil) {
-		return invalid("StoreOptions.Observers: one is nil")
+		return errs.Invalid("StoreOptions.Observers: one is nil")
 	}
 	return errors.Join(
 		checkName("StoreOptions.Namespace", o.Namespace),
@@ -51,7 +58,7 @@ func (o *StoreOptions) validate() error {
 
 func (o *Options[K, V]) validate(store *StoreOptions) error {
 	const ms = time.Millisecond
-	errs := []error{
+	problems := []error{
 		checkName("Options.Name", o.Name),
 		within("Options.TTL", &o.TTL, 10*time.Minute, ms, MaxTTL),
 		within("Options.Jitter", &o.Jitter, 0.1, 0, 0.9),
@@ -69,11 +76,11 @@ func (o *Options[K, V]) validate(store *StoreOptions) error {
 		within("Options.Early.Backoff", &o.Early.Backoff, time.Second, ms, time.Hour),
 	}
 	if o.LocalBytes > 0 && o.LocalEntries == 0 {
-		errs = append(errs, invalid("Options.LocalBytes: set LocalEntries too"))
+		problems = append(problems, errs.Invalid("Options.LocalBytes: set LocalEntries too"))
 	}
 	if o.Bloom != nil {
 		o.Bloom = new(*o.Bloom)
-		errs = append(errs, o.Bloom.validate())
+		problems = append(problems, o.Bloom.validate())
 	}
 
 	// From here on, a protection that is switched off is one that was never configured.
@@ -90,24 +97,24 @@ func (o *Options[K, V]) validate(store *StoreOptions) error {
 		o.NotFoundTTL = 0
 	}
 	if o.Bloom != nil && store.NoBloomGuards {
-		errs = append(errs, invalid("Options.Bloom: StoreOptions.NoBloomGuards rules it out"))
+		problems = append(problems, errs.Invalid("Options.Bloom: StoreOptions.NoBloomGuards rules it out"))
 	}
 	if o.LocalEntries > 0 && store.NoLocalTiers {
-		errs = append(errs, invalid("Options.LocalEntries: StoreOptions.NoLocalTiers rules it out"))
+		problems = append(problems, errs.Invalid("Options.LocalEntries: StoreOptions.NoLocalTiers rules it out"))
 	}
-	return errors.Join(errs...)
+	return errors.Join(problems...)
 }
 
 func (b *Bloom[K]) validate() error {
 	if b.Keys == nil || b.ExpectedKeys <= 0 {
-		return invalid("Options.Bloom: Keys and a positive ExpectedKeys are required")
+		return errs.Invalid("Options.Bloom: Keys and a positive ExpectedKeys are required")
 	}
 	err := errors.Join(
 		within("Options.Bloom.FalsePositiveRate", &b.FalsePositiveRate, 0.01, 1e-9, 0.5),
 		within("Options.Bloom.TTL", &b.TTL, 24*time.Hour, time.Second, MaxTTL),
 	)
-	if bits, _ := b.size(); err == nil && bits > maxFilterBits {
-		return invalid("Options.Bloom.ExpectedKeys: the filter would be over %d MiB; raise FalsePositiveRate or split the cache", maxFilterBits>>23)
+	if err == nil && bloom.SizeFor(b.ExpectedKeys, b.FalsePositiveRate).Bits > bloom.MaxBits {
+		return errs.Invalid("Options.Bloom.ExpectedKeys: the filter would be over %d MiB; raise FalsePositiveRate or split the cache", bloom.MaxBits>>23)
 	}
 	return err
 }

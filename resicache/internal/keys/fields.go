@@ -1,4 +1,4 @@
-package resicache
+package keys
 
 import (
 	"cmp"
@@ -12,11 +12,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
 var (
-	errKeyIsNaN      = invalid("key: it holds a NaN, which equals no key")
-	errFieldTooLarge = fmt.Errorf("%w: a key is over the limit of %d bytes", ErrTooLarge, MaxKeyBytes)
+	errKeyIsNaN      = errs.Invalid("key: it holds a NaN, which equals no key")
+	errFieldTooLarge = fmt.Errorf("%w: a key is over the limit of %d bytes", errs.ErrTooLarge, MaxBytes)
 
 	fieldName = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
 	// strconv.Quote would not do: what it escapes depends on the release of Go.
@@ -41,10 +43,10 @@ func newFieldsEncoder(t reflect.Type) (fieldsEncoder, error) {
 	case reflect.Array:
 		encoder, err = valueEncoder(t)
 	default:
-		return nil, invalid("Options.Key: it is required for %v, which is no string, integer, text marshaler, struct or array", t)
+		return nil, errs.Invalid("Options.Key: it is required for %v, which is no string, integer, text marshaler, struct or array", t)
 	}
 	if err != nil {
-		return nil, invalid("Options.Key: it is required for %v: %w", t, err)
+		return nil, errs.Invalid("Options.Key: it is required for %v: %w", t, err)
 	}
 	return encoder, nil
 }
@@ -142,7 +144,7 @@ func enclosed(opening byte, encode fieldsEncoder, closing byte) fieldsEncoder {
 }
 
 func appendQuoted(text []byte, s string) ([]byte, error) {
-	if len(text)+len(s) > MaxKeyBytes { // before it is copied
+	if len(text)+len(s) > MaxBytes { // before it is copied
 		return nil, errFieldTooLarge
 	}
 	text = append(text, '"')
@@ -168,7 +170,7 @@ func appendFloat(text []byte, v reflect.Value) ([]byte, error) {
 func appendAddress(text []byte, v reflect.Value) ([]byte, error) {
 	own, err := unrestricted(v).Interface().(encoding.TextMarshaler).MarshalText()
 	if err != nil {
-		return nil, invalid("key: its MarshalText failed with a %T", err)
+		return nil, errs.Invalid("key: its MarshalText failed with a %T", err)
 	}
 	return appendQuoted(text, string(own))
 }

@@ -1,4 +1,4 @@
-package resicache
+package keys
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
 var timeType, bigFloatType = reflect.TypeFor[time.Time](), reflect.TypeFor[big.Float]()
@@ -24,7 +26,7 @@ func checkOneText(t reflect.Type) error {
 	if part == nil {
 		return nil
 	}
-	return invalid("Options.Key: it is required for %v, because equal values of %v can have several texts. Set Key: func(k %v) string { return %s }",
+	return errs.Invalid("Options.Key: it is required for %v, because equal values of %v can have several texts. Set Key: func(k %v) string { return %s }",
 		t, part, t, suggestKey(t))
 }
 

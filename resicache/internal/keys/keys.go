@@ -1,35 +1,38 @@
-package resicache
+// Package keys gives each of a cache's keys its id: the name of its entry in Redis.
+package keys
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding"
 	"encoding/hex"
 	"fmt"
 	"reflect"
 	"strconv"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
-// maxLiteralBytes is the longest text that goes into an id as it is.
-const maxLiteralBytes = 1024
+// MaxBytes limits the text of a key.
+const MaxBytes = 1 << 20
 
 var textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
 
-// keyEncoder gives a key its text, and from that its id: the name of its entry in
-// Redis. Two keys are the same if their ids are.
-type keyEncoder[K comparable] struct {
+// Encoder gives a key its text, and from that its id. Two keys are the same if their ids are.
+type Encoder[K comparable] struct {
 	prefix string
 	text   func(K) (string, error) // nil for an integer
 
-	// selfContained says that keys which are == have one id, now and later.
-	selfContained bool
-	// exact says that, besides, keys which are not == have different ids.
-	exact bool
+	// SelfContained says that keys which are == have one id, now and later.
+	SelfContained bool
+	// Exact says that, besides, keys which are not == have different ids.
+	Exact bool
 }
 
-func newKeyEncoder[K comparable](prefix string, custom func(K) string) (keyEncoder[K], error) {
+// NewEncoder returns the encoder of K. custom, if not nil, gives a key's text.
+func NewEncoder[K comparable](prefix string, custom func(K) string) (Encoder[K], error) {
 	t := reflect.TypeFor[K]()
-	e := keyEncoder[K]{prefix: prefix, selfContained: selfContained(t)}
+	e := Encoder[K]{prefix: prefix, SelfContained: selfContained(t)}
 	if custom != nil {
 		e.text = func(key K) (string, error) { return custom(key), nil }
 		return e, nil
@@ -40,10 +43,10 @@ func newKeyEncoder[K comparable](prefix string, custom func(K) string) (keyEncod
 	// A string's or integer's own marshaler is passed over: it may give two keys one text.
 	switch {
 	case isInteger(t):
-		e.exact = true
+		e.Exact = true
 	case t.Kind() == reflect.String:
 		e.text = func(key K) (string, error) { return reflect.ValueOf(key).String(), nil }
-		e.exact = true
+		e.Exact = true
 	case marshalsItself(t):
 		e.text = marshalKey[K]
 	default:
@@ -52,12 +55,13 @@ func newKeyEncoder[K comparable](prefix string, custom func(K) string) (keyEncod
 			return e, err
 		}
 		e.text = func(key K) (string, error) { return fields.text(reflect.ValueOf(&key).Elem()) }
-		e.exact = e.selfContained
+		e.Exact = e.SelfContained
 	}
 	return e, nil
 }
 
-func (e *keyEncoder[K]) id(key K) (string, error) {
+// ID returns a key's id.
+func (e *Encoder[K]) ID(key K) (string, error) {
 	if e.text == nil {
 		var room [20]byte
 		return e.prefix + string(appendInteger(room[:0], reflect.ValueOf(key))), nil
@@ -66,28 +70,28 @@ func (e *keyEncoder[K]) id(key K) (string, error) {
 	switch {
 	case err != nil:
 		return "", err
-	case len(text) > MaxKeyBytes:
-		return "", fmt.Errorf("%w: a key of %d bytes is over the limit of %d", ErrTooLarge, len(text), MaxKeyBytes)
-	case len(text) > maxLiteralBytes:
+	case len(text) > MaxBytes:
+		return "", fmt.Errorf("%w: a key of %d bytes is over the limit of %d", errs.ErrTooLarge, len(text), MaxBytes)
+	case len(text) > wire.MaxLiteralBytes:
 		return e.prefix + digest(text), nil
 	}
 	return e.prefix + text, nil
 }
 
-// idOfAny is id for a key that the compiler has not checked against K.
-func (e *keyEncoder[K]) idOfAny(value any) (string, error) {
+// IDOfAny is ID for a key that the compiler has not checked against K.
+func (e *Encoder[K]) IDOfAny(value any) (string, error) {
 	key, ok := convertKey[K](value)
 	if !ok {
 		return "", fmt.Errorf("this %T does not convert to the cache's %v without loss", value, reflect.TypeFor[K]())
 	}
-	return e.id(key)
+	return e.ID(key)
 }
 
 // digest stands for a long text. It is one byte longer than any literal text, so
 // no key can be crafted to share its entry. The head keeps a Cluster hash tag.
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
-	return text[:maxLiteralBytes-2*sha256.Size] + "#" + hex.EncodeToString(sum[:])
+	return text[:wire.MaxLiteralBytes-2*sha256.Size] + "#" + hex.EncodeToString(sum[:])
 }
 
 func appendInteger(text []byte, v reflect.Value) []byte {
@@ -99,7 +103,7 @@ func appendInteger(text []byte, v reflect.Value) []byte {
 
 func marshalKey[K comparable](key K) (string, error) {
 	if v := reflect.ValueOf(key); v.Kind() == reflect.Pointer && v.IsNil() {
-		return "", invalid("key: it is nil")
+		return "", errs.Invalid("key: it is nil")
 	}
 	marshaler, ok := any(key).(encoding.TextMarshaler)
 	if !ok {
@@ -107,7 +111,7 @@ func marshalKey[K comparable](key K) (string, error) {
 	}
 	text, err := marshaler.MarshalText()
 	if err != nil {
-		return "", invalid("key: its MarshalText failed with a %T", err) // the message may quote the key
+		return "", errs.Invalid("key: its MarshalText failed with a %T", err) // the message may quote the key
 	}
 	return string(text), nil
 }
@@ -129,28 +133,11 @@ func marshalsItself(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(textMarshaler)
 }
 
-func (c *Cache[K, V]) encodeKey(key K) (string, error) { return c.keys.id(key) }
-
-// encodeKeys returns the ids of the good keys, and the error of the first bad one.
-func (c *Cache[K, V]) encodeKeys(keys []K, limit int) (ids []string, first error) {
-	if err := checkBatch(len(keys), limit); err != nil {
-		return nil, err
+// TextSize returns the length of a key's text, which its id may only stand for.
+func (e *Encoder[K]) TextSize(key K) int {
+	if e.text == nil {
+		return 0
 	}
-	ids = make([]string, 0, len(keys))
-	for _, key := range keys {
-		id, err := c.encodeKey(key)
-		if err != nil {
-			first = cmp.Or(first, err)
-			continue
-		}
-		ids = append(ids, id)
-	}
-	return ids, first
-}
-
-func checkBatch(keys, limit int) error {
-	if keys > limit {
-		return fmt.Errorf("%w: %d keys in one call are over the limit of %d", ErrTooLarge, keys, limit)
-	}
-	return nil
+	text, _ := e.text(key)
+	return len(text)
 }

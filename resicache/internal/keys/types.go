@@ -1,4 +1,4 @@
-package resicache
+package keys
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package resicache
+package keys
 
 import (
 	"cmp"
@@ -13,8 +13,6 @@ import (
 	"time"
 	"uuid"
 )
-
-// These tests call the encoder itself: a whole Cache for each type takes seconds to compile.
 
 type (
 	// masked's own text hides which key it is.
@@ -34,10 +32,10 @@ func (u unencodable) MarshalText() ([]byte, error) { return nil, errors.New("can
 
 // idOf gives a key's id, or else the error.
 func idOf[K comparable](key K) string {
-	encoder, err := newKeyEncoder[K]("p:", nil)
+	encoder, err := NewEncoder[K]("p:", nil)
 	id := ""
 	if err == nil {
-		id, err = encoder.id(key)
+		id, err = encoder.ID(key)
 	}
 	if err != nil {
 		return err.Error()
@@ -58,7 +56,7 @@ func TestKeyKinds(t *testing.T) {
 
 		{idOf[*byPointer](nil), "resicache: invalid key: it is nil"},
 		{idOf(unencodable{"s3cret"}), "resicache: invalid key: its MarshalText failed with a *errors.errorString"},
-		{idOf(byPointer{strings.Repeat("x", MaxKeyBytes+1)}), "resicache: too large: a key of 1048577 bytes is over the limit of 1048576"},
+		{idOf(byPointer{strings.Repeat("x", MaxBytes+1)}), "resicache: too large: a key of 1048577 bytes is over the limit of 1048576"},
 		{idOf(1.5), needsKey},
 		{idOf[any]("a"), needsKey},
 		{idOf(new("a")), needsKey},
@@ -121,9 +119,9 @@ func TestFieldsOfAKeyHaveAPinnedText(t *testing.T) {
 	wantText(t, idOf([2]byte{1, 0xab}), "p:0x01ab")
 
 	wantText(t, idOf(point{Y: math.NaN()}), "resicache: invalid key: it holds a NaN, which equals no key")
-	wantText(t, idOf([1]string{strings.Repeat("x", MaxKeyBytes)}), "resicache: too large: a key is over the limit of 1048576 bytes")
-	wantText(t, idOf(twice{}), `resicache: invalid Options.Key: it is required for resicache.twice: field B: its name in a key, "A", must be an identifier that no other field has`)
-	wantText(t, idOf(skipped{}), `resicache: invalid Options.Key: it is required for resicache.skipped: field A: its name in a key, "-", must be an identifier that no other field has`)
+	wantText(t, idOf([1]string{strings.Repeat("x", MaxBytes)}), "resicache: too large: a key is over the limit of 1048576 bytes")
+	wantText(t, idOf(twice{}), `resicache: invalid Options.Key: it is required for keys.twice: field B: its name in a key, "A", must be an identifier that no other field has`)
+	wantText(t, idOf(skipped{}), `resicache: invalid Options.Key: it is required for keys.skipped: field A: its name in a key, "-", must be an identifier that no other field has`)
 }
 
 func TestDifferentFieldsNeverShareAText(t *testing.T) {
@@ -131,7 +129,7 @@ func TestDifferentFieldsNeverShareAText(t *testing.T) {
 		A, B string
 		C    [2]string
 	}
-	encoder, err := newKeyEncoder[key]("", nil)
+	encoder, err := NewEncoder[key]("", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -141,7 +139,7 @@ func TestDifferentFieldsNeverShareAText(t *testing.T) {
 	owners := map[string]key{}
 	for range 20_000 {
 		k := key{text(), text(), [2]string{text(), text()}}
-		id, err := encoder.id(k)
+		id, err := encoder.ID(k)
 		if owner, taken := owners[id]; err != nil || taken && owner != k {
 			t.Fatalf("%q and %q have the id %q; error %v", owner, k, id, err)
 		}

@@ -1,0 +1,90 @@
+package write
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/nested"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+)
+
+// maxNested is how many Updates may end with the one that they are nested in. Any more end on their own.
+const maxNested = 256
+
+// Update marks the keys, runs commit, and unmarks them. Without the mark, one reader
+// could load the committed value, and a later one still hit the old.
+//
+// An Update inside another's commit may be part of the same transaction, so
+// its marks stay until the outer one ends.
+func (w *Writer) Update(ctx context.Context, keys []wire.Key, commit func(context.Context) error) error {
+	own, err := w.mark(ctx, keys)
+	if err != nil {
+		return err
+	}
+	running := &update{held: []*marks{own}}
+	committed := false
+	defer func() {
+		if !committed { // it failed or panicked
+			_ = endAll(running.end(), (*marks).leaveInDoubt) // the caller gets the commit's own error
+		}
+	}()
+	if err := commit(context.WithValue(ctx, updateKey{}, running)); err != nil {
+		return fmt.Errorf("%w: %w", errs.ErrWriteFailed, nested.HideVerdicts(err))
+	}
+	committed = true
+
+	held := running.end()
+	if outer, found := ctx.Value(updateKey{}).(*update); found {
+		// Had the mark been lost, an old value might be cached by now. A failure is in the backlog.
+		_ = w.afterCommit(own.ctx, own.placing, keys)
+		if outer.adopt(held) {
+			return nil
+		}
+	}
+	return endAll(held, (*marks).unmark)
+}
+
+// update collects the marks that end with one commit: its own, and those of the Updates nested in it.
+type update struct {
+	mu    sync.Mutex
+	held  []*marks
+	ended bool
+}
+
+type updateKey struct{}
+
+// adopt reports whether the marks will end with this update.
+func (u *update) adopt(inner []*marks) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.ended || len(u.held)+len(inner) > 1+maxNested {
+		return false
+	}
+	for _, m := range inner {
+		m.outliveCall()
+	}
+	u.held = append(u.held, inner...)
+	return true
+}
+
+func (u *update) end() []*marks {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.ended = true
+	return u.held
+}
+
+// endAll ends marks at once, so that they share their round trips, and one timeout if Redis hangs.
+func endAll(held []*marks, end func(*marks) error) error {
+	failures := make([]error, len(held))
+	var others sync.WaitGroup
+	for i := 1; i < len(held); i++ {
+		others.Go(func() { failures[i] = end(held[i]) })
+	}
+	failures[0] = end(held[0])
+	others.Wait()
+	return cmp.Or(failures...)
+}
