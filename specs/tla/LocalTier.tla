@@ -63,7 +63,9 @@ Init ==
         until   |-> AtStart,   \* of its lease
         lookup  |-> Nothing,   \* a reply on its way, with a valid ticket
         copy    |-> IF StartWarm THEN Some(0) ELSE Nothing,
-        owes    |-> {}]]       \* acknowledgements to send
+        owes    |-> {},        \* acknowledgements to send
+        gone    |-> FALSE,     \* it has left the roster
+        unread  |-> 0]]        \* messages in its inbox from before it left
   /\ writer = [w \in Writers |->
        [pc      |-> "idle",
         value   |-> 0,         \* its commit, once made
@@ -111,7 +113,7 @@ Learn(s, busy, incarnation, left) ==
 
 Heartbeat(s) ==
   /\ Opens
-  /\ IF s \in Members /\ member[s].line \in {"up", "cut"}
+  /\ IF s \in Members /\ member[s].line \in {"up", "cut"} /\ ~member[s].gone
      THEN /\ member[s].beat = Nothing /\ member[s].offer = Nothing
           /\ roster' = List(Open(known[s]), s)
           /\ member' = Publish([member EXCEPT ![s].beat =
@@ -172,7 +174,7 @@ HeartbeatReturns(m) ==
                 until    |-> IF Rule("CountFromSend") THEN b.left ELSE Lease]
   IN
   /\ member[m].beat # Nothing
-  /\ Becomes(m, IF s.line = "closed" \/ b.broken THEN s ELSE Accept([t EXCEPT !.offer = Some(offer)]))
+  /\ Becomes(m, IF s.gone \/ b.broken THEN s ELSE Accept([t EXCEPT !.offer = Some(offer)]))
   /\ Learn(m, TRUE, b.at.incarnation, 0)
   /\ Step("HeartbeatReturns", m) /\ UNCHANGED <<roster, faults>>
 
@@ -184,9 +186,11 @@ SkipAhead(m) ==
   /\ Alone(m, [SkipTo(s, At(s.applied.incarnation, s.offer.value.sequence), "GapVoids") EXCEPT !.offer = Nothing])
   /\ Step("SkipAhead", m) /\ UNCHANGED faults
 
+Take(s) == [s EXCEPT !.inbox = Tail(@), !.unread = Down(@)]
+
 Receive(m) ==
   LET n == Head(member[m].inbox)
-      s == [member[m] EXCEPT !.inbox = Tail(@)]
+      s == Take(member[m])
       t == IF n.at.incarnation # s.applied.incarnation THEN SkipTo(s, n.at, "IncarnationVoids")
            ELSE IF n.at.sequence # s.applied.sequence + 1 THEN SkipTo(s, n.at, "GapVoids")
            ELSE s
@@ -217,7 +221,7 @@ Keep(m) ==
 
 LoseMessage(m) ==
   /\ member[m].inbox # <<>> /\ Fault("lose")
-  /\ Alone(m, [member[m] EXCEPT !.inbox = Tail(@)]) /\ Step("LoseMessage", m)
+  /\ Alone(m, Take(member[m])) /\ Step("LoseMessage", m)
 
 \* Redis drops the subscription. The member notices, and subscribes again, in its own time.
 Cut(m) ==
@@ -227,7 +231,7 @@ Cut(m) ==
 Notice(m) ==
   LET s == IF Rule("BreakVoids") THEN Void(member[m]) ELSE member[m] IN
   /\ s.line = "cut"
-  /\ Alone(m, [s EXCEPT !.line = "down", !.inbox = <<>>,
+  /\ Alone(m, [s EXCEPT !.line = "down", !.inbox = <<>>, !.unread = 0,
                         !.beat = IF @ = Nothing THEN @ ELSE [@ EXCEPT !.value.broken = Rule("BreakVoidsHeartbeat")]])
   /\ Step("Notice", m) /\ UNCHANGED faults
 
@@ -235,12 +239,23 @@ Subscribe(m) ==
   /\ member[m].line = "down"
   /\ Alone(m, [member[m] EXCEPT !.line = "up"]) /\ Step("Subscribe", m) /\ UNCHANGED faults
 
-\* Close: the member stops serving, and only then leaves.
+\* The member stops serving, and only then leaves. The script sends it a message, which
+\* arrives behind every announcement that a writer may be waiting for it to acknowledge.
 Leave(m) ==
-  /\ member[m].line = "up" /\ Fault("close")
-  /\ Becomes(m, [(IF Rule("ResignFirst") THEN Void(member[m]) ELSE member[m]) EXCEPT !.line = "closed", !.inbox = <<>>])
+  LET s == IF Rule("ResignFirst") THEN Void(member[m]) ELSE member[m] IN
+  /\ s.line = "up" /\ ~s.gone /\ Fault("close")
+  /\ Becomes(m, [s EXCEPT !.gone = TRUE, !.unread = Len(s.inbox)])
   /\ roster' = [roster EXCEPT !.listed[m] = Unlisted]
   /\ Step("Leave", m) /\ UNCHANGED <<writer, known>>
+
+\* It hangs up once that message has come, and its acknowledgements are sent. The code
+\* gives up after one lease, when no writer is waiting for it any more.
+Close(m) ==
+  LET s == member[m] IN
+  /\ s.gone /\ s.line # "closed"
+  /\ Rule("AcknowledgeBeforeClose") => s.unread = 0 /\ s.owes = {}
+  /\ Alone(m, [s EXCEPT !.line = "closed", !.inbox = <<>>, !.unread = 0, !.owes = {}])
+  /\ Step("Close", m) /\ UNCHANGED faults
 
 -----------------------------------------------------------------------------
 (* Writers. Each change in Redis is followed by an announcement and a wait.   *)
@@ -334,7 +349,7 @@ Writes(w) == Mark(w) \/ Commit(w) \/ Invalidate(w) \/ Announce(w) \/ Proceed(w)
 Next ==
   \/ \E s \in Stores : Heartbeat(s)
   \/ \E m \in Members :
-       \/ HeartbeatReturns(m) \/ Receive(m) \/ Acknowledge(m) \/ Lookup(m) \/ Keep(m) \/ Leave(m)
+       \/ HeartbeatReturns(m) \/ Receive(m) \/ Acknowledge(m) \/ Lookup(m) \/ Keep(m) \/ Leave(m) \/ Close(m)
        \/ SkipAhead(m) \/ LateHeartbeat(m) \/ LoseMessage(m) \/ Cut(m) \/ Notice(m) \/ Subscribe(m)
   \/ \E w \in Writers : Writes(w)
   \/ OtherKey \/ Evict \/ LoseMark \/ Tick \/ Skew
@@ -361,6 +376,11 @@ AcknowledgedIsApplied ==
   \A w \in Writers, m \in Members :
     writer[w].waits[m] > 0 /\ Released(w, m) =>
       \A i \in DOMAIN member[m].inbox : member[m].inbox[i].at # writer[w].at
+
+\* If nothing else goes wrong, no writer waits out the lease of a member that has closed.
+ClosedDelaysNobody ==
+  \A w \in Writers, m \in Members :
+    faults = 1 /\ member[m].line = "closed" /\ writer[w].pc = "waiting" => Released(w, m)
 
 \* What remains when a member leaves no sign, as in a restart of Redis: staleness ends
 \* one lease after the roster was lost, and never starts for a writer that knew of members.
