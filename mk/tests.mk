@@ -5,6 +5,6 @@ test-stress: ## Run the core's tests 20 times under the race detector
 
 fuzz-core: ## Fuzz the parsers of entries, roster messages, slots and records (FUZZTIME each)
 	go test ./resicache -run '^$$' -fuzz FuzzParseEntry $(fuzz-limits)
-	go test ./resicache/internal/tier -run '^$$' -fuzz FuzzMessages $(fuzz-limits)
+	go test ./resicache/internal/wire -run '^$$' -fuzz FuzzRoster $(fuzz-limits)
 	go test ./resicache/internal/link -run '^$$' -fuzz FuzzHolding $(fuzz-limits)
 	go test ./resicache/internal/link -run '^$$' -fuzz FuzzRecord $(fuzz-limits)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,6 +34,39 @@ func (w *world) members() (n int) {
 		}
 	}
 	return n
+}
+
+// storeWithFilter makes a store in a bubble, where each read from Redis is a whole
+// reply or message. The store gets only those that the filter passes, and when it does.
+func (w *world) storeWithFilter(passes func(received string) bool) *node {
+	return w.store(storeOptions{}, func(o *redis.UniversalOptions) {
+		dial := o.Dialer
+		o.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return filteredConn{conn, passes}, nil
+		}
+	})
+}
+
+type filteredConn struct {
+	net.Conn
+	passes func(received string) bool
+}
+
+func (c filteredConn) Read(into []byte) (int, error) {
+	for {
+		n, err := c.Conn.Read(into)
+		if err != nil || c.passes(string(into[:n])) {
+			return n, err
+		}
+	}
+}
+
+func isMessage(received, channel string) bool {
+	return strings.Contains(received, "\r\nmessage\r\n") && strings.Contains(received, channel)
 }
 
 func TestLocalTierIsNeverStale(t *testing.T) {
@@ -226,6 +261,58 @@ func TestClosedMemberServesNothingAndDelaysNobody(t *testing.T) {
 		ok(w, reader.Close())
 		is(w, reader.fetch(w.ctx, "k", w.load).err, resicache.ErrClosed)
 		equal(w, timed(func() { writer.changes("k", "new") }), 0)
+	})
+}
+
+// The announcement lists the member, and reaches it only after it has left the roster.
+func TestClosingMemberAcknowledgesWhatWasAnnouncedBeforeItLeft(t *testing.T) {
+	inBubble(t, func(w *world) {
+		var holding atomic.Bool
+		delivery := w.gate()
+		reader := w.storeWithFilter(func(received string) bool {
+			if holding.Load() && isMessage(received, "changes") {
+				delivery.pass(w.ctx)
+			}
+			return true
+		}).cache(tiered)
+		writer := w.cache(options{})
+		reader.holds("k", "old")
+
+		holding.Store(true)
+		written := async(func() error { return writer.Invalidate(w.ctx, "k") })
+		receive(w, delivery.entered)
+		closed := async(reader.Close)
+		synctest.Wait()
+		delivery.open()
+		equal(w, timed(func() { ok(w, receive(w, written)) }), 0)
+		equal(w, timed(func() { ok(w, receive(w, closed)) }), 0)
+		equal(w, w.members(), 0)
+	})
+}
+
+func TestClosingMemberWaitsOneLeaseAtMostToHearThatItLeft(t *testing.T) {
+	inBubble(t, func(w *world) {
+		reader := w.storeWithFilter(func(received string) bool { return !isMessage(received, "acks:") }).cache(tiered)
+		reader.holds("k", "v")
+		equal(w, timed(func() { ok(w, reader.Close()) }), time.Second)
+	})
+}
+
+// A process that is killed in the middle of a slow Close then delays nobody either.
+func TestMemberLeavesWhenCloseBegins(t *testing.T) {
+	inBubble(t, func(w *world) {
+		reader, writer := w.cache(tiered), w.cache(options{})
+		reader.holds("k", "old")
+		write, written := reader.writing("slow", "v")
+		closed := async(reader.Close)
+		synctest.Sleep(500 * time.Millisecond)
+		reader.wire.set(frozen)
+		equal(w, timed(func() { writer.changes("k", "new") }), 0)
+
+		reader.heal()
+		write.open()
+		ok(w, receive(w, written))
+		ok(w, receive(w, closed))
 	})
 }
 

@@ -53,7 +53,7 @@ var failover = []Mutant{
 	},
 	{
 		Name: "new-primary-is-settled", Promise: "P1", Bug: "Writers do not wait for the last primary's local tiers",
-		File: roster + "writer.go", Old: `now+Lease-reply.View.PrimaryFor(now)`, New: `now`,
+		File: roster + "writer.go", Old: `Lease-reply.View.PrimaryFor(now)`, New: `0`,
 		Race: "TestFreshWriterWaitsOutTheTiersOfAServerThatRestarted",
 	},
 	{

@@ -3,7 +3,7 @@ package catalog
 var localTier = []Mutant{
 	{
 		Name: "writer-does-not-wait", Promise: "P1", Bug: "A writer returns before members have acknowledged",
-		File: roster + "writer.go", Old: `err = r.await(ctx, member, at, in(ms))`, New: "",
+		File: roster + "writer.go", Old: `r.awaitAck(ctx, listing.Member, announced.At, now+listing.Left)`, New: `error(nil)`,
 		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
 	},
 	{
@@ -13,27 +13,27 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "no-warm-up", Promise: "P1", Bug: "A new member keeps copies while writers take the roster for idle",
-		File: roster + "member.go", Old: `warming > 0`, New: `false`,
+		File: roster + "member.go", Old: `warmUp > 0`, New: `false`,
 		Race: "TestNewMemberKeepsNoCopyWhileWritersMayNotKnowIt", Roster: "TestNoCopyIsKeptInTheFirstLease", Machine: tierMachine,
 	},
 	{
 		Name: "gap-ignored", Promise: "P1", Bug: "A member keeps its copies after a lost announcement",
-		File: roster + "member.go", Old: `at != (position{r.applied.incarnation, r.applied.sequence + 1})`, New: `at.incarnation != r.applied.incarnation`,
+		File: roster + "member.go", Old: `announcement.At != r.applied.Next()`, New: `announcement.At.Incarnation != r.applied.Incarnation`,
 		Roster: "TestWhatVoidsACopy", Machine: tierMachine,
 	},
 	{
 		Name: "lapse-keeps-copies", Promise: "P1", Bug: "Copies outlive a lease that lapsed and was renewed",
-		File: roster + "member.go", Old: `!r.Now().before(next.until)`, New: `false`,
+		File: roster + "member.go", Old: `!r.Now().before(current.until)`, New: `false`,
 		Roster: "TestWhatVoidsACopy", Machine: tierMachine,
 	},
 	{
 		Name: "lease-before-announcements", Promise: "P1", Bug: "A heartbeat extends the lease before its announcements are applied",
-		File: roster + "member.go", Old: `r.offer.sequence > r.applied.sequence`, New: `false`,
+		File: roster + "member.go", Old: `r.offer.sequence > r.applied.Sequence`, New: `false`,
 		Race: "TestMemberThatHearsNothingIsNeverStale", Roster: "TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied", Machine: tierMachine,
 	},
 	{
 		Name: "lease-across-a-break", Promise: "P1", Bug: "A heartbeat gives a lease although the subscription broke meanwhile",
-		File: roster + "roster.go", Old: `breaks == r.breaks`, New: `breaks <= r.breaks`,
+		File: roster + "roster.go", Old: `r.breaks == breaksBefore`, New: `r.breaks >= breaksBefore`,
 		Race: "TestHeartbeatThatOverlapsABreakGivesNoLease",
 	},
 	{
@@ -60,5 +60,15 @@ var localTier = []Mutant{
 		Name: "lease-outlives-sleep", Promise: "P1", Bug: "A read lease goes by a clock that stops while the machine is suspended",
 		File: roster + "moment.go", Old: `&& m.wall < end.wall`, New: "",
 		Roster: "TestLeaseDoesNotOutliveASuspension",
+	},
+	{
+		Name: "growth-forgets-changes", Promise: "P1", Bug: "A void copy is valid again once its cache's counters have grown",
+		File: roster + "counters.go", Old: `grown[i].Store(old[i%len(old)].Load())`, New: `grown[i].Store(0)`,
+		Roster: "TestGrowingCountersKeepEachCopyValidOrVoid",
+	},
+	{
+		Name: "close-before-acknowledging", Promise: "P7", Bug: "A closing member leaves a writer to wait out its lease",
+		File: roster + "leave.go", Old: `reply.Err != nil || !wire.Done(reply.Text)`, New: `reply.Err != nil || wire.Done(reply.Text)`,
+		Race: "TestClosingMemberAcknowledgesWhatWasAnnouncedBeforeItLeft",
 	},
 }

@@ -43,7 +43,7 @@ var serving = []Mutant{
 	},
 	{
 		Name: "close-stays-on-roster", Promise: "P7", Bug: "A closed member stays listed, and writers wait for it",
-		File: scripts + "leave.lua", Old: `redis.call('HDEL', KEYS[1], '@' .. ARGV[5])`, New: "",
+		File: scripts + "leave.lua", Old: `redis.call('HDEL', KEYS[1], '@' .. member)`, New: "",
 		Race: "TestClosedMemberServesNothingAndDelaysNobody",
 	},
 }

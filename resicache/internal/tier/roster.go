@@ -1,44 +1,42 @@
-// Package tier keeps local tiers from ever being stale, with read leases: a
-// member serves copies only while it holds a lease, and a writer waits until
-// each member has acknowledged its change or lost that lease. The Lua scripts
-// heartbeat, announce, acknowledge and leave are its other half.
+// Package tier holds copies of entries in the process, and keeps them from ever
+// being stale with read leases. A store with copies is a member of the roster,
+// and serves them only while it holds a lease. A writer announces its change, and
+// waits until each member has acknowledged it or has lost that lease.
+//
+// The Lua scripts heartbeat, announce, acknowledge and leave are the other half,
+// and LocalTier.tla is the spec.
 package tier
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
-	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 const (
-	// Lease is a constant of the protocol, also in lib/roster.lua.
-	Lease = time.Second
+	// Lease is a constant of the protocol.
+	Lease = wire.ReadLease
 	// margin allows for clock rates and for Redis's rounding to milliseconds.
 	margin = Lease / 20
 )
 
-// position is a place in the series of announcements.
-type position struct {
-	incarnation string
-	sequence    uint64
-}
-
 // Roster is one store's part in the protocol: always a writer, and a member
 // once it has copies.
 type Roster struct {
-	link *link.Link
-	id   string
-	key  string
+	link     *link.Link
+	id       string
+	calls    wire.Roster
+	counters *allCounters
 
-	counters  *allCounters
 	lease     atomic.Pointer[lease]
 	idleUntil atomic.Pointer[Moment] // until then, no store can have kept a copy
+
+	resigning chan struct{} // wakes Run
+	left      chan struct{} // takes the message of this store's leave
 
 	mu    sync.Mutex
 	known string // the incarnation in which members were last seen
@@ -48,69 +46,93 @@ type Roster struct {
 
 // New makes the roster of the store with this id.
 func New(l *link.Link, id string) *Roster {
-	r := &Roster{link: l, id: id, key: l.Home + "roster"}
-	r.counters = &allCounters{byCache: map[wire.Hash]*counters{}}
+	r := &Roster{
+		link:      l,
+		id:        id,
+		calls:     wire.NewRoster(l.Home, id),
+		counters:  &allCounters{byCache: map[wire.Hash]*counters{}},
+		resigning: make(chan struct{}, 1),
+		left:      make(chan struct{}, 1),
+		writer:    writer{acks: map[string]ack{}, acked: make(chan struct{})},
+	}
 	r.lease.Store(&lease{})
 	r.idleUntil.Store(&Moment{})
-	r.acks, r.acked = map[string]ack{}, make(chan struct{})
-	l.Listen("acks:"+id, link.Listener{Message: r.onAcknowledge})
+	l.Listen(wire.AcksChannel(id), link.Listener{Message: r.onOwnChannel})
 	return r
 }
 
-// Run sends heartbeats until ctx ends.
+// Run sends heartbeats until ctx ends. When it returns, the store has left the
+// roster, and no writer needs more from it than what is queued on the link.
 func (r *Roster) Run(ctx context.Context) {
+	defer r.leave()
 	for ctx.Err() == nil {
-		next := r.link.Now() + link.Beat
+		nextBeat := time.After(link.Beat)
 		r.heartbeat()
-		link.Sleep(ctx, next-r.link.Now())
+		select {
+		case <-nextBeat:
+		case <-r.resigning:
+			r.leave() // heartbeats go on, for the writes that are still running
+		case <-ctx.Done():
+		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.joined {
-		r.link.Post(wire.Call{Script: lua.Leave, Key: r.key, Args: []string{r.id}})
-	}
-}
-
-// Resign stops serving copies for good. Run leaves the roster when it ends.
-func (r *Roster) Resign() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.resigned = true
-	r.void()
 }
 
 func (r *Roster) heartbeat() {
 	r.mu.Lock()
-	known, breaks, member := r.known, r.breaks, ""
-	if r.joined && r.hearing() {
-		member = r.id
+	r.skipOverdueAnnouncements()
+	asMember := r.mayBeListed()
+	if asMember {
+		r.listed = true
 	}
+	call := r.calls.Heartbeat(r.known, asMember)
+	breaksBefore := r.breaks
 	r.mu.Unlock()
 
 	sent := r.Now()
-	until := sent.add(Lease - margin)
 	// It waits out its reply even when closing, or it could land after the leave.
-	reply := r.link.Do(link.Background(), wire.Call{Script: lua.Heartbeat, Key: r.key, Args: []string{known, member}})
-	var at position
-	var busy, listed int64
-	if reply.Err == nil {
-		_, reply.Err = fmt.Sscan(reply.Text, &at.incarnation, &at.sequence, &busy, &listed)
-	}
+	reply := r.link.Do(link.Background(), call)
+	state, err := parseReply(reply, wire.ParseHeartbeat)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.forgetOldAcks()
-	if r.heartbeatErr = reply.Err; reply.Err != nil {
+	r.heartbeatErr = err
+	if err != nil {
 		return
 	}
-	r.known = at.incarnation
+	until := sent.add(Lease - margin)
+	r.known = state.At.Incarnation
 	// A new primary knows nothing of the leases that the one before it gave.
-	if busy == 0 && reply.View.PrimaryFor(sent.Monotonic) >= Lease {
+	if !state.Busy && reply.View.PrimaryFor(sent.Monotonic) >= Lease {
 		r.known = ""
 		r.idleUntil.Store(&until)
 	}
 	// A lease needs an unbroken subscription: that is how a lost roster learns of its members.
-	if member != "" && !r.resigned && breaks == r.breaks {
-		r.onListed(at, until, Lease-time.Duration(listed)*time.Millisecond)
+	if asMember && !r.resigned && r.breaks == breaksBefore {
+		r.onListed(state.At, until, Lease-state.ListedFor)
+	}
+}
+
+func parseReply[T any](reply link.Reply, parse func(string) (T, error)) (T, error) {
+	if reply.Err != nil {
+		var none T
+		return none, reply.Err
+	}
+	return parse(reply.Text)
+}
+
+func (r *Roster) onOwnChannel(message string) {
+	if message == wire.Left {
+		signal(r.left)
+	} else {
+		r.onAcknowledge(message)
+	}
+}
+
+// signal does nothing if the last signal has not been taken.
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
 	}
 }

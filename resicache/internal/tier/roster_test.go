@@ -31,8 +31,12 @@ func listed(tb testing.TB) (*Roster, *Copies[string, string]) {
 	}
 	r := New(l, self)
 	copies := newCopies(tb, r, "c")
-	r.onListed(position{first, 7}, lasting(time.Hour), 0)
+	r.onListed(at(first, 7), lasting(time.Hour), 0)
 	return r, copies
+}
+
+func at(incarnation string, sequence uint64) wire.Position {
+	return wire.Position{Incarnation: incarnation, Sequence: sequence}
 }
 
 func lasting(d time.Duration) Moment { return Moment{d, time.Duration(time.Now().UnixNano()) + d} }
@@ -75,23 +79,24 @@ func TestWhatVoidsACopy(t *testing.T) {
 	}{
 		"another key":           {announce(first, 8, "c", "other"), true},
 		"another cache":         {announce(first, 8, "other"), true},
-		"a renewed lease":       {func(r *Roster) { r.onListed(position{first, 7}, lasting(2*time.Hour), 0) }, true},
+		"a renewed lease":       {func(r *Roster) { r.onListed(at(first, 7), lasting(2*time.Hour), 0) }, true},
 		"its key":               {announce(first, 8, "c", "other", "k"), false},
 		"its cache":             {announce(first, 8, "c"), false},
 		"a gap":                 {announce(first, 9, "c", "other"), false},
 		"a step back":           {announce(first, 7, "c", "other"), false},
 		"a new incarnation":     {announce(second, 8, "c", "other"), false},
-		"one by heartbeat":      {func(r *Roster) { r.onListed(position{second, 7}, lasting(time.Hour), 0) }, false},
+		"one by heartbeat":      {func(r *Roster) { r.onListed(at(second, 7), lasting(time.Hour), 0) }, false},
 		"a broken subscription": {(*Roster).Void, false},
 		"its own change":        {func(r *Roster) { r.Forget(keysOf("c", "k")) }, false},
 		"a lease that lapsed and was renewed": {func(r *Roster) {
-			r.onListed(position{first, 7}, lasting(0), 0)
-			r.onListed(position{first, 7}, lasting(time.Hour), 0)
+			r.onListed(at(first, 7), lasting(0), 0)
+			r.onListed(at(first, 7), lasting(time.Hour), 0)
 		}, false},
 	} {
 		r, copies := listed(t)
 		snapshot := copies.Snapshot("k")
-		if c.event(r); copies.serves(snapshot) != c.served {
+		c.event(r)
+		if copies.serves(snapshot) != c.served {
 			t.Errorf("after %s, served is %v", name, !c.served)
 		}
 	}
@@ -100,7 +105,7 @@ func TestWhatVoidsACopy(t *testing.T) {
 func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
 	r, copies := listed(t)
 	snapshot := copies.Snapshot("k")
-	r.onListed(position{first, 9}, lasting(2*time.Hour), 0)
+	r.onListed(at(first, 9), lasting(2*time.Hour), 0)
 	for sequence := 8; sequence <= 9; sequence++ {
 		if copies.valid(snapshot, lasting(time.Hour)) {
 			t.Fatalf("extended before announcement %d", sequence)
@@ -122,7 +127,7 @@ func TestLeaseDoesNotOutliveASuspension(t *testing.T) {
 	if copies.serves(snapshot) {
 		t.Fatal("a copy is served on waking")
 	}
-	r.onListed(position{first, 7}, lasting(time.Hour), 0)
+	r.onListed(at(first, 7), lasting(time.Hour), 0)
 	if copies.serves(snapshot) {
 		t.Fatal("a copy from before the sleep is served under the next lease")
 	}
@@ -130,7 +135,7 @@ func TestLeaseDoesNotOutliveASuspension(t *testing.T) {
 
 func TestNoCopyIsKeptInTheFirstLease(t *testing.T) {
 	r, copies := listed(t)
-	r.onListed(position{second, 0}, lasting(time.Hour), time.Minute)
+	r.onListed(at(second, 0), lasting(time.Hour), time.Minute)
 	if copies.valid(copies.Snapshot("k"), lasting(2*time.Minute)) || r.Serving() == nil {
 		t.Fatal("a lookup begun in the first lease may be kept")
 	}
@@ -140,29 +145,19 @@ func TestLateAcknowledgementDoesNotUndoANewerOne(t *testing.T) {
 	r, _ := listed(t)
 	r.onAcknowledge(message(first, 9, writerA, ""))
 	r.onAcknowledge(message(first, 8, writerA, ""))
-	if got := r.acks[writerA].position; got != (position{first, 9}) {
+	if got := r.acks[writerA].at; got != at(first, 9) {
 		t.Fatalf("got %v", got)
 	}
 }
 
-func FuzzMessages(f *testing.F) {
-	f.Add(message(first, 8, writerA, "12345678"))
-	f.Add(message(first, 8, self, "123"))
-	f.Add(message(second, 0, "-----------", ""))
-	f.Add("")
-	f.Fuzz(func(t *testing.T, text string) {
-		r, copies := listed(t)
-		snapshot := copies.Snapshot("k")
-		r.onAcknowledge(text)
+func TestMalformedMessageChangesNothing(t *testing.T) {
+	r, copies := listed(t)
+	snapshot := copies.Snapshot("k")
+	for _, text := range []string{"", "short", first + "not a number...." + writerA} {
 		r.onAnnounce(text)
-		at, sender, rest, ok := parse(text)
-		switch {
-		case !ok && (r.applied != position{first, 7} || len(r.acks) > 0):
-			t.Fatal("a malformed message was applied")
-		case ok && fmt.Sprintf("%s%016d%s%s", at.incarnation, at.sequence, sender, rest) != text:
-			t.Fatalf("parsed as %v, %q, %q", at, sender, rest)
-		case ok && at != position{first, 8} && copies.serves(snapshot):
-			t.Fatal("a copy outlived a message that was out of order")
-		}
-	})
+		r.onOwnChannel(text)
+	}
+	if r.applied != at(first, 7) || len(r.acks) > 0 || !copies.serves(snapshot) {
+		t.Fatal("a malformed message was applied")
+	}
 }

@@ -2,27 +2,26 @@ package tier
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
-	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
+// writer is guarded by Roster.mu.
 type writer struct {
 	acks  map[string]ack // by member; they may come before the announcement's own reply
 	acked chan struct{}  // closed and replaced at each
 }
 
+// ack is a member's newest acknowledgement.
 type ack struct {
-	position
-	heard time.Duration
+	at       wire.Position
+	received time.Duration
 }
 
-// Forget removes this store's own copies of keys.
+// Forget voids this store's own copies of keys.
 func (r *Roster) Forget(keys []wire.Key) { r.counters.count(wire.NewChanged(keys)) }
 
 // Announce follows a change that Redis has acknowledged. When it returns nil,
@@ -31,48 +30,50 @@ func (r *Roster) Announce(ctx context.Context, keys []wire.Key) error {
 	if r.Now().before(*r.idleUntil.Load()) {
 		return nil
 	}
-	changes := wire.NewChanged(keys)
-	r.counters.count(changes)
+	changed := wire.NewChanged(keys)
+	r.counters.count(changed)
+
 	r.mu.Lock()
-	known := r.known
+	call := r.calls.Announce(r.known, changed)
 	r.mu.Unlock()
-	reply := r.link.Do(ctx, wire.Call{Script: lua.Announce, Key: r.key, Args: []string{known, r.id, string(changes)}, Weight: len(changes)})
-	if reply.Err != nil {
-		return reply.Err
+	reply := r.link.Do(ctx, call)
+	announced, err := parseReply(reply, wire.ParseAnnounce)
+	if err != nil {
+		return err
 	}
 
 	// The deadlines are fixed here: a lease renewed later includes this announcement.
 	now := r.link.Now()
-	in := func(ms int64) time.Duration { return now + time.Duration(ms)*time.Millisecond }
-	var at position
-	var member string
-	var ms int64
-	fields := strings.NewReader(reply.Text)
-	_, err := fmt.Fscan(fields, &at.incarnation, &at.sequence, &ms)
-	// Members of an earlier primary's roster may serve copies for one more lease.
-	settled := max(in(ms), now+Lease-reply.View.PrimaryFor(now))
-	for err == nil && fields.Len() > 1 {
-		if _, err = fmt.Fscan(fields, &member, &ms); err == nil && member != r.id {
-			err = r.await(ctx, member, at, in(ms))
+	// Members of a lost roster, or of an earlier primary's, may serve copies for one more lease.
+	unsettled := max(announced.Unsettled, Lease-reply.View.PrimaryFor(now))
+	for _, listing := range announced.Members {
+		if listing.Member == r.id {
+			continue
+		}
+		err := r.awaitAck(ctx, listing.Member, announced.At, now+listing.Left)
+		if err != nil {
+			return err
 		}
 	}
-	if err == nil && settled > now && !link.Sleep(ctx, settled-r.link.Now()) {
-		err = ctx.Err()
+	if unsettled > 0 && !link.Sleep(ctx, now+unsettled-r.link.Now()) {
+		return ctx.Err()
 	}
-	return err
+	return nil
 }
 
-func (r *Roster) await(ctx context.Context, member string, at position, until time.Duration) error {
+// awaitAck returns nil once the member has acknowledged a position, or its lease has ended.
+func (r *Roster) awaitAck(ctx context.Context, member string, at wire.Position, leaseEnd time.Duration) error {
 	for {
 		r.mu.Lock()
-		last, acked := r.acks[member], r.acked
+		last := r.acks[member]
+		acked := r.acked
 		r.mu.Unlock()
-		if last.incarnation == at.incarnation && last.sequence >= at.sequence {
+		if last.at.Reached(at) {
 			return nil
 		}
 		select {
 		case <-acked:
-		case <-time.After(until - r.link.Now()):
+		case <-time.After(leaseEnd - r.link.Now()):
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
@@ -81,18 +82,22 @@ func (r *Roster) await(ctx context.Context, member string, at position, until ti
 }
 
 func (r *Roster) onAcknowledge(message string) {
-	at, member, _, ok := parse(message)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if last := r.acks[member]; !ok || last.incarnation == at.incarnation && last.sequence > at.sequence {
+	acknowledgement, ok := wire.ParseAcknowledgement(message)
+	if !ok {
 		return
 	}
-	r.acks[member] = ack{at, r.link.Now()}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.acks[acknowledgement.Member].at.Reached(acknowledgement.At.Next()) {
+		return // a newer one overtook it
+	}
+	r.acks[acknowledgement.Member] = ack{at: acknowledgement.At, received: r.link.Now()}
 	close(r.acked)
 	r.acked = make(chan struct{})
 }
 
 // forgetOldAcks needs r.mu.
 func (r *Roster) forgetOldAcks() {
-	maps.DeleteFunc(r.acks, func(_ string, a ack) bool { return r.link.Now()-a.heard > Lease })
+	now := r.link.Now()
+	maps.DeleteFunc(r.acks, func(_ string, a ack) bool { return now-a.received > Lease })
 }

@@ -70,6 +70,12 @@ func TestRosterScriptsTwiceAndLate(t *testing.T) {
 			reply := strings.Fields(b.run(lua.Announce, "", alice, "a change"))
 			b.want(fmt.Sprint(len(reply), reply[3]), "5"+bob)
 		},
+		"leave tells a member that listens": func(b *bench) {
+			b.want(b.run(lua.Leave, alice), "U")
+			next := b.listen("acks:" + alice)
+			b.want(b.run(lua.Leave, alice), "S")
+			b.want(next(), "left")
+		},
 		"a late leave makes no roster": func(b *bench) {
 			b.run(lua.Leave, alice)
 			b.want(b.rdb.Type(b.Context(), b.key).Val(), "none")
