@@ -8,8 +8,16 @@ evidence: ## Rerun every check and rewrite docs/evidence (about 100 minutes; nee
 evidence-index: ## Rewrite the evidence index and the README's headlines from the recorded runs
 	go run ./docs/evidence/internal/index
 
-size: ## Count the core's lines of code, without tests, comments and blank lines
-	@for part in . internal/link internal/tier internal/wire/lua internal/values codec; do \
-		find resicache/$$part -maxdepth $$([ $$part = . ] && echo 1 || echo 2) \( -name '*.go' -o -name '*.lua' \) ! -name '*_test.go' \
-			-exec cat {} + | grep -cvE '^[[:space:]]*(//|--|$$)' | sed "s|$$| resicache/$$part|"; \
-	done | awk '{ total += $$1; printf "%5d %s\n", $$1, $$2 } END { printf "%5d in all\n", total }'
+# lines prints a layer's name and its lines of code, given its directories under resicache/.
+lines = printf '%5d %s\n' "$$(cd resicache && find $(2) -maxdepth 1 \( -name '*.go' -o -name '*.lua' \) ! -name '*_test.go' \
+	-exec cat {} + | grep -cvE '^[[:space:]]*(//|--|$$)')" '$(1)'
+kernel = wire flight write
+layers = link work tier bloom early keys values nested errs
+
+size: ## Count the lines of code in the kernel and each layer, without tests, comments and blank lines
+	@$(call lines,the kernel,$(addprefix internal/,$(kernel)))
+	@$(foreach part,$(kernel),$(call lines,  $(part),internal/$(part));)
+	@$(call lines,the scripts,internal/wire/lua internal/wire/lua/lib)
+	@$(call lines,the root package,.)
+	@$(foreach part,$(layers),$(call lines,$(part),internal/$(part));)
+	@$(call lines,codec,codec codec/protobuf)

@@ -31,7 +31,7 @@ func ExampleLogObserver() {
 
 // exampleTracer prints each call as a tree. Its scope token carries the indent.
 type (
-	exampleTracer struct{}
+	exampleTracer struct{ resicache.NopObserver }
 	exampleIndent struct{}
 )
 
@@ -51,9 +51,6 @@ func (exampleTracer) ChainEnd(_ context.Context, _ resicache.Chain, outcomes []r
 		fmt.Println("=", outcome.Status)
 	}
 }
-
-func (exampleTracer) NodeEnd(context.Context, resicache.Node, resicache.NodeResult) {}
-func (exampleTracer) Notice(resicache.Notice)                                       {}
 
 // A miss goes through the chain, and a fresh hit meets no handler.
 func ExampleObserver() {

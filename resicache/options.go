@@ -33,7 +33,8 @@ type StoreOptions struct {
 	// still land. The key stays uncached for that long, and after a death for up to two
 	// thirds longer. Give every instance the same. Default 5 s.
 	MarkTTL time.Duration
-	// MaxLoads limits the loaders that run at once. Default 64.
+	// MaxLoads limits the loaders that run at once. The store's caches share it fairly. A load
+	// that would not get its turn in time fails early with [ErrOverloaded]. Default 64.
 	MaxLoads int
 	// MaxQueuedLoads limits the loads that wait their turn; more fail with [ErrOverloaded]. Default 16,384.
 	MaxQueuedLoads int

@@ -187,8 +187,8 @@ func (l *Limit) retake(scope *Scope) bool {
 	l.dispatch()
 	l.mu.Unlock()
 	select {
-	case <-r.answer:
-		return true
+	case err := <-r.answer:
+		return err == nil
 	case <-scope.Done():
 	}
 	l.mu.Lock()
