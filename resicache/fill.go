@@ -68,7 +68,7 @@ func (g *group[K, V]) readFill(it *item[K, V], reply link.Reply) flight.Kind {
 	}
 	it.outcome.Fenced = true
 	g.cache.counters.fencedFills.Add(1)
-	return flight.Refused
+	return flight.FillFenced
 }
 
 func itemsOf[K comparable, V any](flights []*keyFlight[K, V]) []*item[K, V] {

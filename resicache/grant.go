@@ -39,10 +39,10 @@ func (g *group[K, V]) acquireOf(f *keyFlight[K, V]) wire.Call {
 }
 
 var eventOf = [...]flight.Kind{
-	wire.Granted:    flight.Granted,
-	wire.Busy:       flight.Busy,
-	wire.BusyInVain: flight.BusyInVain,
-	wire.Writing:    flight.Marked,
+	wire.ReplyGranted:    flight.Granted,
+	wire.ReplyBusy:       flight.Busy,
+	wire.ReplyBusyInVain: flight.BusyInVain,
+	wire.ReplyMarked:     flight.Marked,
 }
 
 func (g *group[K, V]) readAcquire(it *item[K, V], reply link.Reply) flight.Event {
@@ -53,10 +53,10 @@ func (g *group[K, V]) readAcquire(it *item[K, V], reply link.Reply) flight.Event
 		}
 		return flight.Event{Kind: flight.NotSent}
 	}
-	answer, grant := wire.ParseAcquire(reply.Text)
+	kind, grant := wire.ParseAcquire(reply.Text)
 	it.seen = grant
-	if answer != wire.FoundAnswer {
-		return flight.Event{Kind: eventOf[answer], Grant: grant}
+	if kind != wire.ReplyValue {
+		return flight.Event{Kind: eventOf[kind], Grant: grant}
 	}
 
 	c := g.cache

@@ -32,7 +32,7 @@ type item[K comparable, V any] struct {
 	outcome Outcome
 
 	answered bool       // value and err hold an answer from the cache or the origin
-	unleased bool       // no lease is to be had; see [flight.Caller]
+	unleased bool       // no lease is to be had; see [flight.Sighting]
 	seen     wire.Grant // of the lease that was in the entry
 	version  string     // of the value that was, if it is due or unusable
 	counters tier.Snapshot

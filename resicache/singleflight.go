@@ -113,9 +113,9 @@ func (c *Cache[K, V]) takeShared(ctx context.Context, call *call[K, V], it *item
 	case call.whyLeft(ctx) != nil:
 		it.fail(LoadFailed, call.whyLeft(ctx))
 	case it.unleased && f.Leased(): // Redis was too slow to grant a lease: it goes on without
-	case it.leftAt == flight.Board:
-		it.seen = f.Onward().Seen
-		it.unleased = f.Onward().Unleased
+	case it.leftAt == flight.Rejoin:
+		it.seen = f.Learned().Seen
+		it.unleased = f.Learned().Unleased
 		it.version = from.version
 		if from.outcome.Bypassed {
 			it.bypass(from.outcome.Err)

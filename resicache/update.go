@@ -19,8 +19,8 @@ import (
 // what a call inside write returned does not match these three.
 //
 // To cover several caches, nest their Updates. The inner one's keys stay marked
-// until the outer one ends, which reports [ErrNotInvalidated] for both. Up to 256
-// calls end with one in this way; any more end on their own.
+// until the outer one ends, which reports [ErrNotInvalidated] for both. Past 256
+// inner calls, keys are unmarked at once, and invalidated again when the outer one ends.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) error) error {
 	return c.UpdateMany(ctx, []K{key}, write)
 }

@@ -83,6 +83,27 @@ func TestNestedUpdateIsFreshOnReturnEvenIfItsMarkWasLost(t *testing.T) {
 	})
 }
 
+func TestUpdatesNestedPastTheLimitAreFreshOnceTheOuterOneEnds(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		keys, _ := w.putMany(258)
+		late := keys[256:]
+		ok(w, c.Update(w.ctx, "outer", func(ctx context.Context) error {
+			for _, key := range keys {
+				ok(w, c.Update(ctx, key, func(context.Context) error { return nil })) // part of the outer transaction
+			}
+			for _, key := range late {
+				c.reads(key, key)
+				w.put(key, "committed")
+			}
+			return nil
+		}))
+		for _, key := range late {
+			c.reads(key, "committed")
+		}
+	})
+}
+
 func TestNestedUpdatesWaitOutOneTimeout(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.cache(options{})

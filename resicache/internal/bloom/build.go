@@ -28,8 +28,8 @@ func (f *Filter) Build(ctx context.Context, mode wire.Mode) error {
 	defer timeout.Stop()
 
 	begun := f.Link.Do(context.WithoutCancel(ctx), f.Space.BeginFilter(wire.NewToken(), mode, f.LeaseTTL, f.Size))
-	answer, grant := wire.ParseAcquire(begun.Text)
-	if answer != wire.Granted {
+	kind, grant := wire.ParseAcquire(begun.Text)
+	if kind != wire.ReplyGranted {
 		return begun.Err // or another instance is at it
 	}
 	renewal := work.RenewEvery(f.LeaseTTL/3, func() {

@@ -15,7 +15,7 @@ type Kind uint8
 // How an acquire went.
 const (
 	Granted    Kind = iota
-	Busy            // another holds the lease; with no grant, the entry has a value that must be replaced
+	Busy            // another holds the lease; with no Grant, the driver only wants to ask again
 	BusyInVain      // Busy, and the load before that one stored nothing
 	Marked          // a write is under way
 	Value           // the entry was filled meanwhile, and the driver has the answer
@@ -24,15 +24,15 @@ const (
 
 // How a fill or a release went. An acquire can fail too.
 const (
-	Done    Kind = iota + NotSent + 1
-	Refused      // the grant was no longer in the entry
-	Failed       // there was no answer, so the script may have run or may still
+	Done       Kind = iota + NotSent + 1
+	FillFenced      // the grant was no longer in the entry
+	Failed          // there was no answer, so the script may have run or may still
 )
 
 // What happens in the process.
 const (
 	Wake           Kind = iota + Failed + 1 // a wake-up came, or it is time to poll
-	GiveUp                                  // the wait has run out
+	GiveUp                                  // in Waiting: it has waited too long
 	LoaderReturns                           // with an answer to store
 	NothingToStore                          // the loader failed or was abandoned, or its answer is not to be cached
 	Abort                                   // a user's handler or codec has crashed the driver

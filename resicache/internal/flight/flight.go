@@ -2,6 +2,11 @@
 // SingleFlight.tla. A flight is one attempt to answer a miss of one key, for all
 // the callers that have joined it. The package has no goroutine, lock, clock or I/O:
 // a driver does what a flight's [State] asks for, and reports how it went as an [Event].
+//
+// The join rule relies on the driver for three things:
+//   - Each use of a [Table] is under one lock, and each new [Tick] is taken under it.
+//   - A call notes the latest tick before it sends its lookup.
+//   - A flight reads the origin only in the state Load, and stores only in Fill.
 package flight
 
 import "github.com/resicache/resicache-go/resicache/internal/wire"
@@ -19,11 +24,11 @@ const (
 	Fenced               // Redis refused the fill: release
 	Release              // there is nothing to store: release
 	Landed               // over: its callers take the answer or the error
-	Board                // over with no answer: its callers join another flight, as [Flight.Onward] says
+	Rejoin               // over with no answer: its callers join another flight, as [Flight.Learned] says
 )
 
 // Over reports whether the flight has ended.
-func (s State) Over() bool { return s == Landed || s == Board }
+func (s State) Over() bool { return s == Landed || s == Rejoin }
 
 // PastLoad reports whether the load has ended, and only Redis is left to tell.
 func (s State) PastLoad() bool { return s == Fill || s == Fenced || s == Release }
@@ -38,7 +43,7 @@ type Flight[T any] struct {
 
 	id      string
 	token   string // under which it asks for the lease
-	leased  bool   // it loads under a lease, or means to
+	leased  bool   // it began by asking for a lease; holds says whether it got one
 	private bool   // it belongs to one call; see [Private]
 
 	state   State
@@ -47,7 +52,7 @@ type Flight[T any] struct {
 	grant   wire.Grant // that it holds or waits for
 	holds   bool       // the grant is its own
 	inVain  bool       // its load ended with nothing to store
-	onward  Caller
+	learned Sighting
 
 	older *Flight[T] // the next flight of the same key in its table
 }
@@ -75,8 +80,8 @@ func (f *Flight[T]) Held() (grant wire.Grant, ok bool) { return f.grant, f.holds
 // InVain reports whether a load that callers waited for has left nothing to store.
 func (f *Flight[T]) InVain() bool { return f.inVain }
 
-// Onward says, in the state Board, what the flight's callers have learned of the entry.
-func (f *Flight[T]) Onward() Caller { return f.onward }
+// Learned says, in the state Rejoin, what the flight's callers have learned of the entry.
+func (f *Flight[T]) Learned() Sighting { return f.learned }
 
 // Leave takes a caller off the flight. A flight belongs to nobody: it goes on while anyone waits.
 func (f *Flight[T]) Leave() { f.members-- }

@@ -15,7 +15,7 @@ import (
 
 const id = "k"
 
-var stateNames = [...]string{"Acquire", "Waiting", "Queued", "Load", "Fill", "Fenced", "Release", "Landed", "Board"}
+var stateNames = [...]string{"Acquire", "Waiting", "Queued", "Load", "Fill", "Fenced", "Release", "Landed", "Rejoin"}
 
 // eventsIn lists what a driver can report in each state, short of a crash.
 var eventsIn = map[State][]Kind{
@@ -23,7 +23,7 @@ var eventsIn = map[State][]Kind{
 	Waiting: {Wake, GiveUp},
 	Queued:  {Wake},
 	Load:    {LoaderReturns, NothingToStore},
-	Fill:    {Done, Refused, Failed},
+	Fill:    {Done, FillFenced, Failed},
 	Fenced:  {Done},
 	Release: {Done},
 }
@@ -61,11 +61,11 @@ func TestJoinRule(t *testing.T) {
 		joins  bool
 	}{
 		"began before the flight":        {Caller{Began: before}, true},
-		"began later, and saw its grant": {Caller{Began: p.clock, Seen: grant(1)}, true},
-		"began later, and saw another":   {Caller{Began: p.clock, Seen: grant(2)}, false},
+		"began later, and saw its grant": {Caller{p.clock, Sighting{Seen: grant(1)}}, true},
+		"began later, and saw another":   {Caller{p.clock, Sighting{Seen: grant(2)}}, false},
 		"began later, and saw none":      {Caller{Began: p.clock}, false},
 		"began with the flight's tick":   {Caller{Began: f.began}, false},
-		"can have no lease":              {Caller{Began: before, Unleased: true}, false},
+		"can have no lease":              {Caller{before, Sighting{Unleased: true}}, false},
 	} {
 		if joined := p.Join(id, c.caller) == f; joined != c.joins {
 			t.Errorf("a caller that %s: joined is %v", name, joined)
@@ -75,7 +75,7 @@ func TestJoinRule(t *testing.T) {
 
 func TestQueuedFlightIsOpenUntilItsTurn(t *testing.T) {
 	var p process
-	late := func() Caller { return Caller{Began: p.clock, Unleased: true} }
+	late := func() Caller { return Caller{p.clock, Sighting{Unleased: true}} }
 	running := p.start(late())
 	queued := p.start(late())
 	if p.Join(id, late()) != queued {
@@ -99,7 +99,7 @@ func TestFlightWaitsForOneLoadInVain(t *testing.T) {
 		p.step(f, Wake, "")
 	}
 	p.step(f, BusyInVain, grant(2))
-	if f.State() != Board || !f.Onward().Unleased {
+	if f.State() != Rejoin || !f.Learned().Unleased {
 		t.Fatalf("at the next lease it is in %s", stateNames[f.State()])
 	}
 }
@@ -112,7 +112,7 @@ func TestFlightGivesItsGrantBackBesideTooManyLeaders(t *testing.T) {
 		}
 	}
 	f := p.start(Caller{})
-	if action := p.step(f, Granted, grant(MostLeaders)); action != GiveBack || !f.Onward().Unleased {
+	if action := p.step(f, Granted, grant(MostLeaders)); action != GiveBack || !f.Learned().Unleased {
 		t.Fatalf("one more is in %s, with the action %d", stateNames[f.State()], action)
 	}
 }
@@ -134,7 +134,7 @@ func walk(t *testing.T, random *rand.Rand, moved func(from, to string)) {
 	var live []*Flight[struct{}]
 	for range 200 {
 		if len(live) == 0 || random.IntN(4) == 0 {
-			c := Caller{Began: p.clock, Unleased: random.IntN(4) == 0}
+			c := Caller{p.clock, Sighting{Unleased: random.IntN(4) == 0}}
 			if p.Join(id, c) == nil {
 				f := p.start(c)
 				live = append(live, f)

@@ -2,8 +2,8 @@ package flight
 
 import "github.com/resicache/resicache-go/resicache/internal/wire"
 
-// MostLeaders is how many flights of one key load under leases at once. Each
-// write removes the grant, so a key that is written often would start a load each time.
+// MostLeaders is how many leaders, or flights that load under a lease, a key has at once in a process.
+// Each write removes the grant, so a key that is written often would start a load each time.
 const MostLeaders = 3
 
 // Step moves a flight on by one event.
@@ -69,7 +69,7 @@ func (t *Table[T]) afterBusy(f *Flight[T], e Event) {
 		// instances took the lease in turn, the last would wait for all their loads.
 		t.doWithoutLease(f)
 	case newLease && t.hasTwin(f, e.Grant):
-		t.board(f, Caller{Seen: e.Grant})
+		t.rejoin(f, Sighting{Seen: e.Grant})
 	case t.ProcessOnly && e.Grant != "" && !t.heldHere(f, e.Grant):
 		t.loadBeside(f, e.Grant)
 	default:
@@ -92,18 +92,18 @@ func (t *Table[T]) afterSleep(f *Flight[T], e Event) {
 	switch {
 	case !f.wanted() || e.Kind == Abort:
 		t.land(f)
-	case f.state == Queued:
+	case e.Kind == Wake && f.state == Queued:
 		t.takeTurn(f, e.Now)
-	case e.Kind == GiveUp:
+	case e.Kind == GiveUp && f.state == Waiting:
 		t.doWithoutLease(f)
-	default:
+	case e.Kind == Wake:
 		f.state = Acquire
 	}
 }
 
 // afterLoad releases the grant on every way out but a fill, or others would wait for the lease to run out.
 func (t *Table[T]) afterLoad(f *Flight[T], e Event) {
-	// The caller of a private flight announces its value to the local tiers, so it must still be there.
+	// After a private flight's fill, its caller tells the local tiers. With the caller gone, nobody would.
 	storable := e.Kind == LoaderReturns && (f.wanted() || !f.private)
 	switch {
 	case !f.holds:
@@ -122,7 +122,7 @@ func (t *Table[T]) afterFill(f *Flight[T], e Event) Action {
 	switch e.Kind {
 	case Done:
 		t.land(f)
-	case Refused:
+	case FillFenced:
 		f.state = Fenced // a late copy of its acquire may have left a new lease
 	default:
 		t.land(f)
@@ -139,7 +139,7 @@ func (t *Table[T]) doWithoutLease(f *Flight[T]) {
 	case t.NoSharing:
 		f.state = Load
 	default:
-		t.board(f, Caller{Unleased: true})
+		t.rejoin(f, Sighting{Unleased: true})
 	}
 }
 
@@ -162,16 +162,16 @@ func (t *Table[T]) land(f *Flight[T]) {
 	t.remove(f)
 }
 
-func (t *Table[T]) board(f *Flight[T], onward Caller) {
-	f.state = Board
-	f.onward = onward
+func (t *Table[T]) rejoin(f *Flight[T], learned Sighting) {
+	f.state = Rejoin
+	f.learned = learned
 	t.remove(f)
 }
 
 // hasTwin reports whether another flight holds this grant or waits for it, so that f's callers can join that.
 func (t *Table[T]) hasTwin(f *Flight[T], grant wire.Grant) bool {
 	for other := range t.beside(f) {
-		if other.mayJoin(Caller{Began: notYet, Seen: grant}) {
+		if other.mayJoin(Caller{Began: notYet, Sighting: Sighting{Seen: grant}}) {
 			return true
 		}
 	}

@@ -21,9 +21,14 @@ type Table[T any] struct {
 	newest map[string]*Flight[T] // by id
 }
 
-// Caller is a call that has missed, as its lookup left it.
+// Caller is a call that has missed.
 type Caller struct {
-	Began    Tick
+	Began Tick // the latest tick before its lookup, however many flights it has been on since
+	Sighting
+}
+
+// Sighting is what a caller has learned of the entry since it began.
+type Sighting struct {
 	Seen     wire.Grant // of the lease that was in the entry, if any
 	Unleased bool       // no lease is to be had: the entry is marked, Redis is down, or waiting was no use
 }
@@ -32,7 +37,12 @@ type Caller struct {
 // the flight reads the origin, a write commits and returns, the caller begins,
 // joins, and gets the old value. There are two ways to know that no write came between.
 func (f *Flight[T]) mayJoin(c Caller) bool {
-	if !f.wanted() || f.leased == c.Unleased {
+	if !f.wanted() { // its load is being cancelled
+		return false
+	}
+	// A caller that can have no lease must not wait for one, and one that can should get its answer stored.
+	wantsLease := !c.Unleased
+	if wantsLease != f.leased {
 		return false
 	}
 	// The flight began after the caller, so all that it reads is recent enough.

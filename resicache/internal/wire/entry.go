@@ -7,6 +7,13 @@ import (
 
 // The stored format, version 1; see docs/format.md. The scripts write the header,
 // and never look at the body that follows it.
+//
+//	lease    1L  identity token stamp  flag
+//	value    1V  identity token stamp  deadline  version  TTL  body
+//	absence  1A  likewise
+//	mark     M   token deadline, for each writer
+//
+// The identity, the token and the stamp make up the grant.
 const (
 	tagLease  = "1L"
 	tagValue  = "1V"
@@ -71,6 +78,7 @@ type Reader struct {
 }
 
 // Parse checks everything that can be checked without decoding the payload.
+// The caller must still compare the entry's identity with that of the primary that gave it.
 func (r Reader) Parse(text string, now time.Duration) Entry {
 	tag := text[:min(atIdentity, len(text))]
 	switch {

@@ -25,14 +25,14 @@ const (
 
 // Holder makes the calls of one token, which holds grants on any number of entries.
 type Holder struct {
-	token, lease string
-	acquiring    []string // the arguments that most acquires share
+	token, life string
+	acquiring   []string // the arguments that most acquires share
 }
 
-// NewHolder returns a holder whose grants last for lease unless they are renewed.
-func NewHolder(token string, mode Mode, lease time.Duration) Holder {
-	h := Holder{token: token, lease: formatMillis(lease)}
-	h.acquiring = []string{token, h.lease, string(mode), ""}
+// NewHolder returns a holder whose grants last for life unless they are renewed.
+func NewHolder(token string, mode Mode, life time.Duration) Holder {
+	h := Holder{token: token, life: formatMillis(life)}
+	h.acquiring = []string{token, h.life, string(mode), ""}
 	return h
 }
 
@@ -45,43 +45,43 @@ func (h Holder) Acquire(id, version string, weight int) Call {
 	return Call{Script: lua.Acquire, Key: id, Args: args, Weight: weight}
 }
 
-// Answer is how an acquire turned out.
-type Answer uint8
+// AcquireReply is how an acquire turned out.
+type AcquireReply uint8
 
-// The answers.
+// The replies, named as the events of package flight.
 const (
-	Granted     Answer = iota
-	Busy               // another holds the grant
-	BusyInVain         // Busy, and the load before this one stored nothing
-	Writing            // the entry is marked
-	FoundAnswer        // the entry was filled meanwhile, and the reply is its text
+	ReplyGranted    AcquireReply = iota
+	ReplyBusy                    // another holds the grant
+	ReplyBusyInVain              // and the load before that one stored nothing
+	ReplyMarked
+	ReplyValue // the entry was filled meanwhile, and the reply is its text
 )
 
 // ParseAcquire reads the reply to Acquire or BeginFilter. The grant is that of the lease, whoever holds it.
-func ParseAcquire(reply string) (Answer, Grant) {
+func ParseAcquire(reply string) (AcquireReply, Grant) {
 	switch reply {
 	case "B":
-		return Busy, ""
+		return ReplyBusy, ""
 	case "M":
-		return Writing, ""
+		return ReplyMarked, ""
 	}
 	if len(reply) == 1+grantSize {
 		grant := Grant(reply[1:])
 		switch reply[0] {
 		case 'G':
-			return Granted, grant
+			return ReplyGranted, grant
 		case 'B':
-			return Busy, grant
+			return ReplyBusy, grant
 		case 'N':
-			return BusyInVain, grant
+			return ReplyBusyInVain, grant
 		}
 	}
-	return FoundAnswer, ""
+	return ReplyValue, ""
 }
 
 // Renew extends a grant that is still held.
 func (h Holder) Renew(id string, grant Grant) Call {
-	return Call{Script: lua.Renew, Key: id, Args: []string{string(grant), h.lease}}
+	return Call{Script: lua.Renew, Key: id, Args: []string{string(grant), h.life}}
 }
 
 // Ending is why a grant is released and not filled.

@@ -88,7 +88,7 @@ func (b *backlog) add(space *wire.Space, tasks []task, doubt time.Duration) (who
 	return whole
 }
 
-// remove follows another write's success, which does nothing for a commit that is still in doubt.
+// remove drops the debts that a later write of these keys has paid. One whose commit is in doubt stays.
 func (b *backlog) remove(keys []wire.Key, sent uint64) {
 	for _, key := range keys {
 		if !b.owes(key, allSteps) {
@@ -102,7 +102,7 @@ func (b *backlog) remove(keys []wire.Key, sent uint64) {
 	}
 }
 
-// reduce follows a retry, and keeps what that has left to do.
+// reduce cuts a debt down to the steps that its retry has left.
 func (b *backlog) reduce(t task, sent uint64) {
 	b.edit(t.key.Space, func(d *debts) {
 		one, found := d.keys[t.key.ID]

@@ -15,8 +15,9 @@ func (w *Writer) markRenewal() time.Duration { return w.MarkTTL / 3 }
 // a renewal, with the one before that lost, still leaves a whole MarkTTL for its commit to land.
 func (w *Writer) MarkLifetime() time.Duration { return w.MarkTTL + 2*w.markRenewal() }
 
-// marks are those of one Update. They are renewed until it ends. If its process
-// dies they run out, and the entries are then empty: the mark took the old value's place.
+// marks are those of one Update. They are renewed until it ends. If its process dies they
+// run out, and leave the entries empty. That needs Redis to keep them: if it evicts the
+// mark of a dead writer before the commit takes effect, the old value can be cached.
 type marks struct {
 	writer  *Writer
 	ctx     context.Context // has the caller's values, and never ends: a commit must not be forgotten

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
@@ -11,7 +13,8 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
-// maxNested is how many Updates may end with the one that they are nested in. Any more end on their own.
+// maxNested is how many Updates keep their marks until the one that they are nested in ends.
+// Any more are unmarked at once, and their keys are invalidated again when that one ends.
 const maxNested = 256
 
 // Update marks the keys, runs commit, and unmarks them. Without the mark, one reader
@@ -51,6 +54,7 @@ func (w *Writer) Update(ctx context.Context, keys []wire.Key, commit func(contex
 type update struct {
 	mu    sync.Mutex
 	held  []*marks
+	extra map[*Writer]*marks // stand for the Updates past maxNested, and are not renewed
 	ended bool
 }
 
@@ -60,7 +64,13 @@ type updateKey struct{}
 func (u *update) adopt(inner []*marks) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.ended || len(u.held)+len(inner) > 1+maxNested {
+	if u.ended {
+		return false
+	}
+	if len(u.held)+len(inner) > 1+maxNested {
+		for _, m := range inner {
+			u.remember(m)
+		}
 		return false
 	}
 	for _, m := range inner {
@@ -70,11 +80,26 @@ func (u *update) adopt(inner []*marks) bool {
 	return true
 }
 
+// remember has the keys of marks that end early changed once more at the end. Otherwise
+// a reader could cache the old value before the outer commit, and it would stay.
+func (u *update) remember(m *marks) {
+	if u.extra == nil {
+		u.extra = map[*Writer]*marks{}
+	}
+	extra := u.extra[m.writer]
+	if extra == nil {
+		extra = &marks{writer: m.writer, ctx: m.ctx, token: m.token}
+		extra.outliveCall()
+		u.extra[m.writer] = extra
+	}
+	extra.keys = append(extra.keys, m.keys...)
+}
+
 func (u *update) end() []*marks {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.ended = true
-	return u.held
+	return slices.AppendSeq(u.held, maps.Values(u.extra))
 }
 
 // endAll ends marks at once, so that they share their round trips, and one timeout if Redis hangs.

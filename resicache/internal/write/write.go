@@ -32,7 +32,8 @@ type Config struct {
 	Tiers Tiers
 	// Filters says that some store may have a Bloom filter.
 	Filters bool
-	// MarkTTL is how long after a write has failed, or its process has died, its commit may still land.
+	// MarkTTL is how long after a write has failed, or its process has died, its commit may still take effect.
+	// The store limits it to 30 minutes, so that MarkLifetime is under [wire.MaxMarkLifetime].
 	MarkTTL time.Duration
 	// MaxBacklog is how many keys of a cache the backlog holds. Past it, it holds the whole cache.
 	MaxBacklog int

@@ -5,13 +5,14 @@ local spent = '0000000000000' .. stamp -- no deadline, then the value version
 return each(5, function(key, grant, tag, ttl, fresh, body)
   local kind, head = read(key)
   if grant_of(head) ~= grant then return 'F' end
-  if not granted(kind, head) then
-    -- A spent grant stays in the value, so that a resent fill knows that it landed.
-    return kind == 'value' and deadline_of(head) == 0 and 'S' or 'F'
-  end
+  -- A spent grant stays in the value, so that a resent fill knows that it was stored.
+  local already_filled = kind == 'value' and deadline_of(head) == 0
+  if already_filled then return 'S' end
+  if not granted(kind, head) then return 'F' end
   local allowed = lifetime(grant, ttl)
   if allowed ~= ttl then
-    ttl, fresh = allowed, string.format('%011d', math.min(tonumber(fresh), tonumber(allowed)))
+    ttl = allowed
+    fresh = string.format('%011d', math.min(tonumber(fresh), tonumber(allowed)))
   end
   redis.call('SET', key, tag .. grant .. spent .. fresh .. body, 'PX', ttl)
   wake(key, kind, head)

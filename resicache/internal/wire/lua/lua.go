@@ -66,7 +66,8 @@ func Witness(token string) *Script {
 	return newScript("witness", 0, "-- witness\n-- "+hex.EncodeToString([]byte(token))+"\n"+text("lib/witness"))
 }
 
-// load has no shebang line to add: a full server refuses such a script outright.
+// load joins a script's text. It adds no "#!lua" line: a server that is full, at
+// its maxmemory, refuses such a script outright, even one that only deletes.
 func load(name string, traits Trait, libraries ...string) *Script {
 	source := "-- " + name + "\n" + text("lib/call")
 	for _, library := range libraries {

@@ -11,7 +11,7 @@ return each(3, function(key, token, backoff, in_vain)
   elseif kind == 'lease' or backoff == 'drop' then
     redis.call('DEL', key)
   else
-    redis.call('SETRANGE', key, '10', '-----------' .. stamp .. deadline_in(backoff))
+    redis.call('SETRANGE', key, AT_TOKEN, '-----------' .. stamp .. deadline_in(backoff))
   end
   wake(key, kind, head)
   return 'S'

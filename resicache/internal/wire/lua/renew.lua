@@ -6,7 +6,7 @@ return each(2, function(key, grant, lease)
   if kind == 'lease' then
     redis.call('PEXPIRE', key, lease)
   else
-    redis.call('SETRANGE', key, '37', deadline_in(lease))
+    redis.call('SETRANGE', key, AT_DEADLINE, deadline_in(lease))
   end
   return 'S'
 end)

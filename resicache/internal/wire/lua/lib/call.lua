@@ -1,7 +1,10 @@
 -- What every script starts with. One call carries many operations: each has a
 -- key in KEYS and its arguments in ARGV, after the four that all of them share.
 -- The client may send any call twice, and the first copy may land late.
-local identity, fenced, channels, young_until = ARGV[1], ARGV[2] == '1', ARGV[3], tonumber(ARGV[4])
+local identity = ARGV[1] -- of this primary
+local checks_identity = ARGV[2] == '1' -- false with StoreOptions.NoFailoverFence
+local channels = ARGV[3] -- the prefix of their names
+local young_until = tonumber(ARGV[4]) -- see lib/entry.lua
 
 -- Redis's clock, in microseconds as text (Lua would round it) and in milliseconds.
 local time = redis.call('TIME')
@@ -30,9 +33,10 @@ end
 
 -- Entries and filters both carry a grant: identity, token and stamp.
 local function grant_of(head) return string.sub(head, 3, 37) end
+local function identity_of(head) return string.sub(head, 3, 10) end
 local function token_of(head) return string.sub(head, 11, 21) end
 
 -- What another primary wrote may have been revived by a failover.
 local function trusted(head)
-  return not fenced or string.sub(head, 3, 10) == identity
+  return not checks_identity or identity_of(head) == identity
 end

@@ -1,4 +1,6 @@
--- Reading an entry's header; docs/format.md has the layout.
+-- An entry's header; ../../entry.go has the layout.
+local AT_TOKEN, AT_DEADLINE, AT_TTL = '10', '37', '66'
+
 local function read(key)
   local head = head_of(key, '76')
   if head == '' then return 'none', head end
@@ -25,7 +27,7 @@ local YOUNG_LIFE = 1000
 
 local function lifetime(grant, wanted)
   local stamped = tonumber(string.sub(grant, 20, 32))
-  if not fenced or (stamped >= young_until and string.sub(grant, 1, 8) == identity) then return wanted end
+  if not checks_identity or (stamped >= young_until and string.sub(grant, 1, 8) == identity) then return wanted end
   return text(math.max(math.min(tonumber(wanted), stamped + YOUNG_LIFE - now), 1))
 end
 
