@@ -140,6 +140,12 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	if it.unstorable != nil {
 		return it.unstorable
 	}
+	if len(c.options.Handlers) > 0 { // they may still be reading the value when a cancelled call has returned
+		var err error
+		if it.value, err = c.valueFor(Follower, it); err != nil {
+			return err
+		}
+	}
 	err := c.overwrite(ctx, call[K, V]{op: OpSet, closed: c.store.aborting.Done()}, OrderLoad, it)
 	return it.errorFor(ctx, err)
 }

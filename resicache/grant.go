@@ -21,7 +21,6 @@ func (g *group[K, V]) each(flights []*keyFlight[K, V], call func(*keyFlight[K, V
 func (g *group[K, V]) acquire() {
 	g.each(g.in(flight.Acquire), g.acquireOf, func(f *keyFlight[K, V], reply link.Reply) {
 		g.step(f, g.readAcquire(&f.Data.item, reply))
-		_, f.Data.item.granted = f.Held()
 		if f.State() == flight.Waiting && g.cache.store.link.Now() >= g.giveUp {
 			g.cache.counters.waitTimeouts.Add(1)
 			g.step(f, flight.Event{Kind: flight.GiveUp})
@@ -55,6 +54,7 @@ func (g *group[K, V]) readAcquire(it *item[K, V], reply link.Reply) flight.Event
 	}
 	kind, grant := wire.ParseAcquire(reply.Text)
 	it.seen = grant
+	it.granted = kind == wire.ReplyGranted
 	if kind != wire.ReplyValue {
 		return flight.Event{Kind: eventOf[kind], Grant: grant}
 	}

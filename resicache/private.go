@@ -42,11 +42,11 @@ func (c *Cache[K, V]) flyPrivately(ctx context.Context, call *call[K, V], mode w
 func (it *item[K, V]) takePrivate(whyLeft error) {
 	from := &it.flight.Data.item
 	switch {
-	case it.leftAt == flight.Landed:
+	case it.leftAt == flight.Landed, it.leftAt == flight.Release && !from.loaded:
 		it.outcome = from.outcome
 		it.granted = from.granted
 		it.takeOriginal(from)
-	case it.leftAt.PastLoad() && from.loaded:
+	case it.leftAt.PastLoad():
 		it.failWriteBack(whyLeft)
 		it.granted = true
 		it.takeOriginal(from)
