@@ -75,8 +75,6 @@ func (l *Limit) takeOrQueue(scope *Scope) (*request, error) {
 	defer l.mu.Unlock()
 	s := scope.share
 	switch {
-	case s.keyIsStuck(scope):
-		return nil, errStuckKey
 	case s.queue.Len() == 0 && s.mayTake():
 		l.hold(s)
 		return nil, nil

@@ -99,6 +99,9 @@ func (s *Scope) Start() error {
 	if err := s.Err(); err != nil {
 		return err
 	}
+	if err := s.share.awaitAbandoned(s); err != nil {
+		return err
+	}
 	if err := s.share.limit.take(s); err != nil {
 		return err
 	}

@@ -31,6 +31,7 @@ type Share struct {
 	typical  time.Duration       // of its recent loads; 0 before the first
 	finished time.Time           // when a load last did, without being cancelled
 	stuck    map[string][]*Scope // by id, the loaders that were abandoned and still run, oldest first
+	unstuck  chan struct{}       // closed when the next of those returns; nil if no load waits for that
 }
 
 // NewShare adds a cache to the limit.
@@ -76,7 +77,9 @@ func (s *Share) overbooked() bool {
 	if s.queue.Len() == 0 || s.typical == 0 {
 		return false
 	}
-	wait := s.typical * time.Duration(s.queue.Len()-1) / time.Duration(max(s.held, 1))
+	// A cache that has just begun to wait holds few slots, but gets the next ones that are freed.
+	slots := max(s.held, s.limit.slots/len(s.limit.waiting), 1)
+	wait := s.typical * time.Duration(s.queue.Len()-1) / time.Duration(slots)
 	return requestAt(s.queue.Front()).scope.timeLeft() < wait+s.timeNeeded()
 }
 
@@ -95,11 +98,39 @@ func (s *Share) learn(took time.Duration, cancelled bool) {
 	}
 }
 
-// keyIsStuck stops a key whose loader ignores its context from taking one more
-// slot for each caller that gives up. Loaders get a moment to notice that they are cancelled.
-func (s *Share) keyIsStuck(scope *Scope) bool {
+// awaitAbandoned stops a key whose loader ignores its context from taking one more slot for
+// each caller that gives up. Loaders get a moment to notice that they are cancelled. The new
+// load waits meanwhile: if it started, enough callers would fill the limit within that moment.
+func (s *Share) awaitAbandoned(scope *Scope) error {
+	for {
+		oneFinished, left := s.stuckFor(scope)
+		if oneFinished == nil {
+			return nil
+		}
+		if left <= 0 {
+			return errStuckKey
+		}
+		select {
+		case <-oneFinished:
+		case <-time.After(left):
+		case <-scope.Done():
+			return scope.Err()
+		}
+	}
+}
+
+// stuckFor returns nil unless the load's key has too many abandoned loaders, and else how long the oldest may still take.
+func (s *Share) stuckFor(scope *Scope) (oneFinished <-chan struct{}, left time.Duration) {
+	s.limit.mu.Lock()
+	defer s.limit.mu.Unlock()
 	stuck := s.stuck[scope.ids[0]]
-	return len(scope.ids) == 1 && len(stuck) >= maxStuck && time.Since(stuck[0].abandoned) >= standing
+	if len(scope.ids) > 1 || len(stuck) < maxStuck {
+		return nil, 0
+	}
+	if s.unstuck == nil {
+		s.unstuck = make(chan struct{})
+	}
+	return s.unstuck, standing - time.Since(stuck[0].abandoned)
 }
 
 func (s *Share) noteAbandoned(scope *Scope) {
@@ -124,5 +155,9 @@ func (s *Share) noteFinished(scope *Scope) {
 	s.stuck[id] = slices.DeleteFunc(s.stuck[id], func(other *Scope) bool { return other == scope })
 	if len(s.stuck[id]) == 0 {
 		delete(s.stuck, id)
+	}
+	if s.unstuck != nil {
+		close(s.unstuck)
+		s.unstuck = nil
 	}
 }
