@@ -3,7 +3,7 @@ package catalog
 var failover = []Mutant{
 	{
 		Name: "identity-not-checked", Promise: "P1", Bug: "A lookup serves what another primary stored",
-		File: link + "view.go", Old: `!v.fenced || identity == v.identity`, New: `true`,
+		File: link + "view.go", Old: `!v.fenced || identity == v.record.Identity`, New: `true`,
 		Race: "TestRestartFromASnapshotRevivesNothing", Machine: failoverMachine,
 	},
 	{
@@ -28,7 +28,7 @@ var failover = []Mutant{
 	},
 	{
 		Name: "record-without-witness", Promise: "P1", Bug: "Without `INFO`, a record that replication brought is believed",
-		File: link + "probe.go", Old: `view.token == token && vouch.Val() == view.text`, New: `view.token == token`,
+		File: link + "identify.go", Old: `record.Token == token && vouch.Val() == record.Text`, New: `record.Token == token`,
 		Race: "TestFirstReadAfterARestartIsFresh", Machine: failoverMachine,
 	},
 	{

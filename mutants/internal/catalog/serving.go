@@ -18,7 +18,7 @@ var serving = []Mutant{
 	},
 	{
 		Name: "no-breaker", Promise: "P5", Bug: "Reads keep waiting for a primary that is down",
-		File: link + "link.go", Old: `&& s.open()`, New: `&& false`,
+		File: link + "calls.go", Old: `&& s.refusesReads()`, New: `&& false`,
 		Race: "TestOutageWithDefaultOptions",
 	},
 	{

@@ -15,9 +15,11 @@ func (s *shard) sendChecked(ctx context.Context, view *View, cmds []redis.Cmder)
 	cmds, identity := view.appendCheck(ctx, cmds)
 	s.send(ctx, cmds...)
 	for _, cmd := range cmds[first:] {
-		if err := cmd.Err(); err != nil && fromServer(err) {
+		err := cmd.Err()
+		if fromServer(err) {
 			return errUnconfirmed
-		} else if err != nil {
+		}
+		if err != nil {
 			return unavailable(err)
 		}
 	}
@@ -43,9 +45,9 @@ func (v *View) appendCheck(ctx context.Context, cmds []redis.Cmder) (_ []redis.C
 
 func (v *View) matches(reply string) bool {
 	if !v.byInfo {
-		return reply == v.text
+		return reply == v.record.Text
 	}
-	return namesPrimary(reply, v.identity) && needsReplicas(reply) == v.needsReplicas
+	return namesPrimary(reply, v.record.Identity) && needsReplicas(reply) == v.needsReplicas
 }
 
 func namesPrimary(info, identity string) bool {

@@ -11,10 +11,10 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
-// command is one Redis command, which carries the operations of a batch at these indexes.
+// command is one Redis command, which carries the calls of a batch at these indexes.
 type command struct {
 	script  *lua.Script // nil for a lookup
-	ops     []wire.Call // the batch's
+	calls   []wire.Call // the batch's
 	indexes []int
 	oneKey  bool // they all have the same
 
@@ -23,34 +23,40 @@ type command struct {
 	err  error // why its reply does not count, if that is not in the reply
 }
 
-// group puts operations of one script in one command, or only those of one key.
-func group(ops []wire.Call, perKey bool) []*command {
+// group puts the calls of one script in one command or, with perKey, only those of one key.
+func group(calls []wire.Call, perKey bool) []*command {
 	type kind struct {
 		script *lua.Script
 		key    string
 	}
 	var commands []*command
-	var c *command
-	var last kind
-	open := map[kind]*command{}
-	for i, op := range ops {
-		k := kind{script: op.Script}
-		room := len(ops) - i
+	byKind := map[kind]*command{}
+	var c *command // of the last call, which saves most a look in the map
+	var lastKind kind
+	for i, call := range calls {
+		k := kind{script: call.Script}
+		capacity := len(calls) - i
 		if perKey {
-			k.key, room = op.Key, 1
+			k.key = call.Key
+			capacity = 1
 		}
-		if k != last {
-			c, last = open[k], k
+		if k != lastKind {
+			c = byKind[k]
+			lastKind = k
 		}
-		if c == nil || op.Script != nil && op.Script.Is(lua.Solo) {
-			c = &command{script: op.Script, ops: ops, indexes: make([]int, 0, room), oneKey: true}
-			commands, open[k] = append(commands, c), c
+		solo := call.Script != nil && call.Script.Is(lua.Solo)
+		if c == nil || solo {
+			c = &command{script: call.Script, calls: calls, indexes: make([]int, 0, capacity), oneKey: true}
+			commands = append(commands, c)
+			byKind[k] = c
 		}
 		c.indexes = append(c.indexes, i)
-		c.oneKey = c.oneKey && op.Key == ops[c.indexes[0]].Key
+		c.oneKey = c.oneKey && call.Key == c.firstKey()
 	}
 	return commands
 }
+
+func (c *command) firstKey() string { return c.calls[c.indexes[0]].Key }
 
 // servesReads reports whether a script, or with none a lookup, can be left out at the cost of a load.
 func servesReads(script *lua.Script) bool { return script == nil || script.Is(lua.Optional) }
@@ -60,52 +66,33 @@ func (c *command) needsIdentity() bool { return c.script == nil || c.script.Is(l
 
 // prepare makes the command anew for each time that it is sent.
 func (c *command) prepare(ctx context.Context, view *View, withSource bool) redis.Cmder {
-	c.view, c.err = view, nil
+	c.view = view
+	c.err = nil
 	switch {
 	case c.script != nil:
-		c.cmd = redis.NewCmd(ctx, c.scriptArgs(withSource)...)
+		c.cmd = redis.NewCmd(ctx, wire.ScriptCommand(c.calls, c.indexes, view.sharedArgs(), withSource)...)
 	case c.oneKey:
-		c.cmd = redis.NewCmd(ctx, "get", c.ops[c.indexes[0]].Key)
+		c.cmd = redis.NewCmd(ctx, "get", c.firstKey())
 	default:
-		args := append(make([]any, 0, 1+len(c.indexes)), "mget")
-		c.cmd = redis.NewStringSliceCmd(ctx, c.appendKeys(args)...)
+		c.cmd = redis.NewStringSliceCmd(ctx, c.mgetArgs()...)
 	}
 	return c.cmd
 }
 
-func (c *command) appendKeys(args []any) []any {
+func (c *command) mgetArgs() []any {
+	args := make([]any, 0, 1+len(c.indexes))
+	args = append(args, "mget")
 	for _, i := range c.indexes {
-		args = append(args, c.ops[i].Key)
+		args = append(args, c.calls[i].Key)
 	}
 	return args
 }
 
-func (c *command) scriptArgs(withSource bool) []any {
-	first := c.ops[c.indexes[0]]
-	args := make([]any, 0, 9+len(c.indexes)*(1+len(first.Args)))
-	if withSource {
-		args = append(args, "eval", c.script.Source, nil)
-	} else {
-		args = append(args, "evalsha", c.script.SHA, nil)
-	}
-	args = c.appendKeys(args)
-	if c.script.Is(lua.Scratch) {
-		args = append(args, first.Key+":a", first.Key+":b")
-	}
-	args[2] = len(args) - 3
-	args = c.view.sharedArgs(args)
-	for _, i := range c.indexes {
-		for n := range c.ops[i].Args {
-			args = append(args, &c.ops[i].Args[n]) // no allocation, and no value in what a tracing hook prints
-		}
-	}
-	return args
-}
-
-// answer spreads the command's result over its operations.
+// answer gives each of the command's calls its reply.
 func (c *command) answer(replies []Reply) error {
 	texts, err := c.texts()
-	if err = unavailable(err); err == nil && len(texts) != len(c.indexes) {
+	err = unavailable(err)
+	if err == nil && len(texts) != len(c.indexes) {
 		err = errMalformed
 	}
 	for n, i := range c.indexes {
@@ -118,7 +105,7 @@ func (c *command) answer(replies []Reply) error {
 	return err
 }
 
-// texts gives each operation's reply. A single string answers them all.
+// texts gives each call's reply. A single string answers them all.
 func (c *command) texts() ([]string, error) {
 	if c.err != nil {
 		return nil, c.err
@@ -127,7 +114,8 @@ func (c *command) texts() ([]string, error) {
 		return many.Result()
 	}
 	cmd := c.cmd.(*redis.Cmd)
-	if text, shared := cmd.Val().(string); shared && cmd.Err() == nil || c.foundNothing() {
+	text, single := cmd.Val().(string)
+	if (single && cmd.Err() == nil) || c.foundNothing() {
 		return slices.Repeat([]string{text}, len(c.indexes)), nil
 	}
 	return cmd.StringSlice()
@@ -147,8 +135,8 @@ func (c *command) failure() error {
 	return c.cmd.Err()
 }
 
-// those returns the commands that pass a test.
-func those(commands []*command, pass func(*command) bool) (passed []*command) {
+// filter returns the commands that pass a test.
+func filter(commands []*command, pass func(*command) bool) (passed []*command) {
 	for _, c := range commands {
 		if pass(c) {
 			passed = append(passed, c)

@@ -15,40 +15,50 @@ import (
 var errRefused = errors.New("every script was refused")
 
 // execute sends a batch. Its error is for the breaker.
-func (s *shard) execute(ctx context.Context, ln *lane, ops []wire.Call) ([]Reply, error) {
-	if ln == &s.probes {
+func (s *shard) execute(ctx context.Context, bt *batcher, calls []wire.Call) ([]Reply, error) {
+	if bt == &s.probes {
 		_, err := s.probe(ctx)
-		return make([]Reply, len(ops)), err
+		return make([]Reply, len(calls)), err
 	}
 	view, err := s.current(ctx)
 	if err != nil {
 		return nil, err
 	}
-	commands := group(ops, view.perKey)
+	commands := group(calls, view.perKey)
 	s.deliver(ctx, view, commands, false)
 	if s.link.cluster != nil {
 		s.followRedirects(ctx, commands)
 	}
 
-	replies := make([]Reply, len(ops))
-	verdict := errRefused
+	replies := make([]Reply, len(calls))
+	var answered bool
+	var failure error
 	for _, c := range commands {
 		err := c.answer(replies)
 		if c.cmd != nil {
 			s.notePermission(c.script, c.failure())
 		}
-		refused := c.cmd == nil || c.script != nil && fromServer(c.failure())
-		if err != nil && !refused || err == nil && errors.Is(verdict, errRefused) {
-			verdict = err
+		if err == nil {
+			answered = true
+		} else if !c.refused() {
+			failure = err
 		}
 	}
-	return replies, verdict
+	if failure == nil && !answered {
+		return replies, errRefused
+	}
+	return replies, failure
+}
+
+// refused reports whether a command that failed was never sent, or is a script that the server answered with an error.
+func (c *command) refused() bool {
+	return c.cmd == nil || (c.script != nil && fromServer(c.failure()))
 }
 
 // deliver sends commands, and sends again those that another primary than the view's answered.
 func (s *shard) deliver(ctx context.Context, view *View, commands []*command, asking bool) {
 	s.run(ctx, view, commands, asking)
-	unconfirmed := those(commands, func(c *command) bool { return errors.Is(c.err, errUnconfirmed) })
+	unconfirmed := filter(commands, func(c *command) bool { return errors.Is(c.err, errUnconfirmed) })
 	if unconfirmed == nil {
 		return
 	}
@@ -58,7 +68,7 @@ func (s *shard) deliver(ctx context.Context, view *View, commands []*command, as
 		return
 	}
 	if view.perKey { // commands of several keys were grouped for another kind of server
-		unconfirmed = those(unconfirmed, func(c *command) bool { return c.oneKey })
+		unconfirmed = filter(unconfirmed, func(c *command) bool { return c.oneKey })
 	}
 	s.run(ctx, view, unconfirmed, asking)
 }
@@ -74,10 +84,10 @@ func failAll(commands []*command, err error) {
 func (s *shard) run(ctx context.Context, view *View, commands []*command, asking bool) {
 	if view.unfit != nil {
 		failAll(commands, view.unfit)
-		commands = those(commands, func(c *command) bool { return !servesReads(c.script) })
+		commands = filter(commands, func(c *command) bool { return !servesReads(c.script) })
 	}
 	s.roundTrip(ctx, view, commands, asking, false)
-	unknown := those(commands, func(c *command) bool { return unknownScript(c.cmd.Err()) })
+	unknown := filter(commands, func(c *command) bool { return unknownScript(c.cmd.Err()) })
 	s.roundTrip(ctx, view, unknown, asking, true)
 }
 
@@ -96,7 +106,15 @@ func (s *shard) roundTrip(ctx context.Context, view *View, commands []*command, 
 	}
 	if !checked {
 		s.send(ctx, cmds...)
-	} else if err := s.sendChecked(ctx, view, cmds); err != nil {
-		failAll(those(commands, func(c *command) bool { return c.needsIdentity() && !redirected(c.failure()) }), err)
+		return
+	}
+	err := s.sendChecked(ctx, view, cmds)
+	if err == nil {
+		return
+	}
+	for _, c := range commands {
+		if c.needsIdentity() && !redirected(c.failure()) {
+			c.err = err
+		}
 	}
 }

@@ -20,8 +20,8 @@ type holding struct {
 	targets map[int]target // of the slots that it migrates
 }
 
-// and narrows a holding, or with none starts one, by a reply to CLUSTER NODES.
-func (h *holding) and(nodes string) *holding {
+// narrow keeps what is still true by a reply to CLUSTER NODES. On a nil holding it starts one.
+func (h *holding) narrow(nodes string) *holding {
 	if h != nil && h.account == nodes {
 		return h
 	}
@@ -33,7 +33,8 @@ func (h *holding) and(nodes string) *holding {
 		now.slots[slot] &= h.slots[slot]
 	}
 	for slot, earlier := range h.targets {
-		if later, migrating := now.targets[slot]; migrating && later != earlier {
+		later, migrating := now.targets[slot]
+		if migrating && later != earlier {
 			now.slots[slot] = 0
 		}
 		now.targets[slot] = earlier
@@ -56,31 +57,43 @@ func parseHolding(nodes string) *holding {
 		}
 		addrs[fields[0]] = addressOf(fields[1])
 		if strings.Contains(fields[2], "myself") {
-			h.node, spans = fields[0], fields[8:]
+			h.node = fields[0]
+			spans = fields[8:]
 		}
 	}
 	for _, span := range spans { // migrations come last
-		span = strings.Trim(span, "[]")
-		if text, id, migrating := strings.Cut(span, "->-"); migrating {
-			if slot, ok := parseSlot(text); ok {
-				h.slots[slot] &^= keeps
-				h.targets[slot] = target{id: id, addr: addrs[id]}
-			}
-		} else if text, _, importing := strings.Cut(span, "-<-"); !importing {
-			h.own(span)
-		} else if slot, ok := parseSlot(text); ok {
-			h.slots[slot] |= keeps
-		}
+		h.addSpan(strings.Trim(span, "[]"), addrs)
 	}
 	return h
+}
+
+// addSpan takes "slot->-node" for a slot that is leaving, "slot-<-node" for one that is arriving, or what own takes.
+func (h *holding) addSpan(span string, addrs map[string]address) {
+	if text, id, migrating := strings.Cut(span, "->-"); migrating {
+		if slot, ok := parseSlot(text); ok {
+			h.slots[slot] &^= keeps
+			h.targets[slot] = target{id: id, addr: addrs[id]}
+		}
+		return
+	}
+	if text, _, importing := strings.Cut(span, "-<-"); importing {
+		if slot, ok := parseSlot(text); ok {
+			h.slots[slot] |= keeps
+		}
+		return
+	}
+	h.own(span)
 }
 
 // own takes "first-last", or one slot.
 func (h *holding) own(span string) {
 	from, to, _ := strings.Cut(span, "-")
-	first, ok1 := parseSlot(from)
-	last, ok2 := parseSlot(cmp.Or(to, from))
-	for slot := first; ok1 && ok2 && slot <= last; slot++ {
+	first, firstOK := parseSlot(from)
+	last, lastOK := parseSlot(cmp.Or(to, from))
+	if !firstOK || !lastOK {
+		return
+	}
+	for slot := first; slot <= last; slot++ {
 		h.slots[slot] = owns | keeps
 	}
 }
@@ -94,7 +107,8 @@ func parseSlot(text string) (int, bool) {
 func addressOf(field string) address {
 	addr, rest, _ := strings.Cut(field, "@")
 	found := address{byIP: addr}
-	if parts := strings.Split(rest, ","); len(parts) > 1 && parts[1] != "" {
+	parts := strings.Split(rest, ",")
+	if len(parts) > 1 && parts[1] != "" {
 		_, port, _ := strings.CutLast(addr, ":")
 		found.byName = parts[1] + ":" + port
 	}

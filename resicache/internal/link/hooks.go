@@ -3,9 +3,10 @@ package link
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // A client's hooks see every command that is sent for a caller, with that caller's context.
@@ -36,7 +37,8 @@ func (c onBehalf) Value(key any) any {
 
 // send runs commands in order, on one connection to the primary. Each keeps its own error.
 func (s *shard) send(ctx context.Context, cmds ...redis.Cmder) {
-	switch l := s.link; {
+	l := s.link
+	switch {
 	case l.keysUnchanged.Load() && inBackground(ctx):
 		_ = s.unhooked(ctx, cmds)
 	case l.cluster != nil:
@@ -71,7 +73,8 @@ func (s *shard) lastHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHo
 		s.unhooked = next
 	}
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if l := s.link; !l.keysUnchanged.Load() && slices.ContainsFunc(cmds, l.hasRecordKey) {
+		l := s.link
+		if !l.keysUnchanged.Load() && slices.ContainsFunc(cmds, l.hasRecordKey) {
 			l.keysUnchanged.Store(true)
 		}
 		return next(ctx, cmds)
@@ -80,11 +83,13 @@ func (s *shard) lastHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHo
 
 // hasRecordKey recognises a probe's script whose key no hook has rewritten.
 func (l *Link) hasRecordKey(cmd redis.Cmder) bool {
-	if args := cmd.Args(); cmd.Name() == "eval" && len(args) > 3 {
-		key, _ := args[3].(string)
-		return strings.HasPrefix(key, l.Namespace+":{") && strings.HasSuffix(key, recordSuffix)
+	const firstKey = 3 // after EVAL, the script and the number of keys
+	args := cmd.Args()
+	if cmd.Name() != "eval" || len(args) <= firstKey {
+		return false
 	}
-	return false
+	key, _ := args[firstKey].(string)
+	return wire.IsRecordKey(l.Namespace, key)
 }
 
 // shardKey is the context key under which a link's pipelines name their shard. It has

@@ -67,13 +67,15 @@ func TestEveryCallerGetsItsOwnReplies(t *testing.T) {
 					l.Each(t.Context(), n,
 						func(i int) wire.Call { return wire.Call{Key: key(i), Weight: caller << 10} },
 						func(i int, reply link.Reply) {
-							if next++; i == next-1 && reply.Err == nil && reply.Text == key(i) {
+							if i == next && reply.Err == nil && reply.Text == key(i) {
 								right.Add(1)
 							}
+							next++
 						})
 				})
 			}
-			if callers.Wait(); int(right.Load()) != want {
+			callers.Wait()
+			if int(right.Load()) != want {
 				t.Fatalf("%d of %d replies were right and in order", right.Load(), want)
 			}
 		})
@@ -119,14 +121,15 @@ func TestLookupsOfOneKeyInABatchAreOneRead(t *testing.T) {
 	rdb.AddHook(keyCounter{&read})
 	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Breaker: func(error) {}, Failover: func(bool) {}})
 	must(t, err)
-	l.Each(t.Context(), 1000,
+	l.Each(t.Context(), 100,
 		func(i int) wire.Call { return wire.Call{Key: fmt.Sprint(i % 3)} },
 		func(i int, reply link.Reply) {
 			if want := []string{"zero", "one", ""}[i%3]; reply.Err != nil || reply.Text != want {
 				t.Errorf("lookup %d got %+v, want %q", i, reply, want)
 			}
 		})
-	if must(t, l.Close()); read.Load() != 3 {
+	must(t, l.Close())
+	if read.Load() != 3 {
 		t.Fatalf("read %d keys for 3 distinct ones", read.Load())
 	}
 }

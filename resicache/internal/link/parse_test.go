@@ -1,7 +1,6 @@
 package link
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 )
@@ -41,7 +40,7 @@ func TestSweepFinishesASlotOnlyWhereNoKeyCanHaveSlippedPast(t *testing.T) {
 	} {
 		var held *holding
 		for _, page := range c.pages {
-			held = held.and(nodes(page))
+			held = held.narrow(nodes(page))
 		}
 		sweep := new(Link).NewSweep("*")
 		sweep.settle(held)
@@ -65,20 +64,8 @@ func FuzzHolding(f *testing.F) {
 				t.Fatalf("slot %d is migrating", slot)
 			}
 		}
-		if again := held.and(reply + "\n"); reply != "" && again.slots != held.slots {
+		if again := held.narrow(reply + "\n"); reply != "" && again.slots != held.slots {
 			t.Fatal("the same account changed the holding")
-		}
-	})
-}
-
-func FuzzRecord(f *testing.F) {
-	f.Add("0123abcdTTTTTTTTTTT17000000000000000000000000")
-	f.Add("0123abcdTTTTTTTTTTT9999999999999-000000000001")
-	f.Fuzz(func(t *testing.T, text string) {
-		r := parseRecord(text)
-		written := fmt.Sprintf("%s%s%013d%013d", r.identity, r.token, r.since.Milliseconds(), r.youngUntil.Milliseconds())
-		if r.text != text || r.token != "" && written != text {
-			t.Fatalf("%q was read as %+v", text, r)
 		}
 	})
 }

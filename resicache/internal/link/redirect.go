@@ -20,7 +20,7 @@ type hop struct {
 
 // followRedirects takes each command whose key is on another primary there.
 func (s *shard) followRedirects(ctx context.Context, commands []*command) {
-	moved := those(commands, func(c *command) bool { return redirected(c.failure()) })
+	moved := filter(commands, func(c *command) bool { return redirected(c.failure()) })
 	if moved == nil {
 		return
 	}
@@ -41,7 +41,8 @@ func (s *shard) followRedirects(ctx context.Context, commands []*command) {
 func (s *shard) forward(ctx context.Context, commands []*command, hopsLeft int) {
 	byHop := map[hop][]*command{}
 	for _, c := range commands {
-		if err := c.failure(); hopsLeft > 0 && redirected(err) {
+		err := c.failure()
+		if hopsLeft > 0 && redirected(err) {
 			next := s.hopOf(err)
 			byHop[next] = append(byHop[next], c)
 		}
@@ -81,7 +82,10 @@ func (s *shard) hopOf(redirect error) hop {
 // shardAt finds the primary at one of these addresses.
 func (l *Link) shardAt(ctx context.Context, addrs ...string) (*shard, error) {
 	isAt := func(node *redis.Client) bool {
-		return slices.Contains(addrs, node.Options().Addr) || node.NodeAddress() != "" && slices.Contains(addrs, node.NodeAddress())
+		if slices.Contains(addrs, node.Options().Addr) {
+			return true
+		}
+		return node.NodeAddress() != "" && slices.Contains(addrs, node.NodeAddress())
 	}
 	for node, known := range l.shards.Range {
 		if isAt(node.(*redis.Client)) {

@@ -7,11 +7,8 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // router finds the primary of a key.
@@ -27,12 +24,12 @@ type router struct {
 	mapErr   atomic.Pointer[error] // the last failure to find a key's primary
 	mapErrAt atomic.Int64
 
-	shards  sync.Map // *redis.Client to *shard
-	joining sync.Mutex
+	shards sync.Map // *redis.Client to *shard
 }
 
 func (l *Link) adopt(rdb redis.UniversalClient) error {
-	if v := reflect.ValueOf(rdb); rdb == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+	v := reflect.ValueOf(rdb)
+	if rdb == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return errors.New("the Redis client is nil")
 	}
 	switch rdb := rdb.(type) {
@@ -44,7 +41,9 @@ func (l *Link) adopt(rdb redis.UniversalClient) error {
 		if rdb.Options().ReadOnly {
 			return errors.New("the client reads from replicas, which may be stale: unset ReadOnly, RouteByLatency and RouteRandomly")
 		}
-		l.cluster, l.toShard, l.mapTried = rdb, &shardKey{}, make(chan struct{})
+		l.cluster = rdb
+		l.toShard = &shardKey{}
+		l.mapTried = make(chan struct{})
 		rdb.AddHook(pipelineHook{l.toShard.lastHook})
 		return nil
 	case *redis.Ring, *redis.MultiDBClient:
@@ -58,11 +57,9 @@ func (l *Link) route(ctx context.Context, key string) (*shard, error) {
 		return l.only, nil
 	}
 	if !l.mapped.Load() {
-		select {
-		case <-l.mapTried:
-		case <-time.After(l.Timeout - l.Now()):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		err := l.await(ctx, instant{}, l.mapTried)
+		if err != nil && !errors.Is(err, ErrTimeout) {
+			return nil, err
 		}
 		if !l.mapped.Load() {
 			return nil, l.unmapped()
@@ -86,8 +83,8 @@ func (l *Link) shardOf(node *redis.Client) (*shard, error) {
 	if s, ok := l.shards.Load(node); ok {
 		return s.(*shard), nil
 	}
-	l.joining.Lock()
-	defer l.joining.Unlock()
+	l.closing.Lock()
+	defer l.closing.Unlock()
 	if l.ctx.Err() != nil {
 		return nil, errRetired
 	}
@@ -112,59 +109,10 @@ func (l *Link) unmapped() error {
 	return ErrTimeout
 }
 
-// watch probes every primary in use, which also closes its breaker.
-func (l *Link) watch() {
-	for first := true; l.cluster != nil && !l.mapped.Load(); first = false {
-		if !first && !Sleep(l.ctx, Beat) {
-			return
-		}
-		// A map in which one primary is dead still serves the others.
-		if _, err := l.primaryOf(l.Home); err == nil || errors.Is(err, redis.ErrClusterTopologyUnhealthy) {
-			l.mapped.Store(true)
-		}
-		if first {
-			close(l.mapTried)
-		}
-	}
-	for Sleep(l.ctx, Beat) {
-		for node, value := range l.shards.Range {
-			s := value.(*shard)
-			if s.replaced() {
-				l.shards.Delete(node)
-				s.retire()
-				if s.view.Load() != nil {
-					l.replaced()
-				}
-				continue
-			}
-			s.probes.add(background, wire.Call{}, false)
-			if view := s.view.Load(); view != nil && l.Now()-view.sent > silence && !s.doubted.Swap(true) {
-				l.Failover(false)
-			}
-		}
-	}
-}
-
-// replaced reacts to a primary that is no longer the one it was.
-func (l *Link) replaced() {
-	l.Failover(true)
-	l.Resubscribe()
-}
-
 func (l *Link) retireAll() {
-	l.joining.Lock()
-	defer l.joining.Unlock()
+	l.closing.Lock()
+	defer l.closing.Unlock()
 	for _, s := range l.shards.Range {
 		s.(*shard).retire()
-	}
-}
-
-// Sleep waits for d, and reports false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -22,7 +22,7 @@ func (s *shard) testRouting(ctx context.Context, view, old *View) error {
 		return nil
 	}
 	// Each later probe tries one more key, since a proxy may gain a server.
-	familiar := old != nil && old.token == view.token && !old.routed
+	familiar := old != nil && old.record.Token == view.record.Token && !old.routed
 	keys := make([]any, routingSamples)
 	if familiar {
 		keys = keys[:1]
@@ -36,24 +36,27 @@ func (s *shard) testRouting(ctx context.Context, view, old *View) error {
 	stillLoaded := redis.NewStringCmd(ctx, "evalsha", view.witness.SHA, 1, view.recordKey)
 	s.send(ctx, append(samples, together, stillLoaded)...)
 
-	if err := stillLoaded.Err(); unknownScript(err) {
+	err := stillLoaded.Err()
+	if unknownScript(err) {
 		return errUnconfirmed
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, sample := range samples {
-		if err := sample.Err(); unknownScript(err) || redirected(err) {
+		err := sample.Err()
+		if unknownScript(err) || redirected(err) {
 			view.routed = true
 		} else if err != nil {
 			return err
 		}
 	}
 	// A server in cluster mode refuses keys of several slots, even if it has them all.
-	err := together.Err()
+	err = together.Err()
 	crossesSlots := err != nil && strings.Contains(err.Error(), "CROSSSLOT")
 	if err != nil && !crossesSlots && !view.routed {
 		return err
 	}
-	view.perKey = view.routed || crossesSlots || familiar && old.perKey
+	view.perKey = view.routed || crossesSlots || (familiar && old.perKey)
 	return nil
 }

@@ -1,19 +1,16 @@
 package link
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
-// breakerFailures is how many calls in a row must fail to open a breaker.
-const breakerFailures = 3
-
-// shard is one primary. Each has its own lanes and breaker, so that a slow one
+// shard is one primary. Each has its own batchers and breaker, so that a slow one
 // holds up no other.
 type shard struct {
 	link     *Link
@@ -21,57 +18,41 @@ type shard struct {
 	rdb      *redis.Client             // our copy of that
 	unhooked redis.ProcessPipelineHook // the copy's pipeline, past all hooks
 
-	lookups, scripts, probes lane
+	lookups, scripts, probes batcher
 
 	view     atomic.Pointer[View]
 	outdated atomic.Bool          // the server has refused a write since
 	demoted  atomic.Pointer[View] // the last one before the server was seen as a replica
-	doubted  atomic.Bool          // watch has reported its silence, and it has answered nothing since
-	failures atomic.Int64
-	lastErr  atomic.Pointer[error]
 
-	anyDenied atomic.Bool // spares batches the lock
+	silenceReported atomic.Bool  // by watch, and it has answered nothing since
+	failures        atomic.Int64 // in a row
+	lastErr         atomic.Pointer[error]
+
+	anyDenied atomic.Bool // so that batches need not take the lock
 	mu        sync.Mutex
 	denials   map[*lua.Script]error
 	unfit     error
 }
 
 func (l *Link) newShard(node *redis.Client) *shard {
-	// The copy shares the user's pool and hooks, but gives up on a socket when we do.
-	s := &shard{link: l, node: node, rdb: node.WithTimeout(l.Timeout), denials: map[*lua.Script]error{}}
-	s.rdb.AddHook(pipelineHook{s.lastHook})
-	for _, ln := range s.lanes() {
-		ln.shard, ln.rouse, ln.trip = s, make(chan struct{}, maxSenders), l.Timeout
+	// The copy shares the user's pool and hooks. It gives up on a socket just
+	// after we do, or go-redis would resend a batch that is about to time out.
+	rdb := node.WithTimeout(l.Timeout + l.Timeout/8)
+	s := &shard{link: l, node: node, rdb: rdb, denials: map[*lua.Script]error{}}
+	rdb.AddHook(pipelineHook{s.lastHook})
+	for _, bt := range s.batchers() {
+		bt.init(s)
 	}
 	return s
 }
 
-func (s *shard) lanes() [3]*lane { return [3]*lane{&s.lookups, &s.scripts, &s.probes} }
+func (s *shard) batchers() [3]*batcher { return [3]*batcher{&s.lookups, &s.scripts, &s.probes} }
+
+func (s *shard) queueProbe() { s.probes.add(background, wire.Call{}, false) }
 
 func (s *shard) retire() {
-	for _, ln := range s.lanes() {
-		ln.retire()
+	for _, bt := range s.batchers() {
+		bt.retire()
 	}
-	s.record(nil)
-}
-
-func (s *shard) open() bool { return s.failures.Load() >= breakerFailures }
-
-// record moves the breaker by the result of one call.
-func (s *shard) record(err error) {
-	switch {
-	case err == nil:
-		s.doubted.Store(false)
-		if s.failures.Load() > 0 && s.failures.Swap(0) >= breakerFailures {
-			s.link.Breaker(nil)
-		}
-	case !errors.Is(err, errRefused):
-		s.lastErr.Store(new(err))
-		if s.failures.Add(1) == breakerFailures {
-			s.link.Breaker(err)
-		}
-		if s.link.cluster != nil { // go-redis may go on asking a dead primary for a minute
-			s.link.cluster.ReloadState(s.link.ctx)
-		}
-	}
+	s.noteSuccess() // a primary that is gone has no open breaker
 }

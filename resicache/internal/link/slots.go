@@ -4,14 +4,14 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 const (
 	allSlots = 16384
 	// The numbers below this, as hash tags, reach every slot.
 	allTags = 1 << 17
-
-	recordSuffix = "}:primary"
 )
 
 // slotOf is the Cluster's own rule: the CRC-16/XMODEM of a key's hash tag, or of the whole key.
@@ -44,24 +44,29 @@ var slotKeys = sync.OnceValue(func() *[allSlots]string {
 // recordKeys yields the keys on this primary that may hold its record, in an order that all stores share.
 func (s *shard) recordKeys(yield func(string) bool) {
 	const mostUnmapped = 1000 // or a map that lacks every primary would be searched to its end
-	l, unmapped := s.link, 0
-	keyOf := func(tag int) string { return l.Namespace + ":{" + strconv.Itoa(tag) + recordSuffix }
+	l := s.link
 	if l.cluster == nil {
-		yield(keyOf(0))
+		yield(wire.RecordKey(l.Namespace, 0))
 		return
 	}
+	unmapped := 0
 	for tag := 0; tag < allTags && unmapped < mostUnmapped; tag++ {
 		node, err := l.cluster.MasterForKey(l.ctx, strconv.Itoa(tag))
 		if err != nil {
 			unmapped++
-		} else if node == s.node && !yield(keyOf(tag)) {
+			continue
+		}
+		if node != s.node {
+			continue
+		}
+		if !yield(wire.RecordKey(l.Namespace, tag)) {
 			return
 		}
 	}
 }
 
-// replaced reports whether the map gives all of the primary's slots to others. One that is only down keeps them.
-func (s *shard) replaced() bool {
+// lostAllSlots reports whether the map gives all of the primary's slots to others. One that is only down keeps them.
+func (s *shard) lostAllSlots() bool {
 	for range s.recordKeys {
 		return false
 	}

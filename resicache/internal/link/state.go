@@ -20,8 +20,9 @@ type State struct {
 
 // State reports what is known, and sends nothing.
 func (l *Link) State() (state State) {
-	failedLately := l.mapErr.Load() != nil && l.Now()-time.Duration(l.mapErrAt.Load()) < silence
-	if l.cluster != nil && !l.mapped.Load() || failedLately {
+	failedLately := l.mapErr.Load() != nil && l.Now()-time.Duration(l.mapErrAt.Load()) < maxSilence
+	neverMapped := l.cluster != nil && !l.mapped.Load()
+	if neverMapped || failedLately {
 		state.Redis = l.unmapped()
 	}
 	for _, value := range l.shards.Range {
@@ -29,7 +30,7 @@ func (l *Link) State() (state State) {
 		if s.failures.Load() > 0 {
 			state.Redis = *s.lastErr.Load()
 		}
-		if s.open() {
+		if s.breakerOpen() {
 			state.OpenBreakers++
 		}
 		s.mu.Lock()
@@ -75,7 +76,9 @@ func (s *shard) notePermission(script *lua.Script, err error) {
 	stillDenied := len(s.denials) > 0
 	s.anyDenied.Store(stillDenied)
 	s.mu.Unlock()
-	if isDenied && !wasDenied || wasDenied && !stillDenied {
+	began := isDenied && !wasDenied
+	allEnded := wasDenied && !stillDenied
+	if began || allEnded {
 		s.link.Caching(reason)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// silence is how long a subscription or a primary that is pinged may say nothing before it counts as dead.
-const silence = 4 * Beat
+// maxSilence is how long a subscription or a primary that is pinged may say nothing before it counts as dead.
+const maxSilence = 4 * Beat
 
 var errNotSubscribed = errors.New("resicache: not subscribed yet")
 
@@ -34,7 +34,9 @@ type subscription struct {
 
 func (s *subscription) initSubscription() {
 	s.changed = make(chan struct{}, 1)
-	s.listeners, s.confirmed, s.broken = map[string]Listener{}, map[string]bool{}, errNotSubscribed
+	s.listeners = map[string]Listener{}
+	s.confirmed = map[string]bool{}
+	s.broken = errNotSubscribed
 }
 
 // Listen adds a channel to the store's one subscription.
@@ -63,30 +65,23 @@ func (s *subscription) Resubscribe() {
 	}
 }
 
+// listen keeps one connection subscribed until the link is closed.
 func (l *Link) listen() {
 	for l.ctx.Err() == nil {
-		l.mu.Lock()
-		select {
-		case <-l.changed:
-		default:
-		}
-		listeners := maps.Clone(l.listeners)
-		l.mu.Unlock()
-
+		listeners := l.currentListeners()
 		err := l.receive(listeners)
 		pause := Beat
 		switch {
 		case err == nil:
-			err, pause = errNotSubscribed, 0
+			err = errNotSubscribed
+			pause = 0
 		case redis.IsPermissionError(err):
-			err, pause = fmt.Errorf("resicache: the ACL denies pub/sub: allow &%s:* and +subscribe +publish", l.Namespace), silence
+			err = fmt.Errorf("resicache: the ACL denies pub/sub: allow &%s:* and +subscribe +publish", l.Namespace)
+			pause = maxSilence
 		default:
 			err = unavailable(err)
 		}
-		l.mu.Lock()
-		clear(l.confirmed)
-		l.broken = err
-		l.mu.Unlock()
+		l.setBroken(err)
 		for _, listener := range listeners {
 			if listener.Broken != nil {
 				listener.Broken()
@@ -94,6 +89,30 @@ func (l *Link) listen() {
 		}
 		Sleep(l.ctx, pause)
 	}
+}
+
+// currentListeners also takes back a request to resubscribe, which the next connection satisfies.
+func (s *subscription) currentListeners() map[string]Listener {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.changed:
+	default:
+	}
+	return maps.Clone(s.listeners)
+}
+
+func (s *subscription) setBroken(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.confirmed)
+	s.broken = err
+}
+
+func (s *subscription) confirm(channel string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.confirmed[channel] = true
 }
 
 // receive runs one connection until it fails, or is no longer wanted. go-redis
@@ -104,7 +123,7 @@ func (l *Link) receive(listeners map[string]Listener) error {
 	if err != nil {
 		return err
 	}
-	view, err := bounded(background, l, home.current)
+	view, err := withTimeout(background, l, home.current)
 	if err != nil {
 		return err
 	}
@@ -118,26 +137,16 @@ func (l *Link) receive(listeners map[string]Listener) error {
 	l.running.Go(func() {
 		defer pubsub.Close()
 		defer cancel()
-		for {
-			select {
-			case <-time.After(Beat):
-				_ = pubsub.Ping(ctx) // a failure shows as silence
-			case <-l.changed:
-				return
-			case <-ctx.Done():
-				return
-			}
-		}
+		l.ping(ctx, pubsub)
 	})
 
-	for err = pubsub.Subscribe(ctx, channels...); err == nil; {
+	err = pubsub.Subscribe(ctx, channels...)
+	for err == nil {
 		var message any
-		message, err = pubsub.ReceiveTimeout(ctx, silence)
+		message, err = pubsub.ReceiveTimeout(ctx, maxSilence)
 		switch message := message.(type) {
 		case *redis.Subscription:
-			l.mu.Lock()
-			l.confirmed[strings.TrimPrefix(message.Channel, view.channels)] = true
-			l.mu.Unlock()
+			l.confirm(strings.TrimPrefix(message.Channel, view.channels))
 		case *redis.Message:
 			if listener, ok := listeners[strings.TrimPrefix(message.Channel, view.channels)]; ok {
 				listener.Message(message.Payload)
@@ -148,4 +157,18 @@ func (l *Link) receive(listeners map[string]Listener) error {
 		return nil
 	}
 	return err
+}
+
+// ping returns when the connection is no longer wanted.
+func (s *subscription) ping(ctx context.Context, pubsub *redis.PubSub) {
+	for {
+		select {
+		case <-time.After(Beat):
+			_ = pubsub.Ping(ctx) // a failure shows as silence
+		case <-s.changed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }

@@ -44,13 +44,17 @@ func (l *Link) NewSweep(pattern string) *Sweep {
 
 // Run returns nil once every slot is done. After a failure, the next Run goes on with the rest.
 func (w *Sweep) Run(ctx context.Context, visit func(keys []string) error) error {
-	for idle := 0; idle < sweepPasses; idle++ {
+	idlePasses := 0
+	for idlePasses < sweepPasses {
 		before := w.left
-		if err := w.pass(ctx, visit); err != nil || w.left == 0 {
+		err := w.pass(ctx, visit)
+		if err != nil || w.left == 0 {
 			return err
 		}
 		if w.left < before {
-			idle = -1
+			idlePasses = 0
+		} else {
+			idlePasses++
 		}
 		if !Sleep(ctx, Beat/5) {
 			return ctx.Err()
@@ -64,7 +68,8 @@ func (w *Sweep) Run(ctx context.Context, visit func(keys []string) error) error 
 func (w *Sweep) pass(ctx context.Context, visit func([]string) error) error {
 	primaries, failure := w.primaries(ctx)
 	for _, s := range primaries {
-		if err := w.scan(ctx, s, visit); !errors.Is(err, errUnconfirmed) {
+		err := w.scan(ctx, s, visit)
+		if !errors.Is(err, errUnconfirmed) {
 			failure = cmp.Or(failure, err)
 		}
 	}
@@ -84,7 +89,9 @@ func (w *Sweep) primaries(ctx context.Context) (primaries []*shard, failure erro
 		}
 		s, err := w.link.route(ctx, key)
 		if to, migrating := w.restAt[slot]; migrating {
-			s, err = bounded(ctx, w.link, func(ctx context.Context) (*shard, error) { return w.link.shardAt(ctx, to.addr.byIP, to.addr.byName) })
+			s, err = withTimeout(ctx, w.link, func(ctx context.Context) (*shard, error) {
+				return w.link.shardAt(ctx, to.addr.byIP, to.addr.byName)
+			})
 			if err != nil {
 				delete(w.restAt, slot)
 			}
@@ -100,7 +107,7 @@ func (w *Sweep) primaries(ctx context.Context) (primaries []*shard, failure erro
 
 // scan goes through one primary's keys, and settles the slots that it had throughout.
 func (w *Sweep) scan(ctx context.Context, s *shard, visit func([]string) error) error {
-	view, err := bounded(ctx, w.link, s.probe)
+	view, err := withTimeout(ctx, w.link, s.probe)
 	if err != nil && !errors.Is(err, errNoSlots) { // the target of a first migration has no record to check
 		return err
 	}
@@ -108,17 +115,21 @@ func (w *Sweep) scan(ctx context.Context, s *shard, visit func([]string) error) 
 		return errRouted
 	}
 	var held *holding
-	for cursor := uint64(0); ; {
-		page, err := bounded(ctx, w.link, func(ctx context.Context) (page, error) { return s.scanPage(ctx, view, w.pattern, cursor) })
+	var cursor uint64
+	for {
+		page, err := withTimeout(ctx, w.link, func(ctx context.Context) (page, error) {
+			return s.scanPage(ctx, view, w.pattern, cursor)
+		})
 		if err != nil {
 			return err
 		}
-		held = held.and(page.before).and(page.after)
+		held = held.narrow(page.before).narrow(page.after)
 		wanted := slices.DeleteFunc(page.keys, func(key string) bool { return w.done[slotOf(key)] })
 		if err := visit(wanted); err != nil {
 			return err
 		}
-		if cursor = page.next; cursor == 0 {
+		cursor = page.next
+		if cursor == 0 {
 			w.settle(held)
 			return nil
 		}
@@ -129,7 +140,8 @@ func (w *Sweep) settle(held *holding) {
 	for slot := range allSlots {
 		to, migrating := w.restAt[slot]
 		isTarget := migrating && to.id == held.node
-		switch has := held.slots[slot]; {
+		has := held.slots[slot]
+		switch {
 		case w.done[slot]:
 		case has == owns|keeps, has == keeps && isTarget:
 			w.done[slot] = true
@@ -152,7 +164,8 @@ type page struct {
 
 func (s *shard) scanPage(ctx context.Context, view *View, pattern string, cursor uint64) (page, error) {
 	scan := redis.NewScanCmd(ctx, nil, "scan", cursor, "match", pattern, "count", sweepPage)
-	before, after := redis.NewStringCmd(ctx, "cluster", "nodes"), redis.NewStringCmd(ctx, "cluster", "nodes")
+	before := redis.NewStringCmd(ctx, "cluster", "nodes")
+	after := redis.NewStringCmd(ctx, "cluster", "nodes")
 	cmds := []redis.Cmder{scan}
 	if s.link.cluster != nil {
 		cmds = []redis.Cmder{before, scan, after}
@@ -160,10 +173,14 @@ func (s *shard) scanPage(ctx context.Context, view *View, pattern string, cursor
 	// A cursor means nothing to another server.
 	if view == nil || view.embedded || view.witness == nil {
 		s.send(ctx, cmds...)
-	} else if err := s.sendChecked(ctx, view, cmds); err != nil && scan.Err() == nil {
-		return page{}, err
+	} else {
+		err := s.sendChecked(ctx, view, cmds)
+		if err != nil && scan.Err() == nil {
+			return page{}, err
+		}
 	}
-	if err := cmp.Or(before.Err(), after.Err()); err != nil && !withoutCluster(err) {
+	err := cmp.Or(before.Err(), after.Err())
+	if err != nil && !withoutCluster(err) {
 		return page{}, err
 	}
 	keys, next, err := scan.Result()
@@ -173,33 +190,8 @@ func (s *shard) scanPage(ctx context.Context, view *View, pattern string, cursor
 // Remap loads a Cluster's map of slots again, and waits for it. If that fails, the old one stays.
 func (l *Link) Remap(ctx context.Context) {
 	if l.cluster != nil {
-		_, _ = bounded(ctx, l, func(ctx context.Context) (struct{}, error) {
+		_, _ = withTimeout(ctx, l, func(ctx context.Context) (struct{}, error) {
 			return struct{}{}, l.cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil })
 		})
-	}
-}
-
-// bounded runs commands that belong to no lane, within the timeout.
-func bounded[T any](ctx context.Context, l *Link, run func(context.Context) (T, error)) (none T, _ error) {
-	limit, cancel := context.WithTimeout(l.ctx, l.Timeout)
-	defer cancel()
-	var result T
-	done := make(chan error, 1)
-	l.joining.Lock() // Close may be waiting for the goroutines already
-	if l.ctx.Err() == nil {
-		l.running.Go(func() {
-			var err error
-			result, err = run(onBehalf{limit, ctx})
-			done <- unavailable(err)
-		})
-	}
-	l.joining.Unlock()
-	select {
-	case err := <-done:
-		return result, err
-	case <-limit.Done():
-		return none, ErrTimeout
-	case <-ctx.Done():
-		return none, ctx.Err()
 	}
 }
