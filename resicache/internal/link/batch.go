@@ -41,6 +41,12 @@ func (b *batch) hasLookup(call wire.Call, index int) bool {
 	return call.Script == nil && index < len(b.calls) && b.calls[index].Key == call.Key
 }
 
+// overtaken reports whether Redis has answered a probe that was sent after the batch.
+func (b *batch) overtaken() bool {
+	view := b.batcher.shard.view.Load()
+	return view != nil && view.sent > b.start.at
+}
+
 // context ends with ctx, and has the values that the client's hooks should see.
 func (b *batch) context(ctx context.Context) context.Context {
 	return onBehalf{ctx, cmp.Or(b.caller, background)}

@@ -29,7 +29,8 @@ func (bt *batcher) onTimer() {
 	allBusy := len(bt.sending) == maxSenders
 	timedOut := bt.removeTimedOut(now)
 	var unsent []*batch
-	if len(timedOut) > 0 && (allBusy || bt.retired) { // they have waited long enough, and would wait as long again
+	// With every sender stuck, the queue has waited long enough, and would wait as long again.
+	if len(timedOut) > 0 && (bt.retired || (allBusy && !timedOut[0].predatesRecovery(now))) {
 		unsent = bt.queue
 		bt.queue = nil
 	}
@@ -54,6 +55,13 @@ func (bt *batcher) onTimer() {
 	for _, b := range unsent {
 		b.finish(nil, ErrTimeout)
 	}
+}
+
+// predatesRecovery reports whether a batch's timeout was stretched beyond the end of an outage. If it
+// failed the queue, those callers would all load, and starve the process again though Redis is back.
+func (b *batch) predatesRecovery(now instant) bool {
+	stretched := now.at-b.start.at >= 2*b.batcher.link.Timeout
+	return stretched && b.overtaken()
 }
 
 // removeTimedOut ends the senders of batches that have timed out, and returns the batches that are to fail. It needs bt.mu.

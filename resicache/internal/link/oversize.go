@@ -22,11 +22,8 @@ const (
 
 func (b *batch) mayBeOversize() bool { return len(b.calls) > fewLookups && b.calls[0].Script == nil }
 
-// isOversize reports whether a batch that timed out was overtaken by a probe, which a hung Redis would not have answered.
-func (b *batch) isOversize() bool {
-	view := b.batcher.shard.view.Load()
-	return b.probed && view != nil && view.sent > b.start.at
-}
+// isOversize reports whether a batch timed out for its size. A hung Redis would not have answered the probe either.
+func (b *batch) isOversize() bool { return b.probed && b.overtaken() }
 
 // markProbed reports whether a batch that may be oversize has become late, and so needs a probe. It needs bt.mu.
 func (bt *batcher) markProbed(now instant) (wantsProbe bool) {

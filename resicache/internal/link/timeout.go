@@ -26,6 +26,7 @@ type cpuMeter struct {
 
 	mu     sync.Mutex
 	waited time.Duration // by all finished samples
+	last   time.Duration // by the last of them
 	due    time.Duration // when the next sample begins, or the current one began; 0 if there is none
 }
 
@@ -34,12 +35,12 @@ func (m *cpuMeter) init(timeout time.Duration) {
 	m.yield = runtime.Gosched
 }
 
-// read returns the time spent waiting for a CPU so far, and how much of that is the current wait.
-func (m *cpuMeter) read(now time.Duration) (total, current time.Duration) {
+// read returns the time spent waiting for a CPU so far, and about how long one wait takes now.
+func (m *cpuMeter) read(now time.Duration) (total, lag time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current = m.currentWait(now)
-	return m.waited + current, current
+	current := m.currentWait(now)
+	return m.waited + current, max(m.last, current)
 }
 
 // currentWait needs m.mu.
@@ -54,7 +55,8 @@ func (m *cpuMeter) currentWait(now time.Duration) time.Duration {
 func (m *cpuMeter) schedule(now, due time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.waited += m.currentWait(now)
+	m.last = m.currentWait(now)
+	m.waited += m.last
 	m.due = due
 }
 
@@ -79,8 +81,8 @@ func (l *Link) sampleCPU() {
 
 // starved reports whether the process is too short of CPU to learn that Redis is back.
 func (l *Link) starved() bool {
-	_, current := l.cpu.read(l.Now())
-	return current >= max(l.Timeout, Beat)
+	_, lag := l.cpu.read(l.Now())
+	return lag >= max(l.Timeout/2, Beat)
 }
 
 // instant is a point from which a timeout runs. The zero value is when the link was made.
@@ -104,8 +106,8 @@ func (now instant) since(earlier instant) time.Duration {
 // nextCheck is how long to wait before looking again at a timeout with this much left.
 // What is left does not shrink while the process waits for a CPU, so a timer set to it alone could spin.
 func (l *Link) nextCheck(left time.Duration) time.Duration {
-	_, current := l.cpu.read(l.Now())
-	return left + min(current, l.cpu.period)
+	_, lag := l.cpu.read(l.Now())
+	return left + min(lag, l.cpu.period)
 }
 
 // await waits for done, until the timeout that runs from start is over or ctx ends.
