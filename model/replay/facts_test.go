@@ -34,6 +34,9 @@ func (r *run) entryFacts() (facts []string) {
 		}
 		text = "entry " + r.describeValue(e) + when(r.net.TTL(id) <= long, " short")
 	}
+	if e.InVain && r.flying {
+		facts = append(facts, "entry follows a load in vain")
+	}
 	for _, mark := range liveMarks(e) {
 		facts = append(facts, "mark "+r.names.tokens[mark.Token])
 	}
@@ -66,14 +69,25 @@ func (r *run) describeCommand(c *sim.Command) string {
 		return "renew " + r.names.grants[args[0]]
 	case "fill":
 		return "fill " + r.names.grants[args[0]] + row(args[len(args)-1])
-	case "release": // SingleFlight has no value under refresh, and so no use for the mode
-		return "release" + when(!r.flying && args[1] == "drop", " drop") + when(!r.flying && args[1] != "drop", " keep")
+	case "release":
+		return r.describeRelease(args)
 	case "shorten":
 		return "shorten of " + r.names.versions[args[0]]
 	case "mark":
 		return "mark" + when(args[2] != "", " doubt")
 	}
 	return c.Name
+}
+
+// describeRelease has what each spec models: SingleFlight no value under refresh, and StaleTaskFence no load in vain.
+func (r *run) describeRelease(args []string) string {
+	switch {
+	case r.flying:
+		return "release" + when(args[2] != "", " in vain")
+	case args[1] == "drop":
+		return "release drop"
+	}
+	return "release keep"
 }
 
 func (r *run) describeReply(script string, reply sim.Reply) string {
@@ -89,6 +103,8 @@ func (r *run) describeReply(script string, reply sim.Reply) string {
 		return "fenced"
 	case text == "B":
 		return "busy"
+	case text[0] == 'N' && r.flying:
+		return "busy in vain " + r.names.grants[text[1:]]
 	case text[0] == 'B' || text[0] == 'N':
 		return "busy " + r.names.grants[text[1:]]
 	case text[0] == 'G':

@@ -138,6 +138,9 @@ func (r *run) runCommand(c *sim.Command) sim.Reply {
 		n.stamps[by]++
 		n.grants[grant] = by + "#" + strconv.Itoa(n.stamps[by])
 	}
+	if c.Name == "release" && r.net.Entry(id).Text == "1N" {
+		r.edit("pexpire", id, millis(long)) // only a step ends it
+	}
 	r.entry = r.entryFacts()
 	return reply
 }

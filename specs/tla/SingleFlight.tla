@@ -5,14 +5,16 @@
 (* StaleTaskFence covers what can go wrong inside them.                       *)
 EXTENDS Redis
 
-CONSTANTS Callers,  \* "a1".."a3" call on a, "b1".."b2" on b; "nested" is a call made by a1's loader
-          Writer    \* "none", "invalidate" or "update"
+CONSTANTS Callers,     \* "a1".."a3" call on a, "b1".."b2" on b; "nested" is a call made by a1's loader
+          Writer,      \* "none", "invalidate" or "update"
+          MostLeaders  \* how many flights of an instance may load under leases at once; 3 in the code
 
 Nested == "nested"
 Outer  == "a1"
 Instance(c) == IF c \in {"b1", "b2"} THEN "b" ELSE "a"
 
 VARIABLES origin,
+          inVain,    \* part of the entry: the last load stored nothing. An empty entry is then "1N"
           caller,
           flight,    \* named after the caller that started it, which is also its token
           writer,    \* "idle", "marked", "committed" or "done"
@@ -22,7 +24,7 @@ VARIABLES origin,
           quiet      \* a call has begun since the last fault, write or failed load
 
 history == <<loads, promised, shown, quiet>>
-View == <<redis, network, faults, origin, caller, flight, writer, history>>
+View == <<redis, inVain, network, faults, origin, caller, flight, writer, history>>
 vars == <<View, step>>
 
 Idle == [pc       |-> "idle",  \* "lookup", "flying", "inline"; then "done", "failed", "cancelled", "crashed"
@@ -41,7 +43,7 @@ None == [pc     |-> "none",    \* "acquire", "waiting", "load", "loaded", "fill"
          value  |-> 0]
 
 Init ==
-  /\ RedisInit(FALSE)
+  /\ RedisInit(FALSE) /\ inVain = FALSE
   /\ origin = 0 /\ writer = "idle"
   /\ caller = [c \in Callers |-> Idle] /\ flight = [c \in Callers |-> None]
   /\ loads = 0 /\ promised = 0 /\ shown = 0 /\ quiet = FALSE
@@ -91,9 +93,12 @@ Land(p, f) ==
 Succeed(p, f, v) == Land(ForEach(p, Members(p, f), LAMBDA s : Answer(s, v)), f)
 Fail(p, f)       == Land(ForEach(p, Members(p, f), LAMBDA s : Left("failed")), f)
 
-\* Every exit but a fill gives up the lease.
+\* Every exit but a fill gives up the lease. If the flight still has callers, its load
+\* ran to the end, and the release says that it was in vain.
 Abort(p, f) ==
-  IF p.flight[f].leased /\ Rule("ReleaseOnExit") THEN Send(p, f, Command("release", f)) ELSE Fail(p, f)
+  LET mode == IF Members(p, f) # {} /\ Rule("InVain") THEN "in vain" ELSE "" IN
+  IF p.flight[f].leased /\ Rule("ReleaseOnExit") THEN Send(p, f, [Command("release", f) EXCEPT !.mode = mode])
+  ELSE Fail(p, f)
 
 \* The join rule, for a caller that saw that grant, or none. Any other flight may
 \* carry a value from before an invalidation that had returned when the call began.
@@ -114,7 +119,9 @@ TakeTurn(p, f) ==
   IN IF Members(q, f) = {} THEN [q EXCEPT !.flight[f] = None]
      ELSE Start(q, f, IF running = {} THEN "load" ELSE "queued", FALSE)
 
-Leased(f) == {g \in Beside(Now, f) : flight[g].leased}
+Loading    == {f \in Callers : flight[f].pc \in {"load", "loaded"}}
+Leased(f)  == {g \in Beside(Now, f) : flight[g].leased}
+Leaders(f) == Leased(f) \cap Loading
 
 \* Each After gives the set of states that answer a may lead to. Of several flights
 \* that a caller may join, the code takes the newest; here it takes any.
@@ -131,13 +138,18 @@ AfterAcquire(f, a) ==
       wanted == Members(Now, f) # {}
       \* Flights that hold or wait for the lease that this one has just met.
       twins == {g \in Leased(f) : a.grant # flight[f].grant /\ a.grant = flight[g].grant /\ Members(Now, g) # {}}
+      waitedForAnother == flight[f].grant \notin {NoGrant, a.grant}
   IN
-  CASE a.code = "granted" -> {IF wanted THEN [p EXCEPT !.flight[f].pc = "load", !.flight[f].woken = FALSE]
-                              ELSE Abort(p, f)}
+  CASE a.code = "granted" -> {IF ~wanted THEN Abort(p, f)
+                              ELSE IF Cardinality(Leaders(f)) >= MostLeaders /\ Rule("MostLeaders")
+                                THEN TakeTurn(GiveBack(Now, f), f)
+                              ELSE [p EXCEPT !.flight[f].pc = "load", !.flight[f].woken = FALSE]}
     [] a.code = "value"   -> {Succeed(Now, f, a.value)}
-    [] a.code = "busy"    -> IF ~Rule("WaitWhenBusy") THEN {[p EXCEPT !.flight[f].pc = "load"]}
-                             ELSE IF twins # {} THEN {Land(Board(Now, Members(Now, f), g), f) : g \in twins}
-                             ELSE {IF wanted THEN [p EXCEPT !.flight[f].pc = "waiting"] ELSE Land(p, f)}
+    [] a.code \in {"busy", "busy in vain"} ->
+         IF ~Rule("WaitWhenBusy") THEN {[p EXCEPT !.flight[f].pc = "load"]}
+         ELSE IF a.code = "busy in vain" /\ waitedForAnother THEN {TakeTurn(Now, f)}
+         ELSE IF twins # {} THEN {Land(Board(Now, Members(Now, f), g), f) : g \in twins}
+         ELSE {IF wanted THEN [p EXCEPT !.flight[f].pc = "waiting"] ELSE Land(p, f)}
     [] a.code = "marked"  -> {TakeTurn(Now, f)}
     [] a.code = "failed"  -> {TakeTurn(GiveBack(Now, f), f)}   \* it may have executed
 
@@ -157,7 +169,7 @@ After(c, a) ==
 -----------------------------------------------------------------------------
 (* Callers and loaders. *)
 
-Local(p) == Become(p, wire) /\ UNCHANGED <<redis, replies, origin, writer, promised>>
+Local(p) == Become(p, wire) /\ UNCHANGED <<redis, inVain, replies, origin, writer, promised>>
 Calm     == UNCHANGED <<faults, quiet>>
 Upset(kind) == Fault(kind) /\ quiet' = FALSE
 
@@ -191,7 +203,7 @@ LoaderReturns(f) ==
            ELSE Succeed(Now, f, s.value))
   /\ Step("LoaderReturns", f, "") /\ Calm /\ UNCHANGED loads
 
-\* An error, a panic, Goexit or the load timeout.
+\* An error, a panic, Goexit or the load timeout. An answer that is not to be stored ends the same way.
 LoaderFails(f) ==
   /\ flight[f].pc = "load" /\ ~InLoader(f) /\ Upset("loaderror")
   /\ Local(Abort(Now, f))
@@ -245,7 +257,7 @@ Crash(i) ==
             {IF c.by \in there THEN Unawaited(c) ELSE c :
                c \in {d \in wire : d.by \in there => d.script # "lookup"}})
   /\ replies' = {r \in replies : r.to.by \notin there}
-  /\ Step("Crash", i, "") /\ UNCHANGED <<redis, origin, writer, promised, loads>>
+  /\ Step("Crash", i, "") /\ UNCHANGED <<redis, inVain, origin, writer, promised, loads>>
 
 -----------------------------------------------------------------------------
 (* Redis, the network and time. *)
@@ -256,24 +268,35 @@ Publish ==
                IF entry.waited /\ ~entry'.waited /\ flight[f].pc \in {"acquire", "waiting"}
                THEN [flight[f] EXCEPT !.woken = TRUE] ELSE flight[f]]
 
-Execute(c) == Script(c) /\ Publish /\ UNCHANGED <<faults, origin, caller, writer, history>>
+\* What acquire.lua and release.lua add to Redis.tla. A release in vain of a lease that was
+\* waited for leaves a flag. The next lease inherits it, tells whoever finds it busy, and
+\* passes it on if its load is in vain too.
+MeetsInVain(c) == c.script = "acquire" /\ inVain /\ entry.kind = "lease" /\ entry.grant.token # c.by
+LeaseEnds      == entry.kind = "lease" /\ entry'.kind # "lease"
+MayHaveWaiters == entry.waited \/ (inVain /\ Rule("PassOnInVain"))
+
+Execute(c) ==
+  /\ IF MeetsInVain(c) THEN Run(c, "Acquire", [entry EXCEPT !.waited = TRUE], About("busy in vain", entry.grant))
+                       ELSE Script(c)
+  /\ inVain' = IF LeaseEnds THEN c.mode = "in vain" /\ MayHaveWaiters ELSE inVain
+  /\ Publish /\ UNCHANGED <<faults, origin, caller, writer, history>>
 
 Deliver(r) ==
   /\ \E p \in After(r.to, r.answer) : Become(p, wire)
   /\ replies' = replies \ {r}
   /\ Step("Deliver", r.to.by, r.to.script)
-  /\ Calm /\ UNCHANGED <<redis, origin, writer, promised, loads>>
+  /\ Calm /\ UNCHANGED <<redis, inVain, origin, writer, promised, loads>>
 
 Timeout(c) ==
   /\ Upset("timeout")
   /\ \E p \in After(c, Failed) : Become(p, IF c.script = "lookup" THEN wire \ {c} ELSE WireWithout(c))
   /\ replies' = RepliesWithout(c)
   /\ Step("Timeout", c.by, c.script)
-  /\ UNCHANGED <<redis, origin, writer, promised, loads>>
+  /\ UNCHANGED <<redis, inVain, origin, writer, promised, loads>>
 
 Resend(c) ==
   /\ c.script # "lookup" /\ Upset("resend") /\ Retransmit(c)
-  /\ UNCHANGED <<redis, origin, caller, flight, writer, loads, promised, shown>>
+  /\ UNCHANGED <<redis, inVain, origin, caller, flight, writer, loads, promised, shown>>
 
 Untouched == UNCHANGED <<issued, replies, origin, caller, flight, writer, loads, promised, shown>>
 Holder    == entry.grant.token
@@ -286,19 +309,20 @@ RenewalDue ==
   /\ Tended /\ flight[Holder].pc \in {"load", "loaded"}
   /\ entry' = [entry EXCEPT !.old = TRUE]
   /\ wire' = IF Rule("Renew") THEN wire \cup {Renewal} ELSE wire
-  /\ Step("RenewalDue", Holder, "") /\ Calm /\ Untouched
+  /\ Step("RenewalDue", Holder, "") /\ Calm /\ Untouched /\ UNCHANGED inVain
 
 \* A lease that nobody renews runs out, and wakes nobody.
 LeaseExpires ==
   /\ entry.kind = "lease" /\ Rule("LeaseExpires")
   /\ ~Tended \/ (entry.old /\ Renewal \notin wire)
-  /\ entry' = Empty
+  /\ entry' = Empty /\ inVain' = FALSE
   /\ Step("LeaseExpires", Holder, "") /\ Calm /\ Untouched /\ UNCHANGED wire
 
 \* Eviction, the end of a TTL, or a renewal that came too late.
 Evict ==
-  /\ entry.kind \in {"lease", "value"} /\ Upset("evict")
-  /\ entry' = Empty
+  /\ entry.kind \in {"lease", "value"} \/ inVain
+  /\ Upset("evict")
+  /\ entry' = Empty /\ inVain' = FALSE
   /\ Step("Evict", "", "") /\ Untouched /\ UNCHANGED wire
 
 -----------------------------------------------------------------------------
@@ -308,13 +332,13 @@ Whole(script) == Unawaited(Command(script, "writer"))
 
 Write ==
   /\ \/ /\ writer = "idle" /\ Writer = "update" /\ writer' = "marked"
-        /\ Mark(Whole("mark")) /\ Publish /\ UNCHANGED <<origin, promised>>
+        /\ Mark(Whole("mark")) /\ inVain' = FALSE /\ Publish /\ UNCHANGED <<origin, promised>>
      \/ /\ writer = (IF Writer = "update" THEN "marked" ELSE "idle") /\ Writer # "none"
         /\ writer' = "committed" /\ origin' = origin + 1
-        /\ Step("Commit", "writer", "") /\ UNCHANGED <<redis, network, flight, promised>>
+        /\ Step("Commit", "writer", "") /\ UNCHANGED <<redis, inVain, network, flight, promised>>
      \/ /\ writer = "committed" /\ writer' = "done" /\ promised' = origin
         /\ IF Writer = "update" THEN Unmark(Whole("unmark")) ELSE Invalidate(Whole("invalidate"))
-        /\ Publish /\ UNCHANGED origin
+        /\ inVain' = FALSE /\ Publish /\ UNCHANGED origin
   /\ quiet' = FALSE
   /\ UNCHANGED <<faults, caller, loads, shown>>
 
@@ -350,8 +374,6 @@ Linearizable == Writer = "update" => Fresh /\ \A c \in Callers : ~caller[c].inve
 \* P3: with no fault and no write, all callers on all instances share one load.
 OneLoad == faults = 0 /\ writer = "idle" => loads <= 1
 
-Loading == {f \in Callers : flight[f].pc \in {"load", "loaded"}}
-
 \* P3: whatever goes wrong, a grant is good for one load.
 OneLoadPerGrant ==
   /\ \A f, g \in Loading : flight[f].leased /\ flight[g].leased /\ f # g => flight[f].grant # flight[g].grant
@@ -359,6 +381,20 @@ OneLoadPerGrant ==
 
 \* P3, P5: an instance runs one load without a lease at a time.
 UnleasedLoadsCoalesce == \A f \in Loading : ~flight[f].leased => Running(Now, f) = {}
+
+\* P5: however often a key is written, its loads take few of an instance's slots.
+FewLeaders == \A f \in Loading : flight[f].leased => Cardinality(Leaders(f)) < MostLeaders
+
+AwaitedBy(c) ==
+  LET s == flight[caller[c].flight] IN
+  IF caller[c].pc = "flying" /\ s.pc \in {"acquire", "waiting"} THEN s.grant ELSE NoGrant
+
+\* P5: where leases end only with their loads, a caller that has waited for one waits for no other.
+WaitsOnce ==
+  [][\A c \in Callers : AwaitedBy(c) # NoGrant => AwaitedBy(c)' \in {AwaitedBy(c), NoGrant}]_<<caller, flight>>
+
+\* Why that holds for any number of loads: however late a waiter asks, it finds a value or the flag.
+WaitersAreTold == \A c \in Callers : AwaitedBy(c) \notin {NoGrant, entry.grant} => inVain \/ entry.kind = "value"
 
 \* Nobody waits for a lease that only its own return would free.
 NoSelfWait ==
@@ -371,7 +407,8 @@ OnlyOwnCancel ==
 
 \* P7: where Redis was reachable, no lease outlives its flight.
 NoLeaseLeftBehind ==
-  Faults \cap {"crash", "timeout", "resend"} = {} /\ entry.kind = "lease" => flight[Holder] # None
+  Faults \cap {"crash", "timeout", "resend"} = {} /\ entry.kind = "lease" =>
+    flight[Holder] # None \/ Unawaited(Command("release", Holder)) \in wire
 
 \* P5.
 EveryCallerReturns ==
@@ -393,5 +430,6 @@ NeverWakes        == \A f \in Callers : ~(flight[f].pc = "waiting" /\ flight[f].
 NeverTakesOver    == ~(caller[Outer].pc = "crashed" /\ loads = 2 /\ entry.kind = "value")
 NeverOutlivesStarter ==
   ~\E f \in Callers : caller[f].pc = "cancelled" /\ flight[f].pc = "fill" /\ Members(Now, f) # {}
+NeverStopsWaiting == \A f \in Loading : flight[f].leased
 NeverLoadsInline  == ~(caller[Nested].pc = "done" /\ entry.kind = "value")
 =============================================================================

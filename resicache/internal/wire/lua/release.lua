@@ -5,7 +5,9 @@
 return each(3, function(key, token, backoff, in_vain)
   local kind, head = read(key)
   if token_of(head) ~= token or not granted(kind, head) then return 'F' end
-  if in_vain == '1' and waited_for(kind, head) then
+  -- A lease that nobody has met passes on what it inherited. Else a slow waiter of the
+  -- load before would find the lease after this one unflagged, and wait again.
+  if in_vain == '1' and kind == 'lease' and flag_of(head) ~= '-' then
     redis.call('PEXPIRE', key, '1000') -- a write, after which a full server allows SET
     redis.call('SET', key, IN_VAIN, 'PX', '1000')
   elseif kind == 'lease' or backoff == 'drop' then

@@ -47,6 +47,11 @@ func TestReleaseInVain(t *testing.T) {
 			b.want(b.twice(lua.Acquire, alice, long, "load", ""), "N"+grant)
 			b.releaseInVain(bob)
 		},
+		"a lease that nobody has met passes it on": func(b *bench) {
+			b.loadInVain()
+			b.acquire(bob, "load", "")
+			b.releaseInVain(bob)
+		},
 		"a copy changes nothing, however late": func(b *bench) {
 			b.loadInVain()
 			b.want(b.idle(lua.Release, alice, "drop", "1"), "F")
