@@ -8,6 +8,8 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
+var errNoCopy = errors.New("resicache: the value could not be encoded or copied")
+
 func kindOf(notFound error) wire.Kind {
 	if notFound != nil {
 		return wire.Absent
@@ -89,5 +91,5 @@ func (c *Cache[K, V]) valueFor(role Role, from *item[K, V]) (V, error) {
 	case from.body != "":
 		return c.values.Decode(from.body.Payload())
 	}
-	return *new(V), from.unstorable
+	return *new(V), errNoCopy
 }

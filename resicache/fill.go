@@ -10,10 +10,10 @@ import (
 
 // fill ends the state Load: it runs the handlers that follow the load, and stores what they let through.
 func (g *group[K, V]) fill() {
+	defer g.renewal.Stop()
 	loaded := g.in(flight.Load)
 	items := itemsOf(loaded)
 	g.cache.runChain(g.ctx, &g.call, OrderLoad, OrderStore, items)
-	g.renewal.Stop()
 
 	if storing := only(items, (*item[K, V]).continues); len(storing) > 0 {
 		_, turn := g.cache.startTurn(g.ctx, &g.call, "store", OrderStore, storing)

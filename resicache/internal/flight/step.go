@@ -19,6 +19,9 @@ func (t *Table[T]) Step(f *Flight[T], e Event) Action {
 		return t.afterFill(f, e)
 	case Fenced, Release:
 		t.land(f)
+		if e.Kind == Abort {
+			return GiveBack
+		}
 	}
 	return None
 }

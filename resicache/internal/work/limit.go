@@ -10,18 +10,19 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
+var errTooLate = fmt.Errorf("%w: the load would not get its turn in time", errs.ErrOverloaded)
+
 // Limit is a store's limit on the loaders that run at once. Each needs a slot.
 // The slots are shared fairly between caches, and go to loads that can still use them.
 type Limit struct {
 	slots, maxQueued int
 	errFull          error
 
-	mu       sync.Mutex
-	held     int
-	queued   int
-	shares   int
-	waiting  []*Share  // those with a queue
-	resuming list.List // of *request: loaders that are back from a nested read
+	mu      sync.Mutex
+	held    int
+	queued  int
+	shares  int
+	waiting []*Share // those that have a request
 }
 
 // NewLimit returns a limit of so many slots, and so many loads that wait for one.
@@ -30,23 +31,7 @@ func NewLimit(slots, maxQueued int) *Limit {
 	return &Limit{slots: slots, maxQueued: maxQueued, errFull: errFull}
 }
 
-// request is a load that waits for a slot.
-type request struct {
-	scope  *Scope
-	since  time.Time
-	place  *list.Element // nil once it is answered
-	answer chan error    // nil for a slot
-}
-
-func newRequest(scope *Scope, queue *list.List) *request {
-	r := &request{scope: scope, since: time.Now(), answer: make(chan error, 1)}
-	r.place = queue.PushBack(r)
-	return r
-}
-
-func requestAt(place *list.Element) *request { return place.Value.(*request) }
-
-// take returns nil once the load holds a slot.
+// take returns nil once a new load holds a slot.
 func (l *Limit) take(scope *Scope) error {
 	r, err := l.takeOrQueue(scope)
 	if r == nil {
@@ -63,8 +48,7 @@ func (l *Limit) take(scope *Scope) error {
 				timer.Reset(left)
 			}
 		case <-scope.Done():
-			l.withdraw(r)
-			return <-r.answer
+			return l.withdraw(r)
 		}
 	}
 }
@@ -74,20 +58,51 @@ func (l *Limit) takeOrQueue(scope *Scope) (*request, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := scope.share
+	s.forgetIfIdle()
 	switch {
-	case s.queue.Len() == 0 && s.mayTake():
+	case !s.waits() && s.mayTake():
 		l.hold(s)
 		return nil, nil
-	case l.queued == l.maxQueued && !l.makeRoom(s):
+	case l.queued >= l.maxQueued && !l.makeRoom(s):
 		return nil, l.errFull
 	}
-	if s.queue.Len() == 0 {
-		l.waiting = append(l.waiting, s)
+	return l.enqueue(scope, &s.queue), nil
+}
+
+// retake returns nil once a loader that is back from a nested read holds a slot again. It is never refused.
+func (l *Limit) retake(scope *Scope) error {
+	l.mu.Lock()
+	r := l.enqueue(scope, &scope.share.resuming)
+	l.mu.Unlock()
+	select {
+	case err := <-r.answer:
+		return err
+	case <-scope.Done():
+		return l.withdraw(r)
 	}
+}
+
+// enqueue needs l.mu.
+func (l *Limit) enqueue(scope *Scope, queue *list.List) *request {
+	if !scope.share.waits() {
+		l.waiting = append(l.waiting, scope.share)
+	}
+	r := &request{scope: scope, since: time.Now(), queue: queue, answer: make(chan error, 1)}
+	r.place = queue.PushBack(r)
 	l.queued++
-	r := newRequest(scope, &s.queue)
 	l.dispatch()
-	return r, nil
+	return r
+}
+
+// answer takes a request out of its queue. It needs l.mu.
+func (l *Limit) answer(r *request, err error) {
+	r.queue.Remove(r.place)
+	r.place = nil
+	l.queued--
+	if s := r.scope.share; !s.waits() {
+		l.waiting = slices.DeleteFunc(l.waiting, func(other *Share) bool { return other == s })
+	}
+	r.answer <- err
 }
 
 // makeRoom refuses a load of the cache with the longest queue, so that one cache cannot fill the queue for all.
@@ -96,7 +111,7 @@ func (l *Limit) makeRoom(s *Share) bool {
 	if longest.queue.Len() <= s.queue.Len()+1 {
 		return false
 	}
-	l.answer(requestAt(longest.queue.Front()), l.errFull)
+	l.answer(oldestIn(&longest.queue), l.errFull)
 	return true
 }
 
@@ -108,31 +123,21 @@ func (l *Limit) refuseIfLate(r *request) time.Duration {
 		return 0
 	}
 	s := r.scope.share
-	left := r.scope.timeLeft() - s.timeNeeded()
+	left := max(r.scope.timeLeft()-s.timeNeeded(), r.untilStanding())
 	if left <= 0 && s.typical > 0 {
 		l.answer(r, errTooLate)
 	}
 	return left
 }
 
-func (l *Limit) withdraw(r *request) {
+// withdraw returns nil if the request had got its slot already.
+func (l *Limit) withdraw(r *request) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r.place != nil {
 		l.answer(r, r.scope.Err())
 	}
-}
-
-// answer takes a request out of its share's queue. It needs l.mu.
-func (l *Limit) answer(r *request, err error) {
-	s := r.scope.share
-	s.queue.Remove(r.place)
-	r.place = nil
-	l.queued--
-	if s.queue.Len() == 0 {
-		l.waiting = slices.DeleteFunc(l.waiting, func(other *Share) bool { return other == s })
-	}
-	r.answer <- err
+	return <-r.answer
 }
 
 // hold needs l.mu.
@@ -151,19 +156,13 @@ func (l *Limit) giveBack(s *Share) {
 
 // dispatch hands out the free slots, and refuses the loads that are out of time. It needs l.mu.
 func (l *Limit) dispatch() {
-	for l.held < l.slots && l.resuming.Len() > 0 {
-		r := l.resuming.Remove(l.resuming.Front()).(*request)
-		r.place = nil
-		l.hold(r.scope.share)
-		r.answer <- nil
-	}
 	for s := l.neediest(); s != nil; s = l.neediest() {
 		l.hold(s)
 		l.answer(s.next(), nil)
 	}
 	for _, s := range slices.Backward(l.waiting) { // answer may remove s
 		for s.overbooked() {
-			l.answer(requestAt(s.queue.Front()), errTooLate)
+			l.answer(oldestIn(&s.queue), errTooLate)
 		}
 	}
 }
@@ -176,23 +175,4 @@ func (l *Limit) neediest() (best *Share) {
 		}
 	}
 	return best
-}
-
-// retake gets a loader that is half done its slot again, before any new load. It reports false if the load ends first.
-func (l *Limit) retake(scope *Scope) bool {
-	l.mu.Lock()
-	r := newRequest(scope, &l.resuming)
-	l.dispatch()
-	l.mu.Unlock()
-	select {
-	case err := <-r.answer:
-		return err == nil
-	case <-scope.Done():
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r.place != nil {
-		l.resuming.Remove(r.place)
-	}
-	return r.place == nil
 }

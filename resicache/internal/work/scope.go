@@ -25,14 +25,14 @@ type Scope struct {
 	ids     []string // that it loads
 	behind  []string // whose flights cannot land until it returns
 
-	abandoned time.Time // guarded by the limit's lock
-
-	mu       sync.Mutex
-	idSet    map[string]bool // made on the first nested read
-	started  time.Time
-	hasSlot  bool
-	nested   int // reads under way
-	finished bool
+	mu        sync.Mutex
+	idSet     map[string]bool // made on the first nested read
+	slotSince time.Time       // when it last got a slot
+	slotTime  time.Duration   // for which it has held one before
+	abandoned time.Time
+	hasSlot   bool
+	nested    int // reads under way
+	finished  bool
 }
 
 type scopeKey struct{}
@@ -99,16 +99,17 @@ func (s *Scope) Start() error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	if err := s.share.awaitAbandoned(s); err != nil {
-		return err
+	if len(s.ids) == 1 {
+		if err := s.share.abandoned.admit(s, s.ids[0]); err != nil {
+			return err
+		}
 	}
 	if err := s.share.limit.take(s); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hasSlot = true
-	s.started = time.Now()
+	s.holdSlot()
 	return nil
 }
 
@@ -117,7 +118,12 @@ func (s *Scope) Finish() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.finished = true
-	s.share.noteFinished(s)
+	if s.Err() == nil {
+		s.share.learn(s.heldFor())
+	}
+	if !s.abandoned.IsZero() {
+		s.share.abandoned.remove(s.ids[0], s.abandoned)
+	}
 	s.dropSlot()
 }
 
@@ -125,8 +131,8 @@ func (s *Scope) Finish() {
 func (s *Scope) Abandon() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.ids) == 1 && !s.started.IsZero() && !s.finished {
-		s.share.noteAbandoned(s)
+	if len(s.ids) == 1 && !s.slotSince.IsZero() && !s.finished {
+		s.abandoned = s.share.abandoned.add(s.ids[0])
 	}
 }
 
@@ -151,13 +157,13 @@ func (s *Scope) Resume() {
 	s.nested--
 	needed := s.needsSlot()
 	s.mu.Unlock()
-	if !needed || !s.share.limit.retake(s) {
+	if !needed || s.share.limit.retake(s) != nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.needsSlot() {
-		s.hasSlot = true
+		s.holdSlot()
 	} else { // another goroutine of the loader came between
 		s.share.limit.giveBack(s.share)
 	}
@@ -166,9 +172,24 @@ func (s *Scope) Resume() {
 // needsSlot needs s.mu.
 func (s *Scope) needsSlot() bool { return s.nested == 0 && !s.finished && !s.hasSlot }
 
+// holdSlot needs s.mu.
+func (s *Scope) holdSlot() {
+	s.hasSlot = true
+	s.slotSince = time.Now()
+}
+
+// heldFor leaves out nested reads, during which the loader keeps nobody waiting. It needs s.mu.
+func (s *Scope) heldFor() time.Duration {
+	if s.hasSlot {
+		return s.slotTime + time.Since(s.slotSince)
+	}
+	return s.slotTime
+}
+
 // dropSlot needs s.mu.
 func (s *Scope) dropSlot() {
 	if s.hasSlot {
+		s.slotTime = s.heldFor()
 		s.hasSlot = false
 		s.share.limit.giveBack(s.share)
 	}
