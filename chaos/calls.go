@@ -12,9 +12,14 @@ import (
 
 // get makes a recorded read. A row that does not exist is absent, with no error.
 func (in *instance) get(ctx context.Context, key string) (value string, err error) {
+	return in.getThrough(ctx, key, in.load)
+}
+
+// getThrough is get with a loader of the scenario's own, which a child would ignore.
+func (in *instance) getThrough(ctx context.Context, key string, load Loader) (value string, err error) {
 	began, op := time.Now(), in.t.recorder.Begin(in.id, linearizability.Read, key, "")
 	err = in.call(ctx, func(ctx context.Context) (err error) {
-		value, err = in.cache.Get(ctx, key, in.load)
+		value, err = in.cache.Get(ctx, key, load)
 		switch {
 		case errors.Is(err, ErrNotFound):
 			value, err = absent, nil

@@ -50,6 +50,8 @@ type message = struct {
 	Error  string
 
 	TwoPrimaries bool
+	At           time.Time // when the readers' hits were back
+	Loads        int64     // by the readers so far
 }
 
 func serve(service any, conn duplex) {
@@ -100,6 +102,7 @@ type childService struct {
 	subject Subject
 	parent  *rpc.Client
 	cache   Cache
+	readers readers
 }
 
 // Do runs one call of the parent.
@@ -120,7 +123,15 @@ func (s *childService) Do(request message, reply *message) error {
 				_, err := ask(ctx, s.parent, message{Verb: "commit", Commit: request.Commit})
 				return err
 			})
+		case "start readers":
+			s.readers.start(s.cache, request.List, request.Value)
+			return nil
+		case "await hits":
+			reply.At = s.readers.awaitHits()
+			reply.Loads = s.readers.loads.Load()
+			return nil
 		case "close":
+			s.readers.stopped.Store(true)
 			return s.cache.Close()
 		}
 		return fmt.Errorf("unknown call %q", request.Verb)

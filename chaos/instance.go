@@ -8,7 +8,6 @@ import (
 	"net"
 	"runtime/pprof"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,9 +31,7 @@ type instance struct {
 	closed bool
 	// resolved, if set, is where the address in its options leads, as if that were a DNS name.
 	resolved atomic.Pointer[string]
-
-	mu            sync.Mutex
-	loading, peak int // loads under way, and their greatest number
+	loading  gauge
 }
 
 var labels atomic.Int64
@@ -129,15 +126,7 @@ func contain(f func() error) (err error) {
 }
 
 func (in *instance) loadMany(ctx context.Context, keys []string) (map[string]string, error) {
-	in.mu.Lock()
-	in.loading++
-	in.peak = max(in.peak, in.loading)
-	in.mu.Unlock()
-	defer func() {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.loading--
-	}()
+	defer in.loading.enter()()
 	return in.t.origin.load(ctx, keys...)
 }
 
@@ -153,13 +142,7 @@ func (in *instance) load(ctx context.Context, key string) (string, error) {
 }
 
 // takePeak returns the greatest number of concurrent loads since it was last called.
-func (in *instance) takePeak() int {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	peak := in.peak
-	in.peak = in.loading
-	return peak
-}
+func (in *instance) takePeak() int { return in.loading.takePeak() }
 
 func (in *instance) inject(rule proxy.Rule) *proxy.Active {
 	active, err := in.proxy.Add(rule)

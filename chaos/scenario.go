@@ -31,7 +31,8 @@ type Scenario struct {
 // Scenarios lists every scenario.
 func Scenarios() []Scenario {
 	return slices.Concat(overlapScenarios(), clusterScenarios(), failoverScenarios(), restartScenarios(), endpointScenarios(),
-		peerScenarios(), processScenarios(), serverScenarios(), networkScenarios(), loadScenarios(), raceScenarios(), []Scenario{soakScenario()})
+		peerScenarios(), processScenarios(), overloadScenarios(), serverScenarios(), networkScenarios(), loadScenarios(), raceScenarios(),
+		[]Scenario{soakScenario()})
 }
 
 // selectScenarios returns the scenarios that match a pattern.

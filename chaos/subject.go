@@ -21,7 +21,7 @@ var ErrNotFound = errors.New("chaos: no such row")
 type Loader func(ctx context.Context, key string) (string, error)
 
 // Cache is one instance of the code under test. Its methods are called from many goroutines.
-// It may also be an Updater, a BatchGetter, a Refresher, a Clearer or an Explainer; the suite uses what it has.
+// It may also be an Updater, a BatchGetter, a Refresher, a Clearer, an Explainer or a Sharer; the suite uses what it has.
 type Cache interface {
 	// Get returns the row, from the cache or through load.
 	Get(ctx context.Context, key string, load Loader) (string, error)
@@ -55,6 +55,12 @@ type Clearer interface {
 type Explainer interface {
 	// Trouble returns what keeps the instance from caching, or nil.
 	Trouble() error
+}
+
+// A Sharer shares its limit on loads with other caches in the same process.
+type Sharer interface {
+	// OpenOther opens one such cache, for other rows. The suite only reads through it, and closes only the Sharer.
+	OpenOther() (Cache, error)
 }
 
 // Env is what an instance is opened with.

@@ -105,6 +105,7 @@ var _ interface {
 	chaos.Refresher
 	chaos.Clearer
 	chaos.Explainer
+	chaos.Sharer
 } = cache{}
 
 func (c cache) Get(ctx context.Context, key string, load chaos.Loader) (string, error) {
@@ -126,6 +127,11 @@ func (c cache) Invalidate(ctx context.Context, key string) error { return c.Cach
 func (c cache) Trouble() error {
 	health := c.store.Health()
 	return errors.Join(health.Permissions, health.Routing, health.FailoverFence)
+}
+
+func (c cache) OpenOther() (chaos.Cache, error) {
+	rows, err := resicache.New(c.store, Options{Name: "other"})
+	return cache{rows, c.store}, err
 }
 
 func (c cache) Close() error { return c.store.Close() }
