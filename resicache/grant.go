@@ -1,8 +1,6 @@
 package resicache
 
 import (
-	"context"
-
 	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
@@ -12,7 +10,7 @@ import (
 // each sends a call for each flight. A group waits for Redis's replies even when
 // it is cancelled: a release that overtook its acquire would leave the lease behind.
 func (g *group[K, V]) each(flights []*keyFlight[K, V], call func(*keyFlight[K, V]) wire.Call, reply func(*keyFlight[K, V], link.Reply)) {
-	g.cache.store.link.Each(context.WithoutCancel(g.ctx), len(flights),
+	g.cache.store.link.Each(g.detached, len(flights),
 		func(i int) wire.Call { return call(flights[i]) },
 		func(i int, r link.Reply) { reply(flights[i], r) })
 }

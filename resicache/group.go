@@ -22,7 +22,8 @@ type group[K comparable, V any] struct {
 
 	ctx      context.Context // ends when the last caller leaves
 	cancel   context.CancelFunc
-	members  int // callers, counted once a key; guarded by flights.mu
+	detached context.Context // has the same values, and never ends
+	members  int             // callers, counted once a key; guarded by flights.mu
 	deadline work.Deadline
 	asked    atomic.Bool // its first acquire has returned
 
@@ -34,6 +35,10 @@ type group[K comparable, V any] struct {
 	load    *load[K, V] // while the loader runs
 	giveUp  time.Duration
 	woken   chan struct{} // nil before its first wait
+
+	// Room for a group of one, which spares a Get two allocations.
+	oneFlight [1]*flight.Flight[flightData[K, V]]
+	oneID     [1]string
 }
 
 // leasePerKey lengthens a large batch's leases by the time that it takes to go through them.
@@ -42,7 +47,13 @@ const leasePerKey = 100 * time.Microsecond
 func (c *Cache[K, V]) newGroup(ctx context.Context, common *call[K, V], mode wire.Mode, after int) *group[K, V] {
 	g := &group[K, V]{cache: c, mode: mode, after: after, token: wire.NewToken()}
 	g.call = call[K, V]{op: common.op, load: common.load, loadAll: common.loadAll}
+	g.detached = context.WithoutCancel(ctx)
+	if mode == wire.Load { // shared flights go on without the caller that began them
+		ctx = g.detached
+	}
 	g.ctx, g.cancel = context.WithCancel(ctx)
+	g.flights = g.oneFlight[:0]
+	g.ids = g.oneID[:0]
 	return g
 }
 
@@ -68,17 +79,24 @@ func (g *group[K, V]) start() {
 // drive runs until every flight is over. If a user's code hangs or crashes,
 // this goroutine is left to it, and another drives on.
 func (g *group[K, V]) drive() {
-	pool := g.cache.store.pool
-	for pool.Run(context.Background(), g.advance, g.driveAfterCrash) {
-		if g.load == nil || !pool.Run(g.load.scope, g.load.run, g.driveWithoutLoader) {
+	for g.advanceSafely() && g.load != nil {
+		if !g.cache.store.pool.Run(g.load.scope, g.load.run, g.driveWithoutLoader) {
 			return
 		}
 	}
 }
 
-func (g *group[K, V]) driveAfterCrash(crash error) {
-	g.abort(crash)
-	g.drive()
+// advanceSafely reports false if a user's handler, codec or observer has crashed.
+func (g *group[K, V]) advanceSafely() (ok bool) {
+	pool := g.cache.store.pool
+	pool.Guard(g.advance, func(crash error) {
+		ok = crash == nil
+		if !ok {
+			g.abort(crash)
+			pool.Go(g.drive)
+		}
+	})
+	return ok
 }
 
 func (g *group[K, V]) driveWithoutLoader(cause error) {

@@ -32,6 +32,10 @@ type load[K comparable, V any] struct {
 	err  error
 
 	abandoned error // why, if it was
+
+	// Room for a load of one key.
+	oneKey [1]K
+	oneID  [1]string
 }
 
 // row is the origin's answer for one key.
@@ -52,10 +56,12 @@ func (g *group[K, V]) beginLoad() {
 		return
 	}
 
-	l := &load[K, V]{cache: c, call: &g.call, items: items, keys: make([]K, len(items)), ids: make([]string, len(items))}
-	for i, it := range items {
-		l.keys[i] = it.key
-		l.ids[i] = it.id
+	l := &load[K, V]{cache: c, call: &g.call, items: items}
+	l.keys = slices.Grow(l.oneKey[:0], len(items))
+	l.ids = slices.Grow(l.oneID[:0], len(items))
+	for _, it := range items {
+		l.keys = append(l.keys, it.key)
+		l.ids = append(l.ids, it.id)
 		if it.outcome.Role != Reentrant {
 			it.outcome.Role = Leader
 		}

@@ -25,7 +25,8 @@ const (
 type StoreOptions struct {
 	// Namespace starts every Redis key and channel. Default "rc". It follows the rules of [Options.Name].
 	Namespace string
-	// Timeout bounds each call to Redis, whatever the client's options. Default 500 ms.
+	// Timeout bounds each call to Redis, whatever the client's options. Time in which
+	// the process waits for a CPU does not count, up to 10 s. Default 500 ms.
 	Timeout time.Duration
 	// LeaseTTL is what a crashed leader costs. A running load renews its lease. Default 2 s.
 	LeaseTTL time.Duration

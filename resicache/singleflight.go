@@ -32,7 +32,7 @@ func (c *Cache[K, V]) singleFlight(ctx context.Context, call *call[K, V], items 
 // share waits for one flight for each item. Items that need another flight continue.
 func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item[K, V]) {
 	own := c.flights.join(call.began, items, func() *group[K, V] {
-		return c.newGroup(context.WithoutCancel(ctx), call, wire.Load, OrderSingleFlight)
+		return c.newGroup(ctx, call, wire.Load, OrderSingleFlight)
 	})
 	for _, it := range items {
 		g := it.flight.Data.group
