@@ -8,7 +8,7 @@ var bloom = []Mutant{
 	},
 	{
 		Name: "bloom-no-wait", Promise: "P6", Bug: "The builder scans without waiting for writes under way",
-		File: "bloombuild.go", Old: `link.Sleep(ctx, reply.View.YoungFor(k.link.Now())+k.markLifetime())`, New: "",
+		File: builder, Old: `begun.View.YoungFor(f.Link.Now())+f.MarkLifetime`, New: `0`,
 		Race: "TestBuildWaitsForAWriteThatBeganBeforeIt", Machine: bloomMachine,
 	},
 	{
@@ -28,17 +28,17 @@ var bloom = []Mutant{
 	},
 	{
 		Name: "bloom-short-wait", Promise: "P6", Bug: "The builder waits less than a mark lives",
-		File: "bloombuild.go", Old: `k.markLifetime()`, New: `k.options.MarkTTL`,
+		File: "bloom.go", Old: `s.writer.MarkLifetime()`, New: `s.options.MarkTTL`,
 		Race: "TestBuildWaitsForTheCommitOfACrashedWriter",
 	},
 	{
 		Name: "bloom-built-while-young", Promise: "P6", Bug: "The builder scans while writes may go to the old primary",
-		File: "bloombuild.go", Old: `reply.View.YoungFor(k.link.Now())+`, New: "",
+		File: builder, Old: `begun.View.YoungFor(f.Link.Now())+`, New: "",
 		Race: "TestNoFilterIsBuiltWhileThePrimaryIsYoung",
 	},
 	{
 		Name: "bloom-rejects-owed-key", Promise: "P6", Bug: "A store's filter rejects a key that it failed to add",
-		File: "bloom.go", Old: `!k.backlog.owes(id, allSteps)`, New: `true`,
+		File: "bloom.go", Old: `!c.store.writer.AnythingIsOwed(key)`, New: `true`,
 		Race: "TestKeyThatCouldNotBeAddedPassesTheGuard",
 	},
 }

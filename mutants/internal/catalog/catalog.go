@@ -18,9 +18,16 @@ type Mutant struct {
 }
 
 // All returns the mutants, in the order of the page.
-func All() []Mutant { return slices.Concat(reading, writing, serving, bloom, localTier, failover) }
+func All() []Mutant {
+	return slices.Concat(reading, writing, serving, overload, leaving, bloom, localTier, failover)
+}
 
 const (
+	flight  = "internal/flight/"
+	wire    = "internal/wire/"
+	work    = "internal/work/"
+	write   = "internal/write/"
+	builder = "internal/bloom/build.go"
 	scripts = "internal/wire/lua/"
 	link    = "internal/link/"
 	roster  = "internal/tier/"

@@ -68,12 +68,12 @@ var failover = []Mutant{
 	},
 	{
 		Name: "clear-without-canary", Promise: "P1", Bug: "`Clear` succeeds though its scan cannot see the keys",
-		File: "clear.go", Old: `!c.listed`, New: `false`,
+		File: write + "clear.go", Old: `!c.listed`, New: `false`,
 		Race: "TestClearFailsIfItsScanCannotSeeTheKeys",
 	},
 	{
 		Name: "failover-keeps-copies", Promise: "P1", Bug: "Local copies outlive a primary that was replaced or fell silent",
-		File: "store.go", Old: `s.roster.Void(); certain`, New: `certain`,
+		File: "store.go", Old: `s.roster.Void()`, New: "",
 		Race: "TestCopyDoesNotOutliveASilentPrimary", Machine: failoverMachine,
 	},
 }

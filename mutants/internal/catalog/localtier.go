@@ -48,12 +48,12 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "mark-not-announced", Promise: "P2", Bug: "`Update` leaves local copies in place until after its write",
-		File: "marks.go", Old: `err = k.announceChanged(ctx, changes)`, New: "",
+		File: write + "marks.go", Old: `w.announceChanged(ctx, tasks)`, New: `nil`,
 		Race: "TestUpdateEmptiesTiersBeforeItsWrite", Machine: tierMachine,
 	},
 	{
 		Name: "clear-not-announced", Promise: "P1", Bug: "`Clear` leaves local copies in place",
-		File: "clear.go", Old: `k.announce(ctx, nil)`, New: `error(nil)`,
+		File: write + "clear.go", Old: `w.announce(ctx, []wire.Key{{Space: c.space}})`, New: `error(nil)`,
 		Race: "TestLocalTierIsNeverStale/miniredis", Machine: tierMachine,
 	},
 	{

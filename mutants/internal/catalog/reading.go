@@ -3,7 +3,7 @@ package catalog
 var reading = []Mutant{
 	{
 		Name: "no-fence", Promise: "P4", Bug: "`fill` stores whatever became of its grant",
-		File: scripts + "fill.lua", Old: "if grant_of(head) ~= grant then return 'F' end\n  if not granted(kind, head) then", New: `if false then`,
+		File: scripts + "fill.lua", Old: `read(key)`, New: `'lease', '1L' .. grant .. flag_of(select(2, read(key)))`,
 		Race: "TestSlowLoadAfterInvalidationIsNotCached", Machine: coreMachine, Replay: fenceSpec + "invalidate",
 	},
 	{
@@ -18,12 +18,12 @@ var reading = []Mutant{
 	},
 	{
 		Name: "join-any-flight", Promise: "P1", Bug: "A caller joins a flight that began before it",
-		File: "flight.go", Old: `f.began > began`, New: `true`,
+		File: flight + "table.go", Old: `f.began > c.Began`, New: `true`,
 		Race: "TestCallerAfterInvalidationDoesNotJoinTheOldFlight", Machine: coreMachine, Replay: flightSpec + "join",
 	},
 	{
 		Name: "join-under-any-lease", Promise: "P1", Bug: "A caller that saw one lease joins the flight of another",
-		File: "flight.go", Old: `it.seen == f.grant`, New: `true`,
+		File: flight + "table.go", Old: `c.Seen == f.grant`, New: `true`,
 		Race: "TestCallerThatSawANewerLeaseDoesNotJoinTheOldFlight", Machine: coreMachine, Replay: flightSpec + "join",
 	},
 	{
@@ -33,7 +33,7 @@ var reading = []Mutant{
 	},
 	{
 		Name: "no-mutual-exclusion", Promise: "P3", Bug: "`acquire` replaces a live lease",
-		File: scripts + "acquire.lua", Old: `kind == 'lease' and mode == 'load'`, New: `false`,
+		File: scripts + "acquire.lua", Old: `return wait_for_lease(key, head)`, New: "",
 		Race: "TestCrashedLeaderCostsOneLease", Machine: coreMachine, Replay: flightSpec + "wait",
 	},
 	{
@@ -48,7 +48,7 @@ var reading = []Mutant{
 	},
 	{
 		Name: "no-turns", Promise: "P3", Bug: "Loads without a lease all run at once",
-		File: "crew.go", Old: `other.unleased && other.began != queued`, New: `false`,
+		File: flight + "step.go", Old: `!other.leased &&`, New: `false && !other.leased &&`,
 		Race: "TestLoadsWithoutALeaseTakeTurns", Machine: coreMachine, Replay: flightSpec + "turns",
 	},
 	{
@@ -63,17 +63,17 @@ var reading = []Mutant{
 	},
 	{
 		Name: "followers-share-memory", Promise: "P1", Bug: "Followers get the leader's value, which it may change",
-		File: "answer.go", Old: `it.outcome.Role == Leader || c.values.Flat`, New: `true`,
+		File: "answer.go", Old: `role == Leader`, New: `true`,
 		Race: "TestCallersNeverShareAValue",
 	},
 	{
 		Name: "no-checksum", Promise: "P1", Bug: "A damaged payload is served",
-		File: "entry.go", Old: `case binary.BigEndian.Uint32(`, New: `case false && binary.BigEndian.Uint32(`,
+		File: wire + "body.go", Old: `case binary.BigEndian.Uint32(`, New: `case false && binary.BigEndian.Uint32(`,
 		Race: "TestUnusableEntriesAreReportedMissesThatALoadRepairs",
 	},
 	{
 		Name: "no-fingerprint", Promise: "P1", Bug: "A value of another type is decoded and served",
-		File: "entry.go", Old: `!slices.Contains(fingerprints[:]`, New: `false && !slices.Contains(fingerprints[:]`,
+		File: wire + "body.go", Old: `!slices.Contains(`, New: `false && !slices.Contains(`,
 		Race: "TestDeployThatChangesTheTypeMissesAndStillInvalidates",
 	},
 }

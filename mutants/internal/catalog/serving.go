@@ -3,17 +3,17 @@ package catalog
 var serving = []Mutant{
 	{
 		Name: "no-reentrancy", Promise: "P5", Bug: "A loader that asks for its own key waits for itself",
-		File: "singleflight.go", Old: `parent.loading(it.id)`, New: `false`,
+		File: "singleflight.go", Old: `loader.HoldsUp(`, New: `false && loader.HoldsUp(`,
 		Race: "TestLoaderAsksForItsOwnKey", Replay: flightSpec + "nested",
 	},
 	{
 		Name: "nested-read-keeps-slot", Promise: "P5", Bug: "A loader keeps its slot while it waits for another",
-		File: "read.go", Old: `defer frameOf(ctx).yield()()`, New: "",
+		File: "read.go", Old: `work.ScopeOf(ctx)`, New: `(*work.Scope)(nil)`,
 		Race: "TestNestedLoadsDoNotDeadlockAtTheLimit",
 	},
 	{
 		Name: "no-load-limit", Promise: "P5", Bug: "Any number of loads run at once",
-		File: "store.go", Old: `make(chan struct{}, options.MaxLoads)`, New: `make(chan struct{}, 1<<30)`,
+		File: "store.go", Old: `options.MaxLoads`, New: `1<<30`,
 		Race: "TestLoadLimitHoldsWithAndWithoutRedis",
 	},
 	{
@@ -23,7 +23,7 @@ var serving = []Mutant{
 	},
 	{
 		Name: "no-timeout", Promise: "P5", Bug: "A call to a hung Redis outlasts `Timeout`",
-		File: "store.go", Old: `Timeout: options.Timeout`, New: `Timeout: 1000 * options.Timeout`,
+		File: "store.go", Old: ` options.Timeout,`, New: ` 1000 * options.Timeout,`,
 		Race: "TestLargeBatchWaitsOutOneTimeout",
 	},
 	{
@@ -33,12 +33,12 @@ var serving = []Mutant{
 	},
 	{
 		Name: "close-keeps-leases", Promise: "P7", Bug: "`Close` leaves its leases to expire",
-		File: "grant.go", Old: `return !it.spent`, New: `return !it.spent && !c.space.closed()`,
+		File: "grant.go", Old: `return g.holder.Release(`, New: `if g.cache.store.closed() { return wire.Lookup(it.id, 0) }; return g.holder.Release(`,
 		Race: "TestCloseEndsGoroutinesSubscriptionAndLeases", Machine: coreMachine,
 	},
 	{
 		Name: "close-leaves-link-running", Promise: "P7", Bug: "`Close` leaves the subscription and the probes running",
-		File: "store.go", Old: `append(errs, s.link.Close())`, New: `errs`,
+		File: "store.go", Old: `s.link.Close()`, New: `nil`,
 		Race: "TestCloseEndsGoroutinesSubscriptionAndLeases",
 	},
 	{

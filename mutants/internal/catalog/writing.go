@@ -23,17 +23,17 @@ var writing = []Mutant{
 	},
 	{
 		Name: "write-without-mark", Promise: "P2", Bug: "`Update` runs its write although `mark` failed",
-		File: "marks.go", Old: "if err != nil {\n\t\tm.renewal.stop()", New: "if false {",
+		File: write + "marks.go", Old: "if err != nil {\n\t\tm.renewal.Stop()", New: "if false {",
 		Race: "TestUpdateIsNotRun", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{
 		Name: "no-mark-renewal", Promise: "P2", Bug: "The mark of a long write expires",
-		File: "marks.go", Old: `k.send(m.ctx, k.changesOf(m.placing, ids))`, New: `k.send(m.ctx, k.changesOf(nil, ids))`,
+		File: write + "marks.go", Old: `m.ctx, w.tasksOf(m.placing,`, New: `m.ctx, w.tasksOf(nil,`,
 		Race: "TestMarkIsRenewedAndPlacedAgain", Machine: coreMachine,
 	},
 	{
 		Name: "failed-write-unmarks", Promise: "P2", Bug: "A write that may still commit removes its mark",
-		File: "marks.go", Old: `markInDoubt(k.options.MarkTTL, m.token)`, New: `&action{lua.Unmark, []string{m.token}}`,
+		File: write + "marks.go", Old: `wire.MarkInDoubt(w.MarkTTL,`, New: `wire.Unmark(`,
 		Race: "TestWriteInDoubtLeavesItsMark", Machine: coreMachine, Replay: fenceSpec + "update",
 	},
 	{
@@ -48,27 +48,27 @@ var writing = []Mutant{
 	},
 	{
 		Name: "failed-invalidation-forgotten", Promise: "P1", Bug: "A failed invalidation is neither retried nor bypassed",
-		File: "retry.go", Old: `k.backlog.add(changes, doubt, k.options.MaxBacklog)`, New: `false`,
+		File: write + "write.go", Old: `w.backlog.add(space, sameCache, doubt)`, New: `false`,
 		Race: "TestFailedInvalidationIsBypassedAndRetried", Machine: coreMachine,
 	},
 	{
 		Name: "earlier-invalidation-settles", Promise: "P1", Bug: "An invalidation sent before a failure clears it from the backlog",
-		File: "backlog.go", Old: `d.failed <= sent && d.doubt == 0`, New: `d.doubt == 0`,
+		File: write + "backlog.go", Old: `one.failed <= sent &&`, New: "",
 		Race: "TestInvalidationSentBeforeAFailureDoesNotSettleIt", Machine: coreMachine,
 	},
 	{
 		Name: "short-mark", Promise: "P2", Bug: "A dead writer's mark runs out before `MarkTTL` is over",
-		File: "marks.go", Old: ` + 2*k.markRenewal()`, New: "",
+		File: write + "marks.go", Old: ` + 2*w.markRenewal()`, New: "",
 		Race: "TestCrashedWriterIsCoveredForAWholeMarkTTL", Machine: coreMachine,
 	},
 	{
 		Name: "doubt-retried-as-invalidation", Promise: "P2", Bug: "The backlog invalidates a key whose commit is still in doubt",
-		File: "retry.go", Old: `left > 0`, New: `left > time.Hour`,
+		File: write + "retry.go", Old: `left > 0`, New: `left > time.Hour`,
 		Race: "TestCommitInDoubtIsCoveredThoughItsMarkWasDropped",
 	},
 	{
 		Name: "inner-verdict-repeated", Promise: "P2", Bug: "`Update` repeats what a call inside its write said of another write",
-		File: "write.go", Old: `nested.HideVerdicts(err)`, New: `errors.Join(err, nested.HideVerdicts(nil))`,
+		File: write + "update.go", Old: `nested.HideVerdicts(err)`, New: `err`,
 		Race: "TestCommittedWriteIsNeverReportedAsNotRun",
 	},
 }
