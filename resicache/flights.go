@@ -33,7 +33,7 @@ func (all *flights[K, V]) join(began flight.Tick, items []*item[K, V], newGroup 
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, it := range items {
-		caller := flight.Caller{Began: began, Sighting: flight.Sighting{Seen: it.seen, Unleased: it.unleased}}
+		caller := flight.Caller{Began: began, Seen: it.seen, Unleased: it.unleased}
 		it.flight = all.table.Join(it.id, caller)
 		if it.flight == nil {
 			if own == nil {

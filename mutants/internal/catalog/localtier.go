@@ -8,8 +8,8 @@ var localTier = []Mutant{
 	},
 	{
 		Name: "member-serves-past-lease", Promise: "P1", Bug: "A member serves copies after its lease has run out",
-		File: roster + "copies.go", Old: `now.before(lease.until) &&`, New: "",
-		Race: "TestCutOffMemberStopsServingAndDelaysWritersByOneLease", Machine: tierMachine,
+		File: roster + "copies.go", Old: `now.before(lease.until)`, New: `true`,
+		Race: "TestMemberThatHearsNothingIsNeverStale", Machine: tierMachine,
 	},
 	{
 		Name: "no-warm-up", Promise: "P1", Bug: "A new member keeps copies while writers take the roster for idle",

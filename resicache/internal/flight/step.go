@@ -174,7 +174,7 @@ func (t *Table[T]) rejoin(f *Flight[T], learned Sighting) {
 // hasTwin reports whether another flight holds this grant or waits for it, so that f's callers can join that.
 func (t *Table[T]) hasTwin(f *Flight[T], grant wire.Grant) bool {
 	for other := range t.beside(f) {
-		if other.mayJoin(Caller{Began: notYet, Sighting: Sighting{Seen: grant}}) {
+		if other.mayJoin(Caller{Began: notYet, Seen: grant}) {
 			return true
 		}
 	}
