@@ -57,7 +57,7 @@ var claims = []claim{
 	{
 		ID: "P3", Title: "One load",
 		Claim: "Concurrent misses of a key, across all instances, run one load per lease. Loads without a lease " +
-			"(outage, write in progress, wait run out) coalesce within each process.",
+			"(outage, write in progress, wait run out, last load stored nothing) coalesce within each process.",
 		Assumes: "[A4](#assumptions), and single-flight is neither switched off nor limited to the process",
 		Specs: []spec{
 			holds("SingleFlight/faults", "OneLoad", "OneLoadPerGrant", "UnleasedLoadsCoalesce"),
@@ -89,18 +89,23 @@ var claims = []claim{
 	{
 		ID: "P5", Title: "Available",
 		Claim: "A Redis failure never fails a read, and holds it for a bounded time. The origin sees a bounded number of " +
-			"loads at once; past the queue's bound a read fails with `ErrOverloaded`.",
+			"loads at once; a load that would not get its turn in time fails with `ErrOverloaded`.",
 		Assumes: "The origin answers. The specs show that callers return; the bounds in time and on loads are only tested",
 		Specs: []spec{
 			holds("SingleFlight/live-two-instances", "EveryCallerReturns"), holds("SingleFlight/exits", "NoSelfWait", "OnlyOwnCancel"),
+			holds("SingleFlight/in-vain", "WaitsOnce"), holds("SingleFlight/most-leaders", "FewLeaders"),
 			holds("LocalTier/live", "EveryWriterReturns"),
 		},
 		Tests: []string{
 			"TestOutageWithDefaultOptions", "TestFrozenRealServerNeverFailsARead", "TestHungRedisKeepsTheCallersDeadline",
 			"TestLoadLimitHoldsWithAndWithoutRedis", "TestFullLoadQueueFailsWithOverloaded",
+			"TestOverloadKeepsAnsweringAndRefusesTheRestEarly", "TestHungOriginLeavesSlotsToOtherCaches",
 		},
-		Scenarios: []string{"frozen-redis", "origin-flood", "kill-redis", "out-of-memory", "blackhole-replies"},
-		Mutants:   []string{"outage-fails-reads", "no-timeout", "no-load-limit"},
+		Scenarios: []string{
+			"frozen-redis", "origin-flood", "kill-redis", "out-of-memory", "blackhole-replies",
+			"popular-uncached-keys", "overload", "hung-origin", "hot-written-key", "starved-process",
+		},
+		Mutants: []string{"outage-fails-reads", "no-timeout", "no-load-limit", "in-vain-ignored", "oldest-load-first", "no-slots-kept-free"},
 	},
 	{
 		ID: "P6", Title: "No false absence",
@@ -125,9 +130,10 @@ var claims = []claim{
 		Specs:   []spec{holds("SingleFlight/exits", "NoLeaseLeftBehind"), holds("SingleFlight/live-two-instances", "EveryLeaseEnds")},
 		Tests: []string{
 			"TestCloseEndsGoroutinesSubscriptionAndLeases", "TestCloseIsBoundedWhileRedisHangs", "TestClosedMemberServesNothingAndDelaysNobody",
+			"TestCallThatEndsDuringItsFirstScriptLeavesNothing",
 		},
 		Scenarios: []string{"close-during-load", "killed-loader"},
-		Mutants:   []string{"close-keeps-leases", "close-leaves-link-running"},
+		Mutants:   []string{"close-keeps-leases", "close-leaves-link-running", "release-overtakes-acquire"},
 	},
 }
 
