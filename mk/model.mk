@@ -1,6 +1,8 @@
 MODEL_OUT ?= $(CURDIR)/out/model
 # Each shard runs 1,000 sequences of each of the five machines.
 MODEL_SHARDS ?= 20
+# A pattern of the graphs that model-redis replays.
+MODEL_GRAPHS ?= .*
 
 .PHONY: model-long model-redis model-graphs evidence-model
 
@@ -18,7 +20,7 @@ model-long: ## Run 100,000 sequences of the state machines; it resumes where it 
 	done
 
 model-redis: ## Replay every transition of the specs' replay configurations on a real redis-server
-	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay' -count 1 -redis $(MODEL_FLAGS)
+	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay/^($(MODEL_GRAPHS))$$' -count 1 -timeout 30m -redis $(MODEL_FLAGS)
 
 model-graphs: ## Export TLC's state graphs again after a change to the specs; needs Java and TLA2TOOLS
 	cd model/replay && go run ./generate $(abspath $(TLA2TOOLS))
