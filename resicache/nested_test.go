@@ -12,23 +12,6 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 )
 
-// crowd notes the most loaders that ran at once.
-type crowd struct {
-	mu        sync.Mutex
-	now, most int
-}
-
-func (c *crowd) work(d time.Duration) {
-	c.mu.Lock()
-	c.now++
-	c.most = max(c.most, c.now)
-	c.mu.Unlock()
-	time.Sleep(d)
-	c.mu.Lock()
-	c.now--
-	c.mu.Unlock()
-}
-
 // loadAtOnce reads n keys at once, and checks that each gives its own name.
 func (c *instance) loadAtOnce(n int, load loader) {
 	c.w.Helper()
@@ -47,12 +30,12 @@ func TestLoadLimitHoldsWithAndWithoutRedis(t *testing.T) {
 		c := w.store(storeOptions{MaxLoads: 3}).cache(options{})
 		for _, state := range []wireState{flowing, severed} {
 			c.wire.set(state)
-			var origin crowd
+			var origin gauge
 			c.loadAtOnce(30, func(_ context.Context, key string) (string, error) {
 				origin.work(time.Second)
 				return key, nil
 			})
-			equal(w, origin.most, 3)
+			equal(w, origin.most(), 3)
 		}
 	})
 }
@@ -86,7 +69,7 @@ func TestHungLoaderKeepsItsSlot(t *testing.T) {
 func TestNestedLoadsDoNotDeadlockAtTheLimit(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.store(storeOptions{MaxLoads: 2}).cache(options{})
-		var origin crowd
+		var origin gauge
 		var load loader
 		load = func(ctx context.Context, key string) (_ string, err error) {
 			origin.work(time.Millisecond)
@@ -97,7 +80,7 @@ func TestNestedLoadsDoNotDeadlockAtTheLimit(t *testing.T) {
 			return key, err
 		}
 		between(w, timed(func() { c.loadAtOnce(10, load) }), 0, time.Second)
-		equal(w, origin.most, 2)
+		equal(w, origin.most(), 2)
 	})
 }
 

@@ -132,6 +132,13 @@ func (g *gauge) add(n int) {
 	g.peak = max(g.peak, g.running)
 }
 
+// work counts as one load for a time.
+func (g *gauge) work(d time.Duration) {
+	g.add(1)
+	defer g.add(-1)
+	time.Sleep(d)
+}
+
 func (g *gauge) most() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
