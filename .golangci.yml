@@ -77,6 +77,15 @@ linters:
             - github.com/resicache/resicache-go/resicache/internal/link$
             - github.com/resicache/resicache-go/resicache/internal/wire$
             - github.com/maypok86/otter/v2
+        tags:
+          list-mode: strict
+          files: ["**/resicache/internal/tags/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/resicache/resicache-go/resicache/internal/errs$
+            - github.com/resicache/resicache-go/resicache/internal/link$
+            - github.com/resicache/resicache-go/resicache/internal/tier$
+            - github.com/resicache/resicache-go/resicache/internal/wire$
         keys:
           list-mode: strict
           files: ["**/resicache/internal/keys/**", "!$test"]

@@ -12,7 +12,7 @@ evidence-index: ## Rewrite the evidence index and the README's headlines from th
 lines = printf '%5d %s\n' "$$(cd resicache && find $(2) -maxdepth 1 \( -name '*.go' -o -name '*.lua' \) ! -name '*_test.go' \
 	-exec cat {} + | grep -cvE '^[[:space:]]*(//|--|$$)')" '$(1)'
 kernel = wire flight write
-layers = link work tier bloom early keys values nested errs
+layers = link work tier tags bloom early keys values nested errs
 
 size: ## Count the lines of code in the kernel and each layer, without tests, comments and blank lines
 	@$(call lines,the kernel,$(addprefix internal/,$(kernel)))

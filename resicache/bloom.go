@@ -10,7 +10,7 @@ import (
 )
 
 // RebuildBloom builds the Bloom filter anew, and returns once it is ready. That
-// takes five thirds of [StoreOptions.MarkTTL] and a scan of the origin's keys;
+// takes five thirds of [StoreOptions.MarkTTL], any ReplicaLag, and a scan of the origin's keys;
 // meanwhile every key passes. A missing filter is built in the background without this call.
 //
 // The error is [ErrFenced] if Clear, an eviction or a newer build overtook it.
@@ -18,7 +18,7 @@ func (c *Cache[K, V]) RebuildBloom(ctx context.Context) error {
 	if c.filter == nil {
 		return errs.Invalid("Options.Bloom: it is not set, or is disabled")
 	}
-	return c.perform(ctx, OpBuildBloom, 0, func(ctx context.Context) error { return c.filter.Build(ctx, wire.Force) })
+	return c.store.perform(ctx, c.chainOf(OpBuildBloom, 0), func(ctx context.Context) error { return c.filter.Build(ctx, wire.Force) })
 }
 
 // newFilter returns nil if the options ask for none.
@@ -36,9 +36,10 @@ func (c *Cache[K, V]) newFilter() *bloom.Filter {
 		TTL:          o.TTL,
 		LeaseTTL:     s.options.LeaseTTL,
 		MarkLifetime: s.writer.MarkLifetime(),
+		ReplicaLag:   s.options.ReplicaLag,
 		IDs:          c.originIDs,
 		Observe: func(ctx context.Context, build func(context.Context) error) error {
-			return c.observe(ctx, OpBuildBloom, 0, build)
+			return c.store.observe(ctx, c.chainOf(OpBuildBloom, 0), build)
 		},
 	}
 }

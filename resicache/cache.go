@@ -61,7 +61,7 @@ func New[K comparable, V any](store *Store, options Options[K, V]) (*Cache[K, V]
 		return nil, errs.Invalid("Options.Codec: %w", err)
 	}
 	c.values.MaxBytes = options.MaxValueBytes
-	c.reader = wire.Reader{Fingerprints: c.values.Opens, MaxPayload: options.MaxValueBytes}
+	c.reader = wire.Reader{Fingerprints: c.values.Opens, MaxPayload: options.MaxValueBytes, Tagged: c.tagged()}
 	if c.keys, err = keys.NewEncoder(c.space.Prefix, options.Key); err != nil {
 		return nil, err
 	}

@@ -54,7 +54,7 @@ func (c *Cache[K, V]) releaseClaims(items []*item[K, V]) {
 func (c *Cache[K, V]) queueTask(ctx context.Context, common *call[K, V], due []*item[K, V]) {
 	items := make([]*item[K, V], len(due))
 	for i, it := range due {
-		items[i] = (&item[K, V]{key: it.key, id: it.id, version: it.version}).inChain()
+		items[i] = (&item[K, V]{key: it.key, id: it.id, version: it.version, keyTags: it.keyTags}).inChain()
 		items[i].maxTTL = it.maxTTL
 	}
 	ctx = work.OutsideScope(context.WithoutCancel(ctx))
@@ -67,7 +67,7 @@ func (c *Cache[K, V]) queueTask(ctx context.Context, common *call[K, V], due []*
 		case c.options.Early.Mode == EarlyAsync:
 			c.shorten(ctx, items)
 		default:
-			_ = c.observe(ctx, OpReload, len(items), func(ctx context.Context) error { return c.reload(ctx, call, items) })
+			_ = c.store.observe(ctx, c.chainOf(OpReload, len(items)), func(ctx context.Context) error { return c.reload(ctx, call, items) })
 		}
 	})
 	if !queued {

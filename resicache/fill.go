@@ -2,6 +2,7 @@ package resicache
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -20,7 +21,7 @@ func (g *group[K, V]) fill() {
 		defer turn.end()
 	}
 	for _, f := range loaded {
-		g.step(f, flight.Event{Kind: f.Data.item.endChain()})
+		g.step(f, flight.Event{Kind: g.endChain(&f.Data.item)})
 	}
 	g.each(g.in(flight.Fill), g.fillOf, func(f *keyFlight[K, V], reply link.Reply) {
 		g.step(f, flight.Event{Kind: g.readFill(&f.Data.item, reply)})
@@ -28,13 +29,20 @@ func (g *group[K, V]) fill() {
 }
 
 // endChain tells whether the chain has left an answer to store.
-func (it *item[K, V]) endChain() flight.Kind {
+func (g *group[K, V]) endChain(it *item[K, V]) flight.Kind {
 	if !it.continues() {
 		return flight.NothingToStore
 	}
 	it.verdict = Terminate
 	switch {
 	case !it.granted || it.maxTTL < 0:
+		return flight.NothingToStore
+	case errors.Is(it.unlisted, ErrFenced):
+		it.outcome.Fenced = true
+		g.cache.counters.fencedFills.Add(1)
+		return flight.NothingToStore
+	case it.unlisted != nil:
+		it.failWriteBack(it.unlisted)
 		return flight.NothingToStore
 	case it.unstorable != nil:
 		it.failWriteBack(it.unstorable)
@@ -46,7 +54,8 @@ func (it *item[K, V]) endChain() flight.Kind {
 func (g *group[K, V]) fillOf(f *keyFlight[K, V]) wire.Call {
 	it := &f.Data.item
 	longest := cmp.Or(it.maxTTL, 2*MaxTTL)
-	filling := wire.Filling{Kind: kindOf(it.err), Body: it.body, Fresh: min(it.ttl, longest)}
+	section := wire.Section{Kind: kindOf(it.err), Tagged: g.cache.tagged(), Tags: it.listed, Body: it.body}
+	filling := wire.Filling{Section: section, Carried: it.carried, Fresh: min(it.ttl, longest)}
 	filling.Kept = filling.Fresh
 	if filling.Kind == wire.Value {
 		filling.Kept = min(filling.Fresh+g.cache.early.StaleFor, longest)

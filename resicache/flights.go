@@ -42,6 +42,7 @@ func (all *flights[K, V]) join(began flight.Tick, items []*item[K, V], newGroup 
 			it.flight = all.table.Start(it.id, own.token, caller, all.tick())
 			own.add(it, progress[K, V]{shared: true, maxTTL: it.maxTTL})
 		}
+		it.joinedLate = !it.flight.BeganAfter(began)
 		it.flight.Data.group.members++
 	}
 	return own

@@ -3,6 +3,7 @@ package resicache
 import (
 	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/tags"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/work"
 )
@@ -17,22 +18,38 @@ func (g *group[K, V]) each(flights []*keyFlight[K, V], call func(*keyFlight[K, V
 
 // acquire asks for the grants, before the origin is read.
 func (g *group[K, V]) acquire() {
-	g.each(g.in(flight.Acquire), g.acquireOf, func(f *keyFlight[K, V], reply link.Reply) {
-		g.step(f, g.readAcquire(&f.Data.item, reply))
+	asking := g.in(flight.Acquire)
+	var filled []filledEntry[K, V]
+	g.each(asking, g.acquireOf, func(f *keyFlight[K, V], reply link.Reply) {
+		event := g.readAcquire(&f.Data.item, reply)
+		if event.Kind == flight.Value {
+			filled = append(filled, filledEntry[K, V]{f, found{reply: reply}})
+		} else {
+			g.step(f, event)
+		}
+	})
+	if filled != nil {
+		g.takeFilled(filled)
+	}
+	for _, f := range asking {
 		if f.State() == flight.Waiting && g.cache.store.link.Now() >= g.giveUp {
 			g.cache.counters.waitTimeouts.Add(1)
 			g.step(f, flight.Event{Kind: flight.GiveUp})
 		}
-	})
+	}
 	g.asked.Store(true)
 }
 
 func (g *group[K, V]) acquireOf(f *keyFlight[K, V]) wire.Call {
-	it, weight := &f.Data.item, 0
-	if it.seen != "" { // the reply is likely to be the value
-		weight = int(g.cache.entrySize.Load())
+	it := &f.Data.item
+	entrySize := int(g.cache.entrySize.Load())
+	switch {
+	case it.carries:
+		return g.holder.AcquireCarrying(it.id, it.version, entrySize)
+	case it.seen != "": // the reply is likely to be the value
+		return g.holder.Acquire(it.id, it.version, entrySize)
 	}
-	return g.holder.Acquire(it.id, it.version, weight)
+	return g.holder.Acquire(it.id, it.version, 0)
 }
 
 var eventOf = [...]flight.Kind{
@@ -51,23 +68,62 @@ func (g *group[K, V]) readAcquire(it *item[K, V], reply link.Reply) flight.Event
 		return flight.Event{Kind: flight.NotSent}
 	}
 	kind, grant := wire.ParseAcquire(reply.Text)
+	if kind == wire.ReplyValue && g.mode == wire.Load {
+		return flight.Event{Kind: flight.Value}
+	}
+	if kind == wire.ReplyValue { // no other mode replies so
+		return flight.Event{Kind: flight.Busy}
+	}
 	it.seen = grant
 	it.granted = kind == wire.ReplyGranted
-	if kind != wire.ReplyValue {
-		return flight.Event{Kind: eventOf[kind], Grant: grant}
+	if it.carries {
+		it.carried = g.cache.reader.Carry(reply.Text, reply.View.Clock(g.cache.store.link.Now()))
 	}
+	return flight.Event{Kind: eventOf[kind], Grant: grant}
+}
 
+// filledEntry is an entry that someone else filled while a flight asked for its lease.
+type filledEntry[K comparable, V any] struct {
+	flight *keyFlight[K, V]
+	found
+}
+
+// takeFilled judges such entries as a lookup would.
+func (g *group[K, V]) takeFilled(filled []filledEntry[K, V]) {
 	c := g.cache
-	if g.mode == wire.Load {
-		e := c.reader.Parse(reply.Text, reply.View.Clock(c.store.link.Now()))
-		c.takeEntry(it, &e, reply.View)
-		if it.answered {
-			it.body = e.Body
-			return flight.Event{Kind: flight.Value}
-		}
-		c.store.wakes.wake(it.id) // ask again at once, with the version to replace
+	now := c.store.link.Now()
+	for i := range filled {
+		c.parse(&filled[i].found, now)
 	}
-	return flight.Event{Kind: flight.Busy}
+	c.judgeLists(g.detached, len(filled),
+		func(i int) ([]string, wire.TagList) { return filled[i].flight.Data.item.keyTags, filled[i].entry.Tags },
+		func(i int, verdict tags.Verdict, err error) {
+			f := &filled[i]
+			f.tags = verdict
+			g.step(f.flight, flight.Event{Kind: g.readFilled(&f.flight.Data.item, &f.found, err)})
+		})
+}
+
+func (g *group[K, V]) readFilled(it *item[K, V], f *found, tagErr error) flight.Kind {
+	if tagErr != nil {
+		it.bypass(tagErr)
+		return flight.NotSent
+	}
+	waited := it.seen != ""
+	g.cache.takeEntry(it, f)
+	switch {
+	case it.answered:
+		it.body = f.entry.Body
+		it.listed = f.entry.Tags
+		return flight.Value
+	case it.unleased:
+		return flight.Marked
+	case waited && it.outcome.Miss == MissTag:
+		// If tags change faster than loads end, instances would take the lease in turn, each in vain.
+		return flight.Marked
+	}
+	g.cache.store.wakes.wake(it.id) // ask again at once, with the version to replace
+	return flight.Busy
 }
 
 // renewGrants keeps the grants of flights that are loading, until the load's time is up.

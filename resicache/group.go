@@ -110,25 +110,31 @@ func (g *group[K, V]) advance() {
 	for len(g.flights) > 0 {
 		switch {
 		case g.load != nil:
-			g.endLoad()
-			g.fill()
+			g.loadOrFill(g.endLoad())
 		case g.has(flight.Acquire):
 			g.acquire()
 		case g.has(flight.Fenced, flight.Release):
 			g.release()
 		case g.has(flight.Load):
-			g.beginLoad()
-			if g.load != nil {
-				return
-			}
-			g.fill()
+			g.loadOrFill(g.beginLoad())
 		default:
 			g.sleep()
+		}
+		if g.load != nil {
+			return
 		}
 		g.tellCallers()
 	}
 	if g.woken != nil {
 		g.cache.store.wakes.unwatch(g.ids, g.woken)
+	}
+}
+
+func (g *group[K, V]) loadOrFill(unloaded []*item[K, V]) {
+	if len(unloaded) > 0 {
+		g.load = g.newLoad(unloaded)
+	} else {
+		g.fill()
 	}
 }
 

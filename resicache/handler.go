@@ -53,9 +53,7 @@ func (r *Request[K, V]) Value() (value V, ok bool) {
 }
 
 // ShortenTTL limits how long the answer is cached. Under a millisecond, it is not cached.
-func (r *Request[K, V]) ShortenTTL(ttl time.Duration) {
-	r.item.maxTTL = min(cmp.Or(r.item.maxTTL, MaxTTL), choose(ttl))
-}
+func (r *Request[K, V]) ShortenTTL(ttl time.Duration) { r.item.limitTTL(ttl) }
 
 // Refuse returns Terminate, and makes err the error of a read that has no answer yet.
 // As with a loader, an err that wraps a nested read's [ErrNotFound] does not match it.

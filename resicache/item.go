@@ -35,6 +35,8 @@ type item[K comparable, V any] struct {
 	unleased bool       // no lease is to be had; see [flight.Sighting]
 	seen     wire.Grant // of the lease that was in the entry
 	version  string     // of the value that was, if it is due or unusable
+	carries  bool       // that value has the answer of another shape, which the load is to keep
+	keyTags  []string
 	counters tier.Snapshot
 
 	*progress[K, V] // set once it is in the chain
@@ -43,20 +45,32 @@ type item[K comparable, V any] struct {
 // progress is what the chain adds to an item.
 type progress[K comparable, V any] struct {
 	verdict Verdict
-	maxTTL  time.Duration // from a handler
+	maxTTL  time.Duration // from a handler, or for a replica's lag
 
 	// On a caller's item: the flight that it joined, and how far that had got when the caller left.
-	flight *flight.Flight[flightData[K, V]]
-	leftAt flight.State
+	flight     *flight.Flight[flightData[K, V]]
+	leftAt     flight.State
+	joinedLate bool // the flight began before the call, so it may have missed a write of a tag
+	distrusts  bool // and the tags do not say otherwise
 
 	// On a flight's item.
 	shared     bool // other callers may want its answer
 	granted    bool
 	loaded     bool
+	reloads    bool      // its first load was of no use
 	body       wire.Body // the answer as stored, from which followers decode theirs
 	original   *V        // a private copy of an answer that is too large to have a body
 	unstorable error
 	ttl        time.Duration // 0 if none is chosen yet, and negative for "do not cache"
+	carried    wire.Carried
+	tagging
+}
+
+// tagging is what a flight has learned from an item's tags.
+type tagging struct {
+	listed   wire.TagList
+	unlisted error         // why a tag is missing from the list, so that the answer cannot be stored
+	written  time.Duration // by the link's clock, when its key or a tag may last have been
 }
 
 // inChain returns a copy of the item that can go through the chain.

@@ -10,6 +10,7 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/flight"
 	"github.com/resicache/resicache-go/resicache/internal/nested"
+	"github.com/resicache/resicache-go/resicache/internal/tags"
 	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
@@ -22,14 +23,15 @@ type load[K comparable, V any] struct {
 	items   []*item[K, V]
 	keys    []K
 	ids     []string
-	choices ttlChoices
+	choices choices
 	scope   *work.Scope
 	cancel  context.CancelFunc
 	turn    *turn[K, V]
 
 	// A loader that was abandoned may write these at any time.
-	rows []row[V]
-	err  error
+	began time.Duration // by the link's clock
+	rows  []row[V]
+	err   error
 
 	abandoned error // why, if it was
 
@@ -44,18 +46,21 @@ type row[V any] struct {
 	err   error
 }
 
-// beginLoad runs the handlers that come before the load, and sets g.load if they leave anything to load.
-func (g *group[K, V]) beginLoad() {
+// beginLoad runs the handlers that come before the load, and returns the items that they leave to load.
+func (g *group[K, V]) beginLoad() []*item[K, V] {
 	c := g.cache
 	loading := g.in(flight.Load)
 	g.renewGrants(loading)
 	items := itemsOf(loading)
 	c.runChain(g.ctx, &g.call, g.after, OrderLoad, items)
-	items = only(items, (*item[K, V]).needsLoad)
-	if len(items) == 0 {
-		return
+	if c.pins() {
+		g.pinKeyTags(items)
 	}
+	return only(items, (*item[K, V]).needsLoad)
+}
 
+func (g *group[K, V]) newLoad(items []*item[K, V]) *load[K, V] {
+	c := g.cache
 	l := &load[K, V]{cache: c, call: &g.call, items: items}
 	l.keys = slices.Grow(l.oneKey[:0], len(items))
 	l.ids = slices.Grow(l.oneID[:0], len(items))
@@ -67,11 +72,13 @@ func (g *group[K, V]) beginLoad() {
 		}
 	}
 	l.choices.keys = &c.keys
+	l.choices.tagged = c.tagged()
+	l.choices.replicaWillDo = !items[0].reloads && c.replicaWillDo(c.store.link.Now(), items...)
 	ctx := g.ctx
 	ctx, l.turn = c.startTurn(ctx, &g.call, "load", OrderLoad, items)
 	ctx, l.cancel = context.WithTimeoutCause(ctx, c.options.LoadTimeout, ErrLoadTimeout)
 	l.scope = c.loads.NewScope(nested.Enter(ctx, &l.choices), &g.deadline, l.ids, g.ids)
-	g.load = l
+	return l
 }
 
 // run may hang, so it touches no item.
@@ -86,9 +93,10 @@ func (l *load[K, V]) run() {
 	if l.err != nil {
 		return
 	}
+	l.began = l.cache.store.link.Now()
 	rows, err := l.callLoader()
 	l.rows = rows
-	l.err = cmp.Or(err, l.choices.err(), l.checkKeys())
+	l.err = cmp.Or(err, l.choices.end(), l.checkKeys())
 }
 
 // checkKeys fails if a key no longer has its id. A load can outlast its call,
@@ -147,30 +155,61 @@ func (l *load[K, V]) failure() error {
 	return ended
 }
 
-// endLoad gives the items what the loader returned.
-func (g *group[K, V]) endLoad() {
+// endLoad gives the items what the loader returned, and returns those that must be loaded once more.
+func (g *group[K, V]) endLoad() (again []*item[K, V]) {
 	l := g.load
 	g.load = nil
 	defer l.turn.end()
 	defer l.cancel()
-	err := l.failure()
-	for i, it := range l.items {
-		if err != nil {
+	if err := l.failure(); err != nil {
+		for _, it := range l.items {
 			it.fail(LoadFailed, err)
-		} else {
-			g.cache.takeRow(it, l.rows[i], l.choices.of(it.id))
+		}
+		return nil
+	}
+	var pins *tags.Pins
+	if g.cache.tagged() {
+		pins = g.pinNamedTags(l)
+	}
+	for i, it := range l.items {
+		ofKey := it.tagging
+		r := l.rows[i]
+		if pins != nil {
+			r.err = cmp.Or(l.listNamedTags(it, pins), r.err)
+		}
+		switch {
+		case r.err != nil && !errors.Is(r.err, ErrNotFound):
+			it.fail(LoadFailed, r.err)
+		case l.mustRepeat(it, ofKey):
+			it.tagging = ofKey
+			it.reloads = true
+			again = append(again, it)
+		default:
+			l.takeRow(it, r)
 		}
 	}
+	return again
 }
 
-func (c *Cache[K, V]) takeRow(it *item[K, V], r row[V], ttl time.Duration) {
-	if r.err != nil && !errors.Is(r.err, ErrNotFound) {
-		it.fail(LoadFailed, r.err)
-		return
-	}
+// mustRepeat reports whether the tags that the loader named call for a second load, from the primary.
+func (l *load[K, V]) mustRepeat(it *item[K, V], ofKey tagging) bool {
+	readReplica := l.choices.asked && l.choices.replicaWillDo
+	replicaWasBehind := readReplica && !l.cache.replicaWillDo(l.began, it)
+	// A Refresh is for storing, and now its tags are older than a load would be.
+	refreshInVain := l.call.op == OpRefresh && ofKey.unlisted == nil && errors.Is(it.unlisted, ErrFenced)
+	return !it.reloads && (replicaWasBehind || refreshInVain)
+}
+
+func (l *load[K, V]) takeRow(it *item[K, V], r row[V]) {
+	c := l.cache
 	c.accept(it, r.value, r.err)
-	it.ttl = ttl
+	it.ttl = l.choices.of(it.id).ttl
 	if nested.Passed(r.err) { // it says that another row is missing, and no write of that row would remove this entry
 		it.ttl = notCached
+	}
+	// A loader that never asked may have read a replica. Then its answer must not outlast the lag.
+	lag := c.store.options.ReplicaLag
+	if lag > 0 && it.granted && !l.choices.asked && !c.replicaWillDo(l.began, it) {
+		it.limitTTL(it.written + lag - c.store.link.Now())
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/tags"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
@@ -30,6 +31,9 @@ func (c *Cache[K, V]) newLocalTier() (*localTier[K, V], error) {
 		Clone:      c.options.Clone,
 		Flat:       c.values.Flat,
 		Decode:     c.values.Decode,
+	}
+	if c.tagged() {
+		config.Tags = c.store.tags.Space.Name
 	}
 	if config.Clone == nil && !config.Flat {
 		config.Clone = c.values.Clone
@@ -88,15 +92,31 @@ func (l *localTier[K, V]) snapshot(id string) tier.Snapshot {
 	return l.byID.Snapshot(id)
 }
 
-// keep copies a hit, unless its key was announced since the item's snapshot.
-func (l *localTier[K, V]) keep(it *item[K, V], body wire.Body, expires time.Duration) {
+// tagSnapshots returns what takes the snapshot of a tag, or nil if there is no tier.
+func (l *localTier[K, V]) tagSnapshots() func(id string) tier.Snapshot {
+	switch {
+	case l == nil:
+		return nil
+	case l.byKey != nil:
+		return l.byKey.TagSnapshot
+	}
+	return l.byID.TagSnapshot
+}
+
+// keep copies a hit, unless its key or a tag was announced since its snapshot.
+func (l *localTier[K, V]) keep(it *item[K, V], e *wire.Entry, expires time.Duration, reading *tags.Reading) {
 	found := tier.Found[V]{
 		Snapshot: it.counters,
 		Expires:  expires,
 		KeySize:  len(it.id),
-		Body:     body,
+		Body:     e.Body,
 		Absent:   it.err != nil,
 		Value:    it.value,
+	}
+	if reading != nil {
+		var tagsEnd time.Duration
+		found.Tags, tagsEnd = reading.CopyTerms(e.Tags)
+		found.Expires = min(expires, tagsEnd)
 	}
 	if l.byKey == nil {
 		l.byID.Keep(it.id, found)

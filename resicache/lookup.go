@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/tags"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -15,6 +16,10 @@ const clockEvery = 64
 func (c *Cache[K, V]) lookUp(ctx context.Context, items []item[K, V], wanted []int) {
 	redisWait, cancel := c.limitRedisWait(ctx)
 	defer cancel()
+	if c.tagged() {
+		c.lookUpTagged(ctx, redisWait, items, wanted)
+		return
+	}
 	weight := int(c.entrySize.Load())
 	var now time.Duration
 	c.store.link.Each(redisWait, len(wanted),
@@ -24,16 +29,34 @@ func (c *Cache[K, V]) lookUp(ctx context.Context, items []item[K, V], wanted []i
 				now = c.store.link.Now()
 			}
 			it := &items[wanted[n]]
-			if reply.Err == nil {
-				c.takeLookup(it, reply, now)
+			if reply.Err != nil {
+				it.failLookup(ctx, reply.Err)
 				return
 			}
-			it.outcome.Miss = MissBypassed
-			it.err = ctx.Err()
-			if it.err == nil {
-				it.bypass(reply.Err)
-			}
+			f := found{reply: reply}
+			c.parse(&f, now)
+			c.takeLookup(it, &f, now, nil)
 		})
+}
+
+// found is an entry, with the reply that it came in and the verdict of its tags.
+type found struct {
+	reply link.Reply
+	entry wire.Entry
+	tags  tags.Verdict
+}
+
+func (c *Cache[K, V]) parse(f *found, now time.Duration) {
+	f.entry = c.reader.Parse(f.reply.Text, f.reply.View.Clock(now))
+}
+
+// failLookup has an item go on without Redis, unless its caller has left.
+func (it *item[K, V]) failLookup(ctx context.Context, cause error) {
+	it.outcome.Miss = MissBypassed
+	it.err = ctx.Err()
+	if it.err == nil {
+		it.bypass(cause)
+	}
 }
 
 // limitRedisWait keeps half of a short deadline for the origin, in case Redis hangs.
@@ -48,19 +71,18 @@ func (c *Cache[K, V]) limitRedisWait(ctx context.Context) (context.Context, cont
 
 func nothing() {}
 
-func (c *Cache[K, V]) takeLookup(it *item[K, V], reply link.Reply, now time.Duration) {
-	redisNow := reply.View.Clock(now)
-	e := c.reader.Parse(reply.Text, redisNow)
-	c.takeEntry(it, &e, reply.View)
+// takeLookup has a reading if the cache has tags.
+func (c *Cache[K, V]) takeLookup(it *item[K, V], f *found, now time.Duration, reading *tags.Reading) {
+	c.takeEntry(it, f)
 	if !it.answered {
 		return
 	}
-	c.noteSize(len(reply.Text))
-	age := c.early.Age(&e, redisNow)
+	c.noteSize(len(f.reply.Text))
+	age := c.early.Age(&f.entry, f.reply.View.Clock(now))
 	it.outcome.Due = age.Due
 	it.outcome.Stale = age.Stale
 	if c.local != nil && age.Unchanged > 0 {
-		c.local.keep(it, e.Body, now+age.Unchanged)
+		c.local.keep(it, &f.entry, now+age.Unchanged, reading)
 	}
 }
 
@@ -75,13 +97,18 @@ var missOf = [...]Miss{
 }
 
 // takeEntry answers an item from an entry, or notes why it cannot.
-func (c *Cache[K, V]) takeEntry(it *item[K, V], e *wire.Entry, primary *link.View) {
+func (c *Cache[K, V]) takeEntry(it *item[K, V], f *found) {
+	e := &f.entry
 	miss := missOf[e.Kind]
 	switch {
-	case e.Identity != "" && !primary.Trusts(e.Identity):
+	case f.tags == tags.Marked:
+		miss = MissMarked
+	case e.Identity != "" && !f.reply.View.Trusts(e.Identity):
 		miss = MissFailover
 	case miss != NoMiss:
 		it.seen = e.Grant
+	case f.tags == tags.Outdated:
+		miss = MissTag
 	case e.Kind == wire.Absent && c.options.NotFoundTTL == 0:
 		miss = MissEmpty
 	case e.Kind == wire.Absent:
@@ -94,6 +121,7 @@ func (c *Cache[K, V]) takeEntry(it *item[K, V], e *wire.Entry, primary *link.Vie
 		}
 	}
 	it.version = e.Version
+	it.carries = miss != NoMiss && e.HasOtherShape()
 	it.unleased = miss == MissMarked
 	it.answered = miss == NoMiss
 	if it.answered {

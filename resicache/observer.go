@@ -49,6 +49,7 @@ const (
 	OpSet        Op = "set"
 	OpRefresh    Op = "refresh"
 	OpUpdate     Op = "update"
+	OpCommit     Op = "commit"
 	OpInvalidate Op = "invalidate"
 	OpClear      Op = "clear"
 	OpReload     Op = "reload"
@@ -57,7 +58,7 @@ const (
 
 // Chain is one call, whether or not it meets a handler.
 type Chain struct {
-	Cache string
+	Cache string // empty for a call of the store
 	Op    Op
 	Keys  int
 }

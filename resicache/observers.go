@@ -60,12 +60,11 @@ func (all observers) notice(notice Notice) {
 }
 
 // observe runs a call that is not a read as one chain.
-func (c *Cache[K, V]) observe(ctx context.Context, op Op, keys int, run func(context.Context) error) error {
-	observers := c.store.observers
+func (s *Store) observe(ctx context.Context, chain Chain, run func(context.Context) error) error {
+	observers := s.observers
 	if observers == nil {
 		return run(ctx)
 	}
-	chain := Chain{Cache: c.options.Name, Op: op, Keys: keys}
 	err := errPanicked
 	ctx, tokens := observers.chainStart(ctx, chain)
 	defer func() { observers.chainEnd(tokens, chain, nil, err) }()

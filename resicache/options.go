@@ -7,6 +7,8 @@ import (
 
 	"github.com/resicache/resicache-go/resicache/codec"
 	"github.com/resicache/resicache-go/resicache/internal/keys"
+	"github.com/resicache/resicache-go/resicache/internal/tags"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // Limits that no option changes.
@@ -15,8 +17,12 @@ const (
 	MaxKeyBytes = keys.MaxBytes
 	// MaxBatchKeys limits the keys of one GetMany or Invalidate.
 	MaxBatchKeys = 1 << 20
-	// MaxUpdateKeys limits the keys of one UpdateMany, whose marks must be renewed in time.
+	// MaxUpdateKeys limits the keys of one UpdateMany, and the keys and tags of one [Changes], whose marks must be renewed in time.
 	MaxUpdateKeys = 10_000
+	// MaxTags limits the tags of one value, from its key and its loader together.
+	MaxTags = tags.Max
+	// MaxTagBytes limits a tag.
+	MaxTagBytes = wire.MaxTagBytes
 	// MaxTTL limits every TTL.
 	MaxTTL = 365 * 24 * time.Hour
 )
@@ -34,6 +40,9 @@ type StoreOptions struct {
 	// still land. The key stays uncached for that long, and after a death for up to two
 	// thirds longer. Give every instance the same. Default 5 s.
 	MarkTTL time.Duration
+	// ReplicaLag, if set, is the most that a replica of the origin may be behind. Loaders can
+	// then ask [MustReadPrimary]. Give every instance the same, above all those that write.
+	ReplicaLag time.Duration
 	// MaxLoads limits the loaders that run at once. The store's caches share it fairly. A load
 	// that would not get its turn in time fails early with [ErrOverloaded]. Default 64.
 	MaxLoads int
@@ -91,6 +100,11 @@ type Options[K comparable, V any] struct {
 	// an integer, an encoding.TextMarshaler, or a struct or array of plain fields.
 	// It is also needed if equal values of K have several texts, as with time.Time.
 	Key func(K) string
+
+	// Tags, if set, gives the tags that follow from a key: a write of any of them
+	// invalidates its value. It must depend on nothing but the key, and may
+	// return nil. It is also needed for loaders to add more with [Tag].
+	Tags func(K) []string
 
 	// Bloom, if set, rejects keys that the origin does not have.
 	Bloom *Bloom[K]

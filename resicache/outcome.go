@@ -10,7 +10,7 @@ type Outcome struct {
 	Due      bool // the hit asked for early expiration
 	Stale    bool // served past its TTL by [EarlyLogical]; never after an invalidation
 	Stored   bool // the loaded value or absence is now in Redis
-	Fenced   bool // the fill was refused, because its grant was gone
+	Fenced   bool // not stored, because a write may have overtaken the load: its grant was gone, or a tag was too new
 	Bypassed bool // Redis failed, its breaker is open, or the key awaits a retried invalidation
 
 	// Err is a failure that did not fail the read: why Redis was bypassed, why
@@ -70,14 +70,15 @@ const (
 	MissMarked        // someone is writing
 	MissBypassed      // Redis was not asked, or did not answer
 	MissFormat        // an unknown format version, or no entry of ours
-	MissType          // another codec, or another shape of the type
+	MissType          // another codec or shape of the type, or with tags where the cache has none, or the reverse
 	MissOversize      // over [Options.MaxValueBytes]
 	MissCorrupt       // a wrong checksum, or a payload that does not decode
 	MissFailover      // written under another primary
+	MissTag           // a tag of the entry was invalidated, or has gone
 )
 
 func (m Miss) String() string {
-	return label(m, "none", "empty", "leased", "marked", "bypassed", "format", "type", "oversize", "corrupt", "failover")
+	return label(m, "none", "empty", "leased", "marked", "bypassed", "format", "type", "oversize", "corrupt", "failover", "tag")
 }
 
 func label[T ~uint8](value T, labels ...string) string {

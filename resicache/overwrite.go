@@ -12,10 +12,8 @@ import (
 // overwrite is Set and Refresh. Like any fill it needs a grant, so that a late
 // copy of the command cannot undo an invalidation.
 func (c *Cache[K, V]) overwrite(ctx context.Context, call call[K, V], after int, it *item[K, V]) error {
-	return c.perform(ctx, call.op, 1, func(ctx context.Context) error {
-		var err error
-		it.id, err = c.keys.ID(it.key)
-		if err != nil || ctx.Err() != nil {
+	return c.store.perform(ctx, c.chainOf(call.op, 1), func(ctx context.Context) error {
+		if err := c.identify(it); err != nil || ctx.Err() != nil {
 			return cmp.Or(err, ctx.Err())
 		}
 		loader := work.ScopeOf(ctx)

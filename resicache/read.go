@@ -17,7 +17,7 @@ var (
 // read answers each item, from the local tier, from Redis or through the chain.
 func (c *Cache[K, V]) read(ctx context.Context, call call[K, V], items []item[K, V]) {
 	if observers := c.store.observers; observers != nil {
-		chain := Chain{Cache: c.options.Name, Op: call.op, Keys: len(items)}
+		chain := c.chainOf(call.op, len(items))
 		var tokens tokens
 		ctx, tokens = observers.chainStart(ctx, chain)
 		defer func() { observers.chainEnd(tokens, chain, outcomesOf(items), firstFailure(items)) }()
@@ -41,7 +41,7 @@ func (c *Cache[K, V]) read(ctx context.Context, call call[K, V], items []item[K,
 	}
 }
 
-// prepare gives the unanswered items their ids, and appends the indexes of those to look up.
+// prepare gives the unanswered items their ids and tags, and appends the indexes of those to look up.
 func (c *Cache[K, V]) prepare(ctx context.Context, call *call[K, V], items []item[K, V], wanted []int) []int {
 	refusal := c.refusal(ctx, call)
 	wanted = slices.Grow(wanted, len(items))
@@ -51,8 +51,8 @@ func (c *Cache[K, V]) prepare(ctx context.Context, call *call[K, V], items []ite
 			continue
 		}
 		it.err = refusal
-		if it.err == nil && it.id == "" {
-			it.id, it.err = c.keys.ID(it.key)
+		if it.err == nil {
+			it.err = c.identify(it)
 		}
 		if it.err != nil {
 			continue

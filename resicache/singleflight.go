@@ -48,6 +48,9 @@ func (c *Cache[K, V]) share(ctx context.Context, call *call[K, V], items []*item
 	}
 	c.awaitShared(ctx, call, items)
 	c.flights.leave(items)
+	if c.tagged() {
+		c.checkLateJoiners(ctx, items)
+	}
 	for _, it := range items {
 		c.takeShared(ctx, call, it)
 	}
@@ -102,13 +105,24 @@ func (call *call[K, V]) whyLeft(ctx context.Context) error {
 	}
 }
 
+// flightHasAnswer reports whether the flight had a value or an absence when the caller left.
+func (it *item[K, V]) flightHasAnswer() bool {
+	return (it.leftAt == flight.Landed || it.leftAt.PastLoad()) && it.flight.Data.item.answered
+}
+
 // takeShared gives an item what its flight had when the caller left.
 func (c *Cache[K, V]) takeShared(ctx context.Context, call *call[K, V], it *item[K, V]) {
 	f, from := it.flight, &it.flight.Data.item
 	switch {
+	case it.distrusts && call.whyLeft(ctx) == nil:
+		it.distrusts = false
+		it.seen = ""
+		it.unleased = true
+	case it.distrusts:
+		it.fail(LoadFailed, call.whyLeft(ctx))
 	case it.leftAt == flight.Landed:
 		c.take(it, from, from.outcome)
-	case it.leftAt.PastLoad() && from.loaded: // a Redis that hangs must not cost a caller its answer
+	case it.flightHasAnswer(): // a Redis that hangs must not cost a caller its answer
 		c.take(it, from, Outcome{Status: Loaded})
 	case call.whyLeft(ctx) != nil:
 		it.fail(LoadFailed, call.whyLeft(ctx))
@@ -117,6 +131,7 @@ func (c *Cache[K, V]) takeShared(ctx context.Context, call *call[K, V], it *item
 		it.seen = f.Learned().Seen
 		it.unleased = f.Learned().Unleased
 		it.version = from.version
+		it.carries = from.carries
 		if from.outcome.Bypassed {
 			it.bypass(from.outcome.Err)
 		}

@@ -45,7 +45,7 @@ func (n *counters) count(o *Outcome) {
 	if o.Bypassed {
 		n.bypassed.Add(1)
 	}
-	if o.Miss >= MissFormat {
+	if o.Miss >= MissFormat && o.Miss != MissTag {
 		n.unusable.Add(1)
 	}
 }

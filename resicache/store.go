@@ -11,6 +11,7 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/early"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/tags"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/work"
@@ -25,6 +26,7 @@ type Store struct {
 	link      *link.Link
 	roster    *tier.Roster
 	writer    *write.Writer
+	tags      *tags.Tags
 	wakes     wakes
 
 	pool   *work.Pool // flights, writes and tasks
@@ -65,7 +67,9 @@ func NewStore(rdb redis.UniversalClient, options StoreOptions) (*Store, error) {
 	s.pool = work.NewPool(newPanicError)
 	s.limit = work.NewLimit(options.MaxLoads, options.MaxQueuedLoads)
 	s.tasks = s.pool.NewQueue(options.Workers, options.MaxQueuedTasks)
+	s.tags = &tags.Tags{Link: s.link, Space: wire.TagSpace(options.Namespace), Slots: wire.SlotSpace(options.Namespace)}
 	s.writer = s.newWriter()
+	s.tags.Owed = s.writer.EntryIsOwed
 	s.closing, s.close = context.WithCancel(link.Background())
 	s.aborting, s.abort = context.WithCancel(link.Background())
 	s.closeOnce = sync.OnceValue(s.shutDown)
@@ -79,6 +83,8 @@ func (s *Store) newWriter() *write.Writer {
 		Pool:       s.pool,
 		Filters:    !s.options.NoBloomGuards,
 		MarkTTL:    s.options.MarkTTL,
+		ReplicaLag: s.options.ReplicaLag,
+		SlotOf:     s.tags.SlotOf,
 		MaxBacklog: s.options.MaxBacklog,
 		Postponed:  s.onPostponed,
 	}

@@ -18,8 +18,9 @@ import (
 // commit first and call Invalidate. The error is about this call's write alone:
 // what a call inside write returned does not match these three.
 //
-// To cover several caches, nest their Updates. The inner one's keys stay marked
-// until the outer one ends, which reports [ErrNotInvalidated] for both. Past 256
+// A write that fails leaves the key marked for a while, unless it returns [RolledBack].
+// For several caches or tags, use [Store.Commit]. If Updates are nested, the inner
+// one's keys stay marked until the outer one ends, which reports [ErrNotInvalidated] for both. Past 256
 // inner calls, keys are unmarked at once, and invalidated again when the outer one ends.
 func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Context) error) error {
 	return c.UpdateMany(ctx, []K{key}, write)
@@ -28,17 +29,7 @@ func (c *Cache[K, V]) Update(ctx context.Context, key K, write func(context.Cont
 // UpdateMany is Update for a write that changes several keys.
 func (c *Cache[K, V]) UpdateMany(ctx context.Context, keys []K, write func(context.Context) error) error {
 	written, err := c.encodeKeys(keys, MaxUpdateKeys)
-	if write == nil {
-		err = errs.Invalid("write: it is nil")
-	}
-	if err == nil {
-		err = c.perform(ctx, OpUpdate, len(keys), func(ctx context.Context) error { return c.store.writer.Update(ctx, written, write) })
-	}
-	wasRun := err == nil || errors.Is(err, ErrWriteFailed) || errors.Is(err, ErrNotInvalidated)
-	if !wasRun {
-		return fmt.Errorf("%w: %w", ErrNotRun, err)
-	}
-	return err
+	return c.store.update(ctx, c.chainOf(OpUpdate, len(keys)), written, err, write)
 }
 
 // Invalidate removes keys after a commit that was made elsewhere. If Redis
@@ -51,13 +42,13 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 	}
 	// A key that cannot be encoded is no reason to leave the others stale.
 	invalidate := func(ctx context.Context) error { return c.store.writer.Invalidate(ctx, written) }
-	return errors.Join(err, c.perform(ctx, OpInvalidate, len(written), invalidate))
+	return errors.Join(err, c.store.perform(ctx, c.chainOf(OpInvalidate, len(written)), invalidate))
 }
 
 // Clear invalidates every key of this cache, and touches nothing else in Redis.
-// It scans all of Redis's keys to find them, and fails as Invalidate does.
+// It waits out any [StoreOptions.ReplicaLag], scans all of Redis's keys, and fails as Invalidate does.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
-	return c.perform(ctx, OpClear, 0, func(ctx context.Context) error { return c.store.writer.Clear(ctx, c.space) })
+	return c.store.perform(ctx, c.chainOf(OpClear, 0), func(ctx context.Context) error { return c.store.writer.Clear(ctx, c.space) })
 }
 
 // encodeKeys returns the good keys, and the error of the first bad one.
@@ -77,11 +68,31 @@ func (c *Cache[K, V]) encodeKeys(keys []K, limit int) (good []wire.Key, first er
 	return good, first
 }
 
+// update is Update and Commit. refusal is why the keys will not do, if so.
+func (s *Store) update(ctx context.Context, chain Chain, keys []wire.Key, refusal error, write func(context.Context) error) error {
+	err := refusal
+	if write == nil {
+		err = errs.Invalid("write: it is nil")
+	}
+	if err == nil {
+		err = s.perform(ctx, chain, func(ctx context.Context) error { return s.writer.Update(ctx, keys, write) })
+	}
+	wasRun := err == nil || errors.Is(err, ErrWriteFailed) || errors.Is(err, ErrNotInvalidated)
+	if !wasRun {
+		return fmt.Errorf("%w: %w", ErrNotRun, err)
+	}
+	return err
+}
+
 // perform runs a public call that Close must wait for.
-func (c *Cache[K, V]) perform(ctx context.Context, op Op, keys int, run func(context.Context) error) error {
-	if !c.store.pool.Enter() {
+func (s *Store) perform(ctx context.Context, chain Chain, run func(context.Context) error) error {
+	if !s.pool.Enter() {
 		return ErrClosed
 	}
-	defer c.store.pool.Leave()
-	return c.observe(ctx, op, keys, run)
+	defer s.pool.Leave()
+	return s.observe(ctx, chain, run)
+}
+
+func (c *Cache[K, V]) chainOf(op Op, keys int) Chain {
+	return Chain{Cache: c.options.Name, Op: op, Keys: keys}
 }

@@ -48,6 +48,7 @@ func (o *StoreOptions) validate() error {
 		within("StoreOptions.LeaseTTL", &o.LeaseTTL, 2*time.Second, 30*ms, time.Hour),
 		within("StoreOptions.MarkTTL", &o.MarkTTL, 5*time.Second, 30*ms, 30*time.Minute),
 		within("StoreOptions.SwitchTime", &o.SwitchTime, 20*time.Second, ms, 30*time.Minute),
+		within("StoreOptions.ReplicaLag", &o.ReplicaLag, 0, ms, 30*time.Minute),
 		within("StoreOptions.MaxLoads", &o.MaxLoads, 64, 1, many),
 		within("StoreOptions.MaxQueuedLoads", &o.MaxQueuedLoads, 16_384, 1, many),
 		within("StoreOptions.Workers", &o.Workers, 8, 1, many),

@@ -151,7 +151,7 @@ func TestUnusableEntriesAreReportedMissesThatALoadRepairs(t *testing.T) {
 		good := w.entry("k")
 		with := func(at int, text string) string { return good[:at] + text + good[at+len(text):] }
 		cases := map[resicache.Miss][]string{
-			resicache.MissFormat:  {`{"json":1}`, "1", "1L", with(0, "2"), with(1, "X"), with(1, "L"), good[:76]},
+			resicache.MissFormat:  {`{"json":1}`, "1", "1L", with(0, "3"), with(1, "X"), with(1, "L"), good[:76]},
 			resicache.MissCorrupt: {good[:77], good[:len(good)-1], good + "x", with(91, "X"), with(1, "A"), with(40, "x"), with(55, "x"), with(70, "-")},
 			resicache.MissType:    {with(77, "\x00\x00")},
 			resicache.MissEmpty:   {"", "M", "Mary had a little lamb, its fleece was white", "Mxxxxxxxxxxx0000000000001", "Mxxxxxxxxxxx9000000000000"},

@@ -97,7 +97,7 @@ func (r *run) describeReply(script string, reply sim.Reply) string {
 	switch text := strings.Join(reply.Texts, ""); {
 	case text == "" || text == "1N":
 		return "miss"
-	case text == "S":
+	case text == "S" || text == "SA":
 		return "done"
 	case text == "F":
 		return "fenced"

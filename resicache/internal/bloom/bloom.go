@@ -46,6 +46,7 @@ type Filter struct {
 	TTL          time.Duration // of a finished filter
 	LeaseTTL     time.Duration // of a build's grant
 	MarkLifetime time.Duration // within which a write commits, or adds its key again
+	ReplicaLag   time.Duration // by which IDs may be behind
 
 	// IDs lists the ids of all the origin's keys. It runs a user's code.
 	IDs func(context.Context) iter.Seq2[string, error]

@@ -42,7 +42,7 @@ func (f *Filter) Build(ctx context.Context, mode wire.Mode) error {
 	// A write that added its key before this filter began may commit after the
 	// scan has passed its row. Within a mark lifetime it commits, or adds again.
 	// While the primary is young, a write may add its key on the one before.
-	link.Sleep(ctx, begun.View.YoungFor(f.Link.Now())+f.MarkLifetime)
+	link.Sleep(ctx, begun.View.YoungFor(f.Link.Now())+f.MarkLifetime+f.ReplicaLag)
 	err := f.complete(ctx, grant)
 	renewal.Stop()
 	if err != nil {

@@ -21,6 +21,7 @@ var (
 	ErrWriteFailed    = errors.New("resicache: the write failed")
 	ErrNotInvalidated = errors.New("resicache: committed, but not yet invalidated")
 	ErrFenced         = errors.New("resicache: overtaken by a concurrent write")
+	ErrRolledBack     = errors.New("resicache: rolled back")
 	ErrMiss           = errors.New("resicache: not cached")
 )
 

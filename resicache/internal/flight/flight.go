@@ -74,6 +74,9 @@ func (f *Flight[T]) State() State { return f.state }
 // Leased reports whether the flight began by asking for a lease.
 func (f *Flight[T]) Leased() bool { return f.leased }
 
+// BeganAfter reports whether all that the flight reads is newer than a tick.
+func (f *Flight[T]) BeganAfter(t Tick) bool { return f.began > t }
+
 // Held returns the flight's own grant, if it was given one.
 func (f *Flight[T]) Held() (grant wire.Grant, ok bool) { return f.grant, f.holds }
 

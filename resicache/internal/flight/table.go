@@ -46,8 +46,9 @@ func (f *Flight[T]) mayJoin(c Caller) bool {
 		return false
 	}
 	// The flight began after the caller, so all that it reads is recent enough.
-	beganLater := f.began > c.Began
-	// The caller found the flight's grant still in the entry, and any write would have removed it.
+	beganLater := f.BeganAfter(c.Began)
+	// The caller found the flight's grant still in the entry, and any write of the key would have
+	// removed it. A write of a tag does not, so the driver has such a caller check the answer's tags.
 	sameGrant := c.Seen != "" && c.Seen == f.grant
 	return beganLater || sameGrant
 }

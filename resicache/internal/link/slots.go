@@ -41,6 +41,9 @@ var slotKeys = sync.OnceValue(func() *[allSlots]string {
 	return &keys
 })
 
+// HashTagOf returns a hash tag, braces included, that puts a key in the same Cluster slot as this one.
+func HashTagOf(key string) string { return "{" + slotKeys()[slotOf(key)] + "}" }
+
 // recordKeys yields the keys on this primary that may hold its record, in an order that all stores share.
 func (s *shard) recordKeys(yield func(string) bool) {
 	const mostUnmapped = 1000 // or a map that lacks every primary would be searched to its end

@@ -46,6 +46,9 @@ func (v *View) YoungFor(now time.Duration) time.Duration {
 	return max(v.record.YoungUntil-v.earlyClock(now), 0)
 }
 
+// BornYoung reports whether a time by Redis's clock lies in the primary's youth.
+func (v *View) BornYoung(at time.Duration) bool { return v.fenced && at < v.record.YoungUntil }
+
 func (v *View) sharedArgs() wire.SharedArgs {
 	return wire.SharedArgs{
 		Identity:   v.record.Identity,

@@ -13,7 +13,7 @@ func HideVerdicts(err error, also ...error) error {
 	if err == nil {
 		return nil
 	}
-	hidden := append([]error{errs.ErrNotRun, errs.ErrWriteFailed, errs.ErrNotInvalidated, errs.ErrFenced, errs.ErrMiss}, also...)
+	hidden := append([]error{errs.ErrNotRun, errs.ErrWriteFailed, errs.ErrNotInvalidated, errs.ErrRolledBack, errs.ErrFenced, errs.ErrMiss}, also...)
 	if slices.ContainsFunc(hidden, func(target error) bool { return errors.Is(err, target) }) {
 		return &hidingError{err, hidden}
 	}

@@ -19,7 +19,8 @@ const touchEvery = 50 * time.Millisecond
 type Config[V any] struct {
 	Cache      string // its name
 	MaxEntries int
-	MaxBytes   int64 // 0 for no bound
+	MaxBytes   int64  // 0 for no bound
+	Tags       string // the name under which tags are announced, if its values have any
 
 	// Each caller gets a value of its own: from Clone if that is set, else by
 	// assignment if values are Flat, and else from Decode.
@@ -31,14 +32,16 @@ type Config[V any] struct {
 // Copies holds one cache's copies of entries, and serves only those that cannot
 // be stale. A void copy stays until it is replaced or evicted.
 type Copies[K comparable, V any] struct {
-	config   Config[V]
-	roster   *Roster
-	counters *counters
-	held     *otter.Cache[K, *heldCopy[V]]
+	config      Config[V]
+	roster      *Roster
+	counters    *counters
+	tagCounters *counters // nil if there are no tags
+	held        *otter.Cache[K, *heldCopy[V]]
 }
 
 type heldCopy[V any] struct {
 	snapshot Snapshot
+	tags     []Snapshot
 	expires  time.Duration
 	touched  atomic.Int64 // when the eviction policy last heard of it
 	size     int
@@ -57,6 +60,7 @@ type Snapshot struct {
 // Found is what a lookup found in Redis.
 type Found[V any] struct {
 	Snapshot Snapshot      // from before the lookup
+	Tags     []Snapshot    // from before each of its tags was read
 	Expires  time.Duration // by the link's clock
 	KeySize  int
 	Body     wire.Body
@@ -74,6 +78,11 @@ func NewCopies[K comparable, V any](r *Roster, config Config[V]) (*Copies[K, V],
 	cache := wire.HashOf(config.Cache)
 	c := &Copies[K, V]{config: config, roster: r, counters: r.counters.acquire(cache), held: held}
 	runtime.AddCleanup(c, r.counters.release, cache)
+	if config.Tags != "" {
+		tags := wire.HashOf(config.Tags)
+		c.tagCounters = r.counters.acquire(tags)
+		runtime.AddCleanup(c, r.counters.release, tags)
+	}
 	r.join()
 	return c, nil
 }
@@ -93,35 +102,48 @@ func bounds[K comparable, V any](config Config[V]) *otter.Options[K, *heldCopy[V
 }
 
 // Snapshot is taken before the lookup of an entry. It is never valid unless copies may be kept now.
-func (c *Copies[K, V]) Snapshot(id string) Snapshot {
-	lease := c.roster.lease.Load()
-	if !lease.keepsCopies(c.roster.Now()) {
+func (c *Copies[K, V]) Snapshot(id string) Snapshot { return c.roster.snapshot(c.counters, id) }
+
+// TagSnapshot is Snapshot for the lookup of a tag.
+func (c *Copies[K, V]) TagSnapshot(id string) Snapshot { return c.roster.snapshot(c.tagCounters, id) }
+
+func (r *Roster) snapshot(counters *counters, id string) Snapshot {
+	lease := r.lease.Load()
+	if !lease.keepsCopies(r.Now()) {
 		return Snapshot{}
 	}
 	key := wire.HashOf(id)
 	return Snapshot{
 		generation: lease.generation,
 		key:        key,
-		changes:    c.counters.of(key).Load(),
-		clears:     c.counters.clears.Load(),
+		changes:    counters.of(key).Load(),
+		clears:     counters.clears.Load(),
 	}
 }
 
-// valid reports whether the lease holds, and nothing has voided the key since the snapshot.
-func (c *Copies[K, V]) valid(s Snapshot, now Moment) bool {
+// valid reports whether the lease holds, and nothing has voided the key or a tag since its snapshot.
+func (c *Copies[K, V]) valid(key Snapshot, tags []Snapshot, now Moment) bool {
 	lease := c.roster.lease.Load()
-	return now.before(lease.until) &&
-		s.generation == lease.generation &&
-		s.changes == c.counters.of(s.key).Load() &&
-		s.clears == c.counters.clears.Load()
+	for _, tag := range tags {
+		if !tag.stands(lease.generation, c.tagCounters) {
+			return false
+		}
+	}
+	return now.before(lease.until) && key.stands(lease.generation, c.counters)
 }
 
-// Keep copies what a lookup found, unless its key was announced since the lookup began.
+func (s Snapshot) stands(generation uint64, counters *counters) bool {
+	return s.generation == generation &&
+		s.changes == counters.of(s.key).Load() &&
+		s.clears == counters.clears.Load()
+}
+
+// Keep copies what a lookup found, unless its key or a tag was announced since the lookup began.
 func (c *Copies[K, V]) Keep(key K, found Found[V]) {
-	if !c.valid(found.Snapshot, c.roster.Now()) {
+	if !c.valid(found.Snapshot, found.Tags, c.roster.Now()) {
 		return
 	}
-	held := &heldCopy[V]{snapshot: found.Snapshot, expires: found.Expires, size: found.KeySize + len(found.Body)}
+	held := &heldCopy[V]{snapshot: found.Snapshot, tags: found.Tags, expires: found.Expires, size: found.KeySize + len(found.Body)}
 	switch {
 	case found.Absent:
 		held.absent = true
@@ -134,6 +156,9 @@ func (c *Copies[K, V]) Keep(key K, found Found[V]) {
 	}
 	c.held.Set(key, held)
 	c.roster.counters.grow(c.counters, c.held.EstimatedSize())
+	if c.tagCounters != nil {
+		c.roster.counters.grow(c.tagCounters, c.held.EstimatedSize())
+	}
 }
 
 // Serve returns Value and sets *value, returns Absent, or returns Empty if the key has
@@ -141,7 +166,7 @@ func (c *Copies[K, V]) Keep(key K, found Found[V]) {
 func (c *Copies[K, V]) Serve(key K, now Moment, value *V) wire.Kind {
 	entry, _ := c.held.GetEntryQuietly(key)
 	held := entry.Value
-	if held == nil || now.Monotonic >= held.expires || !c.valid(held.snapshot, now) {
+	if held == nil || now.Monotonic >= held.expires || !c.valid(held.snapshot, held.tags, now) {
 		return wire.Empty
 	}
 	if now.Monotonic-time.Duration(held.touched.Load()) >= touchEvery {

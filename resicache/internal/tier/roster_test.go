@@ -61,7 +61,7 @@ func newCopies(tb testing.TB, r *Roster, cache string) *Copies[string, string] {
 	return copies
 }
 
-func (c *Copies[K, V]) serves(s Snapshot) bool { return c.valid(s, c.roster.Now()) }
+func (c *Copies[K, V]) serves(s Snapshot) bool { return c.valid(s, nil, c.roster.Now()) }
 
 func message(incarnation string, sequence int, sender, rest string) string {
 	return fmt.Sprintf("%s%016d%s%s", incarnation, sequence, sender, rest)
@@ -107,12 +107,12 @@ func TestLeaseIsExtendedOnlyOnceItsAnnouncementsAreApplied(t *testing.T) {
 	snapshot := copies.Snapshot("k")
 	r.onListed(at(first, 9), lasting(2*time.Hour), 0)
 	for sequence := 8; sequence <= 9; sequence++ {
-		if copies.valid(snapshot, lasting(time.Hour)) {
+		if copies.valid(snapshot, nil, lasting(time.Hour)) {
 			t.Fatalf("extended before announcement %d", sequence)
 		}
 		r.onAnnounce(message(first, sequence, writerA, ""))
 	}
-	if !copies.valid(snapshot, lasting(time.Hour)) {
+	if !copies.valid(snapshot, nil, lasting(time.Hour)) {
 		t.Fatal("not extended")
 	}
 }
@@ -136,7 +136,7 @@ func TestLeaseDoesNotOutliveASuspension(t *testing.T) {
 func TestNoCopyIsKeptInTheFirstLease(t *testing.T) {
 	r, copies := listed(t)
 	r.onListed(at(second, 0), lasting(time.Hour), time.Minute)
-	if copies.valid(copies.Snapshot("k"), lasting(2*time.Minute)) || r.Serving() == nil {
+	if copies.valid(copies.Snapshot("k"), nil, lasting(2*time.Minute)) || r.Serving() == nil {
 		t.Fatal("a lookup begun in the first lease may be kept")
 	}
 }

@@ -32,20 +32,20 @@ func (b Body) Payload() string { return string(b[atPayload:]) }
 // EntrySize returns the size of an entry with this body.
 func (b Body) EntrySize() int { return atBody + len(b) }
 
-// check returns the kind that the entry claims, or else what is wrong with its body.
-func (r Reader) check(claimed Kind, body Body) Kind {
-	data := unsafe.Slice(unsafe.StringData(string(body)), len(body)) // for reading only
+// check returns the kind that a section claims, or else what is wrong with it.
+func (r Reader) check(s Section) Kind {
+	data := unsafe.Slice(unsafe.StringData(string(s.Body)), len(s.Body)) // for reading only
 	switch {
 	case len(data) < atPayload:
 		return Corrupt
-	case !slices.Contains(r.Fingerprints[:], binary.BigEndian.Uint64(data)):
+	case s.Tagged != r.Tagged || !slices.Contains(r.Fingerprints[:], binary.BigEndian.Uint64(data)):
 		return OtherType
 	case len(data)-atPayload > r.MaxPayload:
 		return Oversize
-	case binary.BigEndian.Uint32(data[atChecksum:]) != checksum(claimed, data[atPayload:]):
+	case binary.BigEndian.Uint32(data[atChecksum:]) != checksum(s.Kind, data[atPayload:]):
 		return Corrupt
 	}
-	return claimed
+	return s.Kind
 }
 
 // checksum differs by kind, so that damage cannot turn a value into an absence.

@@ -5,21 +5,23 @@ import (
 	"time"
 )
 
-// The stored format, version 1; see docs/format.md. The scripts write the header,
+// The stored format; see docs/format.md. The scripts write the header,
 // and never look at the body that follows it.
 //
 //	lease    1L  identity token stamp  flag
 //	value    1V  identity token stamp  deadline  version  TTL  body
 //	absence  1A  likewise
+//	sections 2V  likewise, with sections for a body; see section.go
 //	mark     M   token deadline, for each writer
 //
 // The identity, the token and the stamp make up the grant.
 const (
-	tagLease  = "1L"
-	tagValue  = "1V"
-	tagAbsent = "1A"
-	tagInVain = "1N" // the whole entry: the last load stored nothing
-	tagMark   = "M"
+	tagLease    = "1L"
+	tagValue    = "1V"
+	tagAbsent   = "1A"
+	tagSections = "2V"
+	tagInVain   = "1N" // the whole entry: the last load stored nothing
+	tagMark     = "M"
 
 	atIdentity = 2
 	atToken    = 10
@@ -46,7 +48,7 @@ const (
 	Leased         // someone is loading
 	Marked         // someone is writing
 	Foreign        // an unknown format version, or no entry of ours
-	OtherType      // written by another codec, or for another shape of the type
+	OtherType      // of another shape: another codec or layout of the type, or with tags where we have none, or the reverse
 	Oversize
 	Corrupt
 )
@@ -69,12 +71,19 @@ type Entry struct {
 	Expires     time.Duration
 	RefreshFrom time.Duration // until then someone is refreshing the value, or backing off
 	Body        Body
+	Tags        TagList
+
+	other Section // of another shape, if the entry has one that is worth keeping
 }
+
+// HasOtherShape reports whether a load that replaces the entry should carry a section of it over.
+func (e *Entry) HasOtherShape() bool { return e.other.Body != "" }
 
 // Reader is what a cache accepts as its own values.
 type Reader struct {
 	Fingerprints [2]uint64
 	MaxPayload   int
+	Tagged       bool
 }
 
 // Parse checks everything that can be checked without decoding the payload.
@@ -88,15 +97,13 @@ func (r Reader) Parse(text string, now time.Duration) Entry {
 		return Entry{Kind: markKind(text, now)}
 	case tag == tagLease && len(text) == atDeadline+1:
 		return Entry{Kind: Leased, Identity: text[atIdentity:atToken], Grant: Grant(text[atIdentity:atDeadline])}
-	case tag == tagValue && len(text) >= atBody:
-		return r.parseAnswer(Value, text)
-	case tag == tagAbsent && len(text) >= atBody:
-		return r.parseAnswer(Absent, text)
+	case (tag == tagValue || tag == tagAbsent || tag == tagSections) && len(text) >= atBody:
+		return r.parseAnswer(text)
 	}
 	return Entry{Kind: Foreign}
 }
 
-func (r Reader) parseAnswer(kind Kind, text string) Entry {
+func (r Reader) parseAnswer(text string) Entry {
 	refreshFrom, deadlineOK := parseMillis(text[atDeadline:atVersion])
 	filled, versionOK := parseMillis(text[atVersion : atVersion+timeSize])
 	ttl, ttlOK := parseMillis(text[atTTL:atBody])
@@ -107,10 +114,23 @@ func (r Reader) parseAnswer(kind Kind, text string) Entry {
 		TTL:         ttl,
 		Expires:     filled + ttl,
 		RefreshFrom: refreshFrom,
-		Body:        Body(text[atBody:]),
 	}
-	if deadlineOK && versionOK && ttlOK {
-		e.Kind = r.check(kind, e.Body)
+	var room [maxSections]Section
+	sections, sectionsOK := sectionsOf(text, &room)
+	if !deadlineOK || !versionOK || !ttlOK || !sectionsOK {
+		return e
+	}
+	e.Kind = OtherType
+	for _, s := range sections {
+		kind := r.check(s)
+		switch {
+		case kind != OtherType:
+			e.Kind = kind
+			e.Body = s.Body
+			e.Tags = s.Tags
+		case len(s.Body.Payload()) <= r.MaxPayload:
+			e.other = s
+		}
 	}
 	return e
 }

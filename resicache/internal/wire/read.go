@@ -45,6 +45,13 @@ func (h Holder) Acquire(id, version string, weight int) Call {
 	return Call{Script: lua.Acquire, Key: id, Args: args, Weight: weight}
 }
 
+// AcquireCarrying is Acquire in the mode Load, for an entry that has another shape. See [Reader.Carry].
+func (h Holder) AcquireCarrying(id, version string, weight int) Call {
+	return Call{Script: lua.Acquire, Key: id, Args: []string{h.token, h.life, "carry", version}, Weight: weight}
+}
+
+func hasReplaced(reply string) bool { return len(reply) > 1+grantSize && reply[0] == 'R' }
+
 // AcquireReply is how an acquire turned out.
 type AcquireReply uint8
 
@@ -64,6 +71,9 @@ func ParseAcquire(reply string) (AcquireReply, Grant) {
 		return ReplyBusy, ""
 	case "M":
 		return ReplyMarked, ""
+	}
+	if hasReplaced(reply) {
+		return ReplyGranted, Grant(reply[1 : 1+grantSize])
 	}
 	if len(reply) == 1+grantSize {
 		grant := Grant(reply[1:])
@@ -108,22 +118,36 @@ func (h Holder) Release(id string, ending Ending) Call {
 
 // Filling is an answer to store.
 type Filling struct {
-	Kind  Kind // Value or Absent
-	Body  Body
-	Fresh time.Duration // the TTL that readers see
-	Kept  time.Duration // how long Redis keeps it, which is longer if it may be served stale
+	Section
+	Carried Carried
+	Fresh   time.Duration // the TTL that readers see
+	Kept    time.Duration // how long Redis keeps it, which is longer if it may be served stale
 }
 
 // Fill stores an answer. The reply is Done, or Fenced if the grant is no longer in the entry.
 func Fill(id string, grant Grant, f Filling) Call {
-	tag := tagValue
-	if f.Kind == Absent {
-		tag = tagAbsent
-	}
+	tag, content := f.layOut()
 	fresh := formatMillis(f.Fresh)
 	fresh = strings.Repeat("0", atBody-atTTL-len(fresh)) + fresh
-	args := []string{string(grant), tag, formatMillis(f.Kept), fresh, string(f.Body)}
-	return Call{Script: lua.Fill, Key: id, Args: args, Weight: len(f.Body)}
+	deadline := ""
+	if f.Carried.expires > 0 {
+		deadline = formatMillis(f.Carried.expires)
+	}
+	args := []string{string(grant), tag, formatMillis(f.Kept), fresh, deadline, content}
+	return Call{Script: lua.Fill, Key: id, Args: args, Weight: len(content)}
+}
+
+// layOut keeps to format 1 where that will do, so that the first version can read it.
+func (f Filling) layOut() (tag, content string) {
+	switch {
+	case f.Carried.expires > 0:
+		return tagSections, string(f.appendTo(f.Carried.section.appendTo(nil)))
+	case f.Tagged:
+		return tagSections, string(f.appendTo(nil))
+	case f.Kind == Absent:
+		return tagAbsent, string(f.Body)
+	}
+	return tagValue, string(f.Body)
 }
 
 // Shorten cuts the TTL of one version of a value to grace. The reply is Done if it did.

@@ -26,8 +26,11 @@ func Fenced(reply string) bool { return reply == "F" }
 
 func formatMillis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
-// parseMillis reads a field of digits, which is too short to overflow.
-func parseMillis(digits string) (time.Duration, bool) {
+func parseMillis(digits string) (time.Duration, bool) { return parseTime(digits, time.Millisecond) }
+func parseMicros(digits string) (time.Duration, bool) { return parseTime(digits, time.Microsecond) }
+
+// parseTime reads a field of digits, which is too short to overflow in this century.
+func parseTime(digits string, unit time.Duration) (time.Duration, bool) {
 	var n time.Duration
 	for _, digit := range []byte(digits) {
 		if digit < '0' || digit > '9' {
@@ -35,5 +38,5 @@ func parseMillis(digits string) (time.Duration, bool) {
 		}
 		n = n*10 + time.Duration(digit-'0')
 	}
-	return n * time.Millisecond, true
+	return n * unit, true
 }

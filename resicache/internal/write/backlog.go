@@ -3,7 +3,6 @@ package write
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
@@ -71,13 +70,14 @@ func (b *backlog) edit(space *wire.Space, change func(*debts)) {
 }
 
 // add takes tasks of one cache. It reports whether they passed the limit, so that the whole cache is owed.
-func (b *backlog) add(space *wire.Space, tasks []task, doubt time.Duration) (whole bool) {
+func (b *backlog) add(space *wire.Space, tasks []task, terms debt) (whole bool) {
 	b.edit(space, func(d *debts) {
-		all := debt{failed: b.clock.Add(1), doubt: doubt}
+		terms.failed = b.clock.Add(1)
+		all := terms
 		for _, t := range tasks {
 			all.left |= t.left
 			if t.left != 0 && len(d.keys) <= b.limit {
-				d.keys[t.key.ID] = d.keys[t.key.ID].plus(debt{t.left, all.failed, doubt})
+				d.keys[t.key.ID] = d.keys[t.key.ID].plus(terms).plus(debt{left: t.left})
 			}
 		}
 		whole = len(d.keys) > b.limit
@@ -89,13 +89,14 @@ func (b *backlog) add(space *wire.Space, tasks []task, doubt time.Duration) (who
 }
 
 // remove drops the debts that a later write of these keys has paid. One whose commit is in doubt stays.
-func (b *backlog) remove(keys []wire.Key, sent uint64) {
-	for _, key := range keys {
+func (b *backlog) remove(tasks []task, sent uint64) {
+	for _, t := range tasks {
+		key := t.key
 		if !b.owes(key, allSteps) {
 			continue
 		}
 		b.edit(key.Space, func(d *debts) {
-			if one := d.keys[key.ID]; one.failed <= sent && one.doubt == 0 {
+			if one := d.keys[key.ID]; one.failed <= sent && one.doubt == 0 && !one.together {
 				delete(d.keys, key.ID)
 			}
 		})
@@ -107,7 +108,7 @@ func (b *backlog) reduce(t task, sent uint64) {
 	b.edit(t.key.Space, func(d *debts) {
 		one, found := d.keys[t.key.ID]
 		switch {
-		case !found || one.failed > sent:
+		case !found || one.failed > sent || one.together:
 		case t.left == 0:
 			delete(d.keys, t.key.ID)
 		default:
@@ -115,6 +116,18 @@ func (b *backlog) reduce(t task, sent uint64) {
 			d.keys[t.key.ID] = one
 		}
 	})
+}
+
+// separate follows a round of marks on all the debts that go together. Each can now be paid alone.
+func (b *backlog) separate(keys []wire.Key, sent uint64) {
+	for _, key := range keys {
+		b.edit(key.Space, func(d *debts) {
+			if one, found := d.keys[key.ID]; found && one.failed <= sent {
+				one.together = false
+				d.keys[key.ID] = one
+			}
+		})
+	}
 }
 
 // addClear keeps a Clear that failed. The retry goes on from where it stopped, unless a write has failed since it began.

@@ -46,11 +46,15 @@ type clearing struct {
 }
 
 func (w *Writer) newClearing(space *wire.Space) *clearing {
-	return &clearing{writer: w, space: space, sent: w.backlog.now(), began: w.Link.Now(), filterDiscarded: !w.Filters}
+	return &clearing{writer: w, space: space, sent: w.backlog.now(), began: w.Link.Now(), filterDiscarded: !w.hasFilter(space)}
 }
 
 func (c *clearing) run(ctx context.Context) error {
 	w := c.writer
+	// A Clear renews no slot's tag. So it waits until every replica has what was committed before it began.
+	if wait := c.began + w.ReplicaLag - w.Link.Now(); wait > 0 && !link.Sleep(ctx, wait) {
+		return ctx.Err()
+	}
 	w.Link.Remap(ctx)
 	if c.sweep == nil {
 		if err := c.plantCanary(ctx); err != nil {
@@ -63,7 +67,7 @@ func (c *clearing) run(ctx context.Context) error {
 	if err := cmp.Or(discardErr, sweepErr); err != nil {
 		return err
 	}
-	w.Link.Do(ctx, wire.Unmark(c.token).Of(c.canary())) // or else it expires
+	w.Link.Do(ctx, wire.Unmark(c.token).OfEntry(c.canary())) // or else it expires
 	if !c.listed {
 		c.sweep = nil
 		return errBlindScan
@@ -81,11 +85,12 @@ func (c *clearing) canary() string { return c.space.Prefix + "canary:" + c.token
 func (c *clearing) plantCanary(ctx context.Context) error {
 	w := c.writer
 	c.token = wire.NewToken()
-	reply := w.Link.Do(ctx, wire.Mark(c.token, canaryLifetime).Of(c.canary()))
+	reply := w.Link.Do(ctx, wire.Mark(c.token, canaryLifetime).OfEntry(c.canary()))
 	if reply.Err == nil {
 		c.sweep = w.Link.NewSweep(c.space.Prefix + "*")
 	} else if reply.Sent {
-		planted := task{key: wire.Key{Space: c.space, ID: c.canary()}, pending: reply.Pending}
+		planted := task{key: wire.Key{Space: c.space, ID: c.canary()}}
+		planted.notePending(reply)
 		w.undo([]task{planted}, wire.Unmark(c.token))
 	}
 	return reply.Err
@@ -107,7 +112,7 @@ func (c *clearing) invalidate(ctx context.Context, ids []string) (failure error)
 		ids = slices.Delete(ids, at, at+1)
 	}
 	c.writer.Link.Each(ctx, len(ids),
-		func(i int) wire.Call { return wire.Invalidate.Of(ids[i]) },
+		func(i int) wire.Call { return wire.Invalidate.OfEntry(ids[i]) },
 		func(_ int, reply link.Reply) { failure = cmp.Or(failure, reply.Err) })
 	return failure
 }

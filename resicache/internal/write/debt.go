@@ -15,14 +15,17 @@ type debt struct {
 	failed uint64
 	// doubt, if set, is until when a failed commit may still land. Before then, only a mark will do.
 	doubt time.Duration
+	// together says that only a round of marks on all such debts at once pays it. See InvalidateTogether.
+	together bool
 }
 
 // plus returns a debt that stands for both.
 func (d debt) plus(other debt) debt {
 	return debt{
-		left:   d.left | other.left,
-		failed: max(d.failed, other.failed),
-		doubt:  max(d.doubt, other.doubt),
+		left:     d.left | other.left,
+		failed:   max(d.failed, other.failed),
+		doubt:    max(d.doubt, other.doubt),
+		together: d.together || other.together,
 	}
 }
 
@@ -50,13 +53,14 @@ func (d *debts) total() debt {
 // oweWhole makes a new debt, and all the others, one of the whole cache.
 func (d *debts) oweWhole(latest debt) {
 	d.whole = d.total().plus(latest)
+	d.whole.together = false // a Clear has to do
 	d.keys = map[string]debt{}
 	d.clearing = nil
 }
 
 // removeCleared follows a Clear that is done.
 func (d *debts) removeCleared(c *clearing) {
-	paid := func(one debt) bool { return one.failed <= c.sent && one.doubt <= c.began }
+	paid := func(one debt) bool { return one.failed <= c.sent && one.doubt <= c.began && !one.together }
 	maps.DeleteFunc(d.keys, func(_ string, one debt) bool { return paid(one) })
 	if paid(d.whole) {
 		d.whole = debt{}

@@ -2,6 +2,8 @@ package write
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -25,7 +27,8 @@ type marks struct {
 	token   string
 	placing *wire.Change
 	renewal *work.Renewal
-	counted bool // in the pool, because they outlive their call
+	lost    atomic.Bool // Redis was found to lack one
+	counted bool        // in the pool, because they outlive their call
 }
 
 // mark returns nil once no store serves the entries, or can fill them.
@@ -36,7 +39,9 @@ func (w *Writer) mark(ctx context.Context, keys []wire.Key) (*marks, error) {
 	m := &marks{writer: w, ctx: context.WithoutCancel(ctx), keys: keys, token: wire.NewToken()}
 	m.placing = wire.Mark(m.token, w.MarkLifetime())
 	m.renewal = work.RenewEvery(w.markRenewal(), func() {
-		_ = w.send(m.ctx, w.tasksOf(m.placing, keys)) // if the mark is lost, unmark still removes what was cached
+		tasks := w.tasksOf(m.placing, keys)
+		_ = w.send(m.ctx, tasks) // if the mark is lost, unmark still removes what was cached
+		m.noteLoss(tasks)
 	})
 	tasks := w.tasksOf(m.placing, keys)
 	err := w.send(ctx, tasks)
@@ -55,7 +60,19 @@ func (w *Writer) mark(ctx context.Context, keys []wire.Key) (*marks, error) {
 func (m *marks) unmark() error {
 	defer m.uncount()
 	m.renewal.Stop()
-	return m.writer.afterCommit(m.ctx, wire.Unmark(m.token), m.keys)
+	return m.afterCommit(wire.Unmark(m.token))
+}
+
+func (m *marks) afterCommit(change *wire.Change) error {
+	tasks := m.writer.tasksOf(change, m.keys)
+	defer m.noteLoss(tasks)
+	return m.writer.afterCommit(m.ctx, tasks)
+}
+
+func (m *marks) noteLoss(tasks []task) {
+	if slices.ContainsFunc(tasks, func(t task) bool { return t.unmarked }) {
+		m.lost.Store(true)
+	}
 }
 
 // leaveInDoubt follows a commit that failed, but may yet land: the keys stay marked for one MarkTTL.
@@ -68,7 +85,7 @@ func (m *marks) leaveInDoubt() error {
 	m.renewal.Stop()
 	tasks := w.tasksOf(wire.MarkInDoubt(w.MarkTTL, m.token), m.keys)
 	if err := w.apply(m.ctx, tasks); err != nil {
-		return w.postpone(tasks, until, err)
+		return w.postpone(tasks, debt{doubt: until}, err)
 	}
 	return nil
 }
@@ -77,9 +94,18 @@ func (w *Writer) invalidateAt(at time.Duration, keys []wire.Key) {
 	time.AfterFunc(at-w.Link.Now(), func() {
 		if w.Pool.Enter() {
 			defer w.Pool.Leave()
-			_ = w.Invalidate(link.Background(), keys) // a failure is in the backlog
+			invalidate := w.Invalidate
+			if mayBeBuiltOnEachOther(keys) {
+				invalidate = w.InvalidateTogether
+			}
+			_ = invalidate(link.Background(), keys) // a failure is in the backlog
 		}
 	})
+}
+
+// mayBeBuiltOnEachOther reports whether keys stand for several values, of which one may be loaded from another.
+func mayBeBuiltOnEachOther(keys []wire.Key) bool {
+	return len(keys) > 1 || len(keys) == 1 && keys[0].Space.HoldsTags()
 }
 
 // outliveCall has Close wait for marks that an outer Update will end.

@@ -17,6 +17,7 @@ const maxClearPause, maxBlindPause = 2 * time.Second, time.Hour
 
 // RetryKeys tries the keys in the backlog once more. What fails again stays there.
 func (w *Writer) RetryKeys(ctx context.Context) {
+	w.retryTogether(ctx)
 	sent := w.backlog.now()
 	var tasks []task
 	w.backlog.each(func(d *debts) {
@@ -24,12 +25,36 @@ func (w *Writer) RetryKeys(ctx context.Context) {
 			tasks = append(tasks, task{key: wire.Key{Space: d.space, ID: id}, change: w.changeFor(one), left: one.left})
 		}
 	})
-	slices.SortFunc(tasks, func(a, b task) int { return cmp.Compare(a.key.ID, b.key.ID) })
+	slices.SortFunc(tasks, func(a, b task) int { return compareKeys(a.key, b.key) })
 	_ = w.apply(ctx, tasks) // each task keeps what failed
 	for _, t := range tasks {
 		w.backlog.reduce(t, sent)
 	}
 }
+
+// retryTogether marks and unmarks the keys that go together. If that fails they all stay owed,
+// and RetryKeys still invalidates those that it can reach.
+func (w *Writer) retryTogether(ctx context.Context) {
+	sent := w.backlog.now()
+	var keys []wire.Key
+	w.backlog.each(func(d *debts) {
+		for id, one := range d.keys {
+			if one.together {
+				keys = append(keys, wire.Key{Space: d.space, ID: id})
+			}
+		}
+	})
+	if keys == nil {
+		return
+	}
+	slices.SortFunc(keys, compareKeys)
+	if held, err := w.mark(ctx, keys); err == nil {
+		w.backlog.separate(keys, sent)
+		_ = held.unmark() // a failure is in the backlog
+	}
+}
+
+func compareKeys(a, b wire.Key) int { return cmp.Compare(a.ID, b.ID) }
 
 // changeFor marks a key while its commit is in doubt. An invalidation would let
 // a reader cache the old value, and then the commit could land.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -20,32 +21,46 @@ const (
 	changeEntry steps = 1 << iota
 	addToFilter       // any write may be a creation, and another instance may use the filter
 	announce          // to the local tiers, after the entry has changed
-	allSteps    = changeEntry | addToFilter | announce
+	changeSlot        // the tag of its slot, which tells loaders that a replica may lack the write
+	allSteps    = changeEntry | addToFilter | announce | changeSlot
 )
 
 // task is a write's work on one key.
 type task struct {
-	key     wire.Key
-	change  *wire.Change
-	left    steps
-	pending <-chan struct{} // set if the change is still on its way; see [link.Reply]
+	key      wire.Key
+	change   *wire.Change
+	left     steps
+	unmarked bool              // the entry did not have the writer's mark when it was changed
+	pending  []<-chan struct{} // for the calls that are still on their way; see [link.Reply]
+}
+
+func (t *task) notePending(reply link.Reply) {
+	if reply.Pending != nil {
+		t.pending = append(t.pending, reply.Pending)
+	}
 }
 
 // tasksOf gives each key every step that is not ruled out. With no change, the entries stay as they are.
 func (w *Writer) tasksOf(change *wire.Change, keys []wire.Key) []task {
-	left := allSteps
-	if change == nil {
-		left &^= changeEntry
-	}
-	if !w.Filters {
-		left &^= addToFilter
-	}
 	tasks := make([]task, len(keys))
 	for i, key := range keys {
+		left := announce
+		if change != nil {
+			left |= changeEntry
+		}
+		if change != nil && w.hasSlot(key) {
+			left |= changeSlot
+		}
+		if w.hasFilter(key.Space) {
+			left |= addToFilter
+		}
 		tasks[i] = task{key: key, change: change, left: left}
 	}
 	return tasks
 }
+
+func (w *Writer) hasSlot(key wire.Key) bool        { return w.ReplicaLag > 0 && !key.Space.HoldsTags() }
+func (w *Writer) hasFilter(space *wire.Space) bool { return w.Filters && !space.HoldsTags() }
 
 // apply takes every step that it can, and crosses it off. It returns nil if none is left.
 func (w *Writer) apply(ctx context.Context, tasks []task) error {
@@ -54,16 +69,40 @@ func (w *Writer) apply(ctx context.Context, tasks []task) error {
 	return cmp.Or(sendErr, announceErr)
 }
 
-// send adds the keys to their filters and changes their entries, in one round trip.
-func (w *Writer) send(ctx context.Context, tasks []task) (failure error) {
+// send takes every step but announce. That is one round trip, unless some slots come first.
+func (w *Writer) send(ctx context.Context, tasks []task) error {
+	var slotErr error
+	if slices.ContainsFunc(tasks, task.slotComesFirst) {
+		slotErr = w.round(ctx, tasks, func(t task) steps {
+			if t.slotComesFirst() {
+				return t.left &^ changeEntry
+			}
+			return 0
+		})
+	}
+	return cmp.Or(slotErr, w.round(ctx, tasks, func(t task) steps {
+		if t.slotComesFirst() { // and has failed
+			return 0
+		}
+		return t.left
+	}))
+}
+
+// slotComesFirst guards against this: the entry goes, a reader takes the lease, finds the slot's
+// tag still old, and caches what a replica has. Marks need no order, since the commit waits for both.
+func (t task) slotComesFirst() bool { return t.left&changeSlot != 0 && !t.change.Marks() }
+
+// round sends some steps of each task at once.
+func (w *Writer) round(ctx context.Context, tasks []task, stepsOf func(task) steps) (failure error) {
 	type part struct {
 		*task
 		step steps
 	}
 	parts := make([]part, 0, 2*len(tasks))
 	for i := range tasks {
-		for _, step := range [...]steps{addToFilter, changeEntry} {
-			if tasks[i].left&step != 0 {
+		due := stepsOf(tasks[i])
+		for _, step := range [...]steps{addToFilter, changeSlot, changeEntry} {
+			if due&step != 0 {
 				parts = append(parts, part{&tasks[i], step})
 			}
 		}
@@ -71,20 +110,25 @@ func (w *Writer) send(ctx context.Context, tasks []task) (failure error) {
 	w.Link.Each(ctx, len(parts),
 		func(i int) wire.Call {
 			p := parts[i]
-			if p.step == addToFilter {
+			switch p.step {
+			case addToFilter:
 				return wire.AddToFilter(p.key)
+			case changeSlot:
+				return p.change.Of(w.SlotOf(p.key.ID))
 			}
-			return p.change.Of(p.key.ID)
+			return p.change.Of(p.key)
 		},
 		func(i int, reply link.Reply) {
 			p := parts[i]
+			p.notePending(reply)
+			done, absent := wire.ParseChange(reply.Text)
 			if p.step == changeEntry {
-				p.pending = reply.Pending
+				p.unmarked = absent
 			}
 			switch {
 			case reply.Err != nil:
 				failure = cmp.Or(failure, reply.Err)
-			case p.step == changeEntry && !wire.Done(reply.Text):
+			case p.step != addToFilter && !done:
 				failure = cmp.Or(failure, errTooManyWriters)
 			default:
 				p.left &^= p.step
@@ -127,7 +171,7 @@ func (w *Writer) undo(tasks []task, undoing *wire.Change) {
 	var later []task
 	for _, t := range tasks {
 		if t.pending == nil {
-			w.Link.Post(undoing.Of(t.key.ID))
+			w.post(undoing, t.key)
 		} else {
 			later = append(later, t)
 		}
@@ -137,10 +181,19 @@ func (w *Writer) undo(tasks []task, undoing *wire.Change) {
 	}
 	w.Pool.Go(func() {
 		for _, t := range later {
-			<-t.pending
-			w.Link.Post(undoing.Of(t.key.ID))
+			for _, answered := range t.pending {
+				<-answered
+			}
+			w.post(undoing, t.key)
 		}
 	})
+}
+
+func (w *Writer) post(change *wire.Change, key wire.Key) {
+	if w.hasSlot(key) {
+		w.Link.Post(change.Of(w.SlotOf(key.ID)))
+	}
+	w.Link.Post(change.Of(key))
 }
 
 func keysOf(tasks []task) []wire.Key {

@@ -3,6 +3,7 @@ package write
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,26 +29,50 @@ func (w *Writer) Update(ctx context.Context, keys []wire.Key, commit func(contex
 		return err
 	}
 	running := &update{held: []*marks{own}}
-	committed := false
+	inDoubt := true
 	defer func() {
-		if !committed { // it failed or panicked
+		if inDoubt { // it failed or panicked
 			_ = endAll(running.end(), (*marks).leaveInDoubt) // the caller gets the commit's own error
 		}
 	}()
-	if err := commit(context.WithValue(ctx, updateKey{}, running)); err != nil {
+	err = commit(context.WithValue(ctx, updateKey{}, running))
+	rolledBack := errors.Is(err, errs.ErrRolledBack)
+	inDoubt = err != nil && !rolledBack
+	if rolledBack {
+		_ = endAll(running.end(), (*marks).unmark) // likewise
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", errs.ErrWriteFailed, nested.HideVerdicts(err))
 	}
-	committed = true
 
 	held := running.end()
 	if outer, found := ctx.Value(updateKey{}).(*update); found {
 		// Had the mark been lost, an old value might be cached by now. A failure is in the backlog.
-		_ = w.afterCommit(own.ctx, own.placing, keys)
+		_ = own.afterCommit(own.placing)
 		if outer.adopt(held) {
 			return nil
 		}
 	}
-	return endAll(held, (*marks).unmark)
+	err = endAll(held, (*marks).unmark)
+	return cmp.Or(err, repeatIfLost(own.ctx, held))
+}
+
+// repeatIfLost guards against this: Redis loses a row's mark, the old row is cached again, the
+// commit lands, a page is unmarked and built from that row, and only then is the row unmarked.
+func repeatIfLost(ctx context.Context, held []*marks) (failure error) {
+	if !slices.ContainsFunc(held, func(m *marks) bool { return m.lost.Load() }) {
+		return nil
+	}
+	byWriter := map[*Writer][]wire.Key{}
+	for _, m := range held {
+		byWriter[m.writer] = append(byWriter[m.writer], m.keys...)
+	}
+	for w, keys := range byWriter {
+		if mayBeBuiltOnEachOther(keys) || len(byWriter) > 1 {
+			failure = cmp.Or(failure, w.InvalidateTogether(ctx, keys))
+		}
+	}
+	return failure
 }
 
 // update collects the marks that end with one commit: its own, and those of the Updates nested in it.

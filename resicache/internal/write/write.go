@@ -35,6 +35,9 @@ type Config struct {
 	// MarkTTL is how long after a write has failed, or its process has died, its commit may still take effect.
 	// The store limits it to 30 minutes, so that MarkLifetime is under [wire.MaxMarkLifetime].
 	MarkTTL time.Duration
+	// ReplicaLag, if set, is how far loaders' replicas may be behind. SlotOf then gives the tag of a key's slot.
+	ReplicaLag time.Duration
+	SlotOf     func(id string) wire.Key
 	// MaxBacklog is how many keys of a cache the backlog holds. Past it, it holds the whole cache.
 	MaxBacklog int
 	// Postponed is told when keys of a cache, or all of it, go into the backlog.
@@ -54,17 +57,26 @@ func New(config Config) *Writer {
 
 // Invalidate removes the entries of keys after a commit.
 func (w *Writer) Invalidate(ctx context.Context, keys []wire.Key) error {
-	return w.afterCommit(ctx, wire.Invalidate, keys)
+	return w.afterCommit(ctx, w.tasksOf(wire.Invalidate, keys))
+}
+
+// InvalidateTogether is Invalidate for keys whose values may be built from each other. It marks
+// them all first. In one round, a page could be loaded again from a cached row that is about to go.
+func (w *Writer) InvalidateTogether(ctx context.Context, keys []wire.Key) error {
+	held, err := w.mark(ctx, keys)
+	if err != nil {
+		return w.postpone(w.tasksOf(wire.Invalidate, keys), debt{together: true}, err)
+	}
+	return held.unmark()
 }
 
 // afterCommit makes a change, or else postpones it.
-func (w *Writer) afterCommit(ctx context.Context, change *wire.Change, keys []wire.Key) error {
+func (w *Writer) afterCommit(ctx context.Context, tasks []task) error {
 	sent := w.backlog.now()
-	tasks := w.tasksOf(change, keys)
 	if err := w.apply(ctx, tasks); err != nil {
-		return w.postpone(tasks, 0, err)
+		return w.postpone(tasks, debt{}, err)
 	}
-	w.backlog.remove(keys, sent)
+	w.backlog.remove(tasks, sent)
 	return nil
 }
 
@@ -78,15 +90,15 @@ func (w *Writer) Publish(ctx context.Context, key wire.Key, stored bool) error {
 	if !stored {
 		tasks[0].left |= changeEntry | announce
 	}
-	return w.postpone(tasks, 0, err)
+	return w.postpone(tasks, debt{}, err)
 }
 
-// postpone leaves the steps that failed to the background. The backlog comes before Forget:
-// a read either finds its key there, or began in time for Forget to void its copy.
-func (w *Writer) postpone(tasks []task, doubt time.Duration, cause error) error {
+// postpone leaves the steps that failed to the background, on the terms of a debt.
+// The backlog comes before Forget: a read either finds its key there, or began in time for Forget to void its copy.
+func (w *Writer) postpone(tasks []task, terms debt, cause error) error {
 	for _, sameCache := range byCache(tasks) {
 		space := sameCache[0].key.Space
-		if whole := w.backlog.add(space, sameCache, doubt); whole {
+		if whole := w.backlog.add(space, sameCache, terms); whole {
 			w.postponed([]wire.Key{{Space: space}}, cause)
 		} else {
 			w.postponed(keysOf(sameCache), cause)

@@ -8,6 +8,7 @@
 --   a mark         M                           M                        M
 --
 -- A grant is replied as G<grant>. B is busy. N is busy, and the load before this one was in vain.
+-- The mode `carry` is `load`, but if it replaces the value, it replies R<grant><that entry>.
 
 local function put_lease(key, kind, head, claim, life)
   local flag = '-'
@@ -56,6 +57,11 @@ return each(4, function(key, token, life, mode, version)
     if kind == 'value' and version_of(head) ~= version then return redis.call('GET', key) end
     -- A lease that has lost its TTL would never end.
     if kind == 'lease' and redis.call('PTTL', key) >= 0 then return wait_for_lease(key, head) end
+    if kind == 'value' and mode == 'carry' then
+      local replaced = redis.call('GET', key)
+      put_lease(key, kind, head, claim, life)
+      return 'R' .. identity .. claim .. replaced
+    end
   end
   return put_lease(key, kind, head, claim, life)
 end)

@@ -15,7 +15,7 @@ func (b *bench) acquire(token, mode, version string) (grant string) {
 	return reply[1:]
 }
 
-func filling(grant string) []any { return []any{grant, "1V", long, "00000600000", "the body"} }
+func filling(grant string) []any { return []any{grant, "1V", long, "00000600000", "", "the body"} }
 
 func (b *bench) fill(token string) (grant, version string) {
 	b.Helper()

@@ -1,8 +1,9 @@
 -- Stores a value or an absence, if the grant is still in the entry: the fence.
+-- If it carries another shape's answer, it lives no longer than that one's `deadline`.
 -- Replies S (stored) or F (fenced out).
 local spent = '0000000000000' .. stamp -- no deadline, then the value version
 
-return each(5, function(key, grant, tag, ttl, fresh, body)
+return each(6, function(key, grant, tag, ttl, fresh, deadline, body)
   local kind, head = read(key)
   if grant_of(head) ~= grant then return 'F' end
   -- A spent grant stays in the value, so that a resent fill knows that it was stored.
@@ -10,6 +11,7 @@ return each(5, function(key, grant, tag, ttl, fresh, body)
   if already_filled then return 'S' end
   if not granted(kind, head) then return 'F' end
   local allowed = lifetime(grant, ttl)
+  if deadline ~= '' then allowed = text(math.max(math.min(tonumber(allowed), tonumber(deadline) - now), 1)) end
   if allowed ~= ttl then
     ttl = allowed
     fresh = string.format('%011d', math.min(tonumber(fresh), tonumber(allowed)))

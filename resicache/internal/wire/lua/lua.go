@@ -34,7 +34,7 @@ type Script struct {
 // Is reports whether the script has a trait.
 func (s *Script) Is(t Trait) bool { return s.traits&t != 0 }
 
-// The scripts, by what they act on: entries, the Bloom filter, the roster, the primary's record.
+// The scripts, by what they act on: entries, tags, the Bloom filter, the roster, the primary's record.
 var (
 	Acquire    = load("acquire", Optional|Identified, "entry", "marks")
 	Fill       = load("fill", Optional, "entry")
@@ -44,6 +44,9 @@ var (
 	Invalidate = load("invalidate", 0, "entry", "marks")
 	Mark       = load("mark", 0, "entry", "marks")
 	Unmark     = load("unmark", 0, "entry", "marks")
+
+	TagPin   = load("tag_pin", Optional|Identified, "entry", "marks", "tag")
+	TagRenew = load("tag_renew", 0, "entry", "marks", "tag")
 
 	BloomAdd     = load("bloom_add", 0, "filter")
 	BloomCheck   = load("bloom_check", Optional|Identified, "filter")

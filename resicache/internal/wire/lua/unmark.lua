@@ -2,7 +2,8 @@
 -- lease from before the commit may be there instead, so those go too.
 return each_then_write(1, function(key, token)
   local marks = live_marks(key)
+  local reply = done(marks, token)
   remove(marks, token)
   leave_only(marks)
-  return 'S'
+  return reply
 end)

@@ -105,9 +105,9 @@ func TestOperationsOfOneCallActAsOneByOne(t *testing.T) {
 		},
 		"the limit falls within a call": func(b *bench) {
 			replies := b.together(lua.Mark, operations(1025, marking))
-			b.want(fmt.Sprint(replies[1022:]), "[S S F]")
+			b.want(fmt.Sprint(replies[1022:]), "[SA SA F]")
 			replies = b.together(lua.Mark, [][]any{{inDoubt, long, ""}, marking(0), {inDoubt, long, writer(1)}, marking(1)})
-			b.want(fmt.Sprint(replies), "[F S S F]")
+			b.want(fmt.Sprint(replies), "[F S SA F]")
 		},
 		"an overdue record is dropped, and takes no place": func(b *bench) {
 			b.rdb.Set(b.Context(), b.key, "M"+alice+"0000000000001", time.Hour)

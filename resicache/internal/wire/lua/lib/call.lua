@@ -18,7 +18,7 @@ local function each(arity, operation)
   local replies, keys, args = {}, KEYS, ARGV
   for i = 1, #keys do
     local at = 4 + (i - 1) * arity
-    replies[i] = operation(keys[i], args[at + 1], args[at + 2], args[at + 3], args[at + 4], args[at + 5])
+    replies[i] = operation(keys[i], args[at + 1], args[at + 2], args[at + 3], args[at + 4], args[at + 5], args[at + 6])
   end
   return replies
 end

@@ -6,7 +6,8 @@ local function read(key)
   if head == '' then return 'none', head end
   local tag = string.sub(head, 1, 2)
   if tag == '1L' and #head == 38 then return 'lease', head end
-  if (tag == '1V' or tag == '1A') and #head == 77 then return 'value', head end
+  if (tag == '1V' or tag == '1A' or tag == '2V') and #head == 77 then return 'value', head end
+  if tag == '1T' and #head == 37 then return 'tag', head end
   if string.sub(tag, 1, 1) == 'M' then return 'mark', head end
   return 'none', head
 end

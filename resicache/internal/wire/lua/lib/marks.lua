@@ -18,6 +18,9 @@ local function put(marks, token, deadline)
   marks.deadlines[at] = tonumber(deadline)
 end
 
+-- The reply of a change that is made: S, or SA if the writer's own mark was absent before it.
+local function done(marks, token) return marks.places[token] and 'S' or 'SA' end
+
 local function remove(marks, token)
   local at = marks.places[token]
   if not at then return end
@@ -52,6 +55,7 @@ end
 -- in a migrating slot, a deleted key is out of the script's reach.
 local function write_marks(marks)
   wake(marks.key, marks.kind, marks.head)
+  if marks.count == 0 and marks.instead then return marks.instead() end
   if marks.count == 0 then return redis.call('DEL', marks.key) end
   local latest = 0
   for _, deadline in ipairs(marks.deadlines) do latest = math.max(latest, deadline) end
@@ -63,6 +67,7 @@ end
 local to_write = {}
 
 -- Has these records replace whatever their entry holds, at the end of each_then_write.
+-- If there are none, the entry is deleted, unless marks.instead is set to write something else.
 local function leave_only(marks)
   if marks.queued then return end
   marks.queued = true
