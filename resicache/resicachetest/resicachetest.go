@@ -26,8 +26,8 @@ func NewStore(t TB, options resicache.StoreOptions) *resicache.Store {
 
 // NewServer starts an empty server, which is closed when the test ends.
 func NewServer(t TB) *Server {
-	server := start()
-	t.Cleanup(server.close)
+	server := Start()
+	t.Cleanup(server.Close)
 	return server
 }
 
@@ -52,14 +52,14 @@ func (s *Server) NewStore(t TB, options resicache.StoreOptions) *resicache.Store
 // Open is [NewStore] for a program that runs without Redis, as in development.
 // No other process sees the entries. stop closes the store and its server.
 func Open(options resicache.StoreOptions) (store *resicache.Store, stop func() error, err error) {
-	server := start()
+	server := Start()
 	store, err = server.newStore(options)
 	if err != nil {
-		server.close()
+		server.Close()
 		return nil, nil, err
 	}
 	stop = func() error {
-		defer server.close()
+		defer server.Close()
 		return store.Close()
 	}
 	return store, stop, nil

@@ -30,7 +30,8 @@ type Server struct {
 	expiredAt time.Time // when TTLs were last counted down
 }
 
-func start() *Server {
+// Start starts an empty server for a program, which closes it. A test calls [NewServer].
+func Start() *Server {
 	return &Server{mini: miniredis.NewMiniRedis(), expiredAt: time.Now()}
 }
 
@@ -81,7 +82,8 @@ func (s *Server) expire() {
 	}
 }
 
-func (s *Server) close() {
+// Close closes the server and its clients. Close their stores first.
+func (s *Server) Close() {
 	s.mu.Lock()
 	s.closed = true
 	clients := s.clients
