@@ -55,6 +55,7 @@ func TestReleasesRunBesideToday(t *testing.T) {
 	for _, commit := range releases {
 		t.Run(commit[:7], func(t *testing.T) {
 			release := released(buildRelease(t, commit))
+			play(t, "format 2 is a miss that writes remove", formatTwoIsAMissThatWritesRemove, release, today)
 			for name, story := range stories {
 				play(t, name+"/release first", story, release, today)
 				play(t, name+"/today first", story, today, release)

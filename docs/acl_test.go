@@ -38,12 +38,12 @@ func TestDocumentedACLAllowsEverything(t *testing.T) {
 
 func useEverything(t *testing.T, rdb redis.UniversalClient) {
 	ctx := t.Context()
-	store, err := resicache.NewStore(rdb, resicache.StoreOptions{Timeout: 10 * time.Second, MarkTTL: 50 * time.Millisecond})
+	store, err := resicache.NewStore(rdb, resicache.StoreOptions{Timeout: 10 * time.Second, MarkTTL: 50 * time.Millisecond, ReplicaLag: time.Millisecond})
 	must(t, err)
 	defer func() { must(t, store.Close()) }()
 	keys := []int{1, 2, 3}
 	cache, err := resicache.New(store, resicache.Options[int, int]{
-		Name: "acl", LocalEntries: 10,
+		Name: "acl", LocalEntries: 10, Tags: func(int) []string { return []string{"tag"} },
 		Bloom: &resicache.Bloom[int]{ExpectedKeys: 10, Keys: func(context.Context) iter.Seq2[int, error] {
 			return func(yield func(int, error) bool) {
 				_ = slices.ContainsFunc(keys, func(k int) bool { return !yield(k, nil) })
@@ -68,6 +68,7 @@ func useEverything(t *testing.T, rdb redis.UniversalClient) {
 	must(t, err)
 	must(t, cache.Update(ctx, 1, func(context.Context) error { return nil }))
 	must(t, cache.Invalidate(ctx, 2))
+	must(t, store.InvalidateTags(ctx, "tag"))
 	must(t, cache.Clear(ctx))
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // The manual's snippets, which only have to compile.
-var _ = []any{setUp, reading, rename, afterImport, renameAndReorder, guarded, hot, handled}
+var _ = []any{setUp, reading, rename, afterImport, sell, tagged, lagging, inLoader, guarded, hot, handled}
 
 type Shop struct {
 	ID   int64
@@ -50,22 +50,44 @@ func reading(ctx context.Context, db *sql.DB, shops *resicache.Cache[int64, Shop
 	return shop, err
 }
 
-func rename(ctx context.Context, db *sql.DB, shops *resicache.Cache[int64, Shop], id int64, name string) error {
-	err := shops.Update(ctx, id, func(ctx context.Context) error {
-		tx, err := db.BeginTx(ctx, nil)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = tx.Rollback() }()
-		if _, err := tx.ExecContext(ctx, "UPDATE shops SET name = ? WHERE id = ?", name, id); err != nil {
-			return err
-		}
-		return tx.Commit() // inside write, never after it
-	})
+func rename(ctx context.Context, db *sql.DB, store *resicache.Store, shops *resicache.Cache[int64, Shop], slugs *resicache.Cache[string, Shop], slug, name string) error {
+	tx, err := db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+
+	var changes resicache.Changes
+	var id int64
+	var shopType string
+	row := tx.QueryRowContext(ctx, "UPDATE shops SET name = ? WHERE slug = ? RETURNING id, type", name, slug)
+	if err := row.Scan(&id, &shopType); err != nil {
+		return err // Redis has not been touched
+	}
+	changes.Add(shops, id)
+	changes.Add(slugs, slug)
+	changes.AddTags("type:" + shopType)
+
+	err = store.Commit(ctx, &changes, func(context.Context) error { return tx.Commit() })
 	if errors.Is(err, resicache.ErrNotInvalidated) {
 		return nil // the write stands, and the store keeps retrying the invalidation
 	}
 	return err
+}
+
+var errSoldOut = errors.New("sold out")
+
+func sell(ctx context.Context, db *sql.DB, shops *resicache.Cache[int64, Shop], id int64) error {
+	return shops.Update(ctx, id, func(ctx context.Context) error {
+		result, err := db.ExecContext(ctx, "UPDATE shops SET stock = stock - 1 WHERE id = ? AND stock > 0", id)
+		if err != nil {
+			return err // it may have taken effect
+		}
+		if rows, err := result.RowsAffected(); err == nil && rows == 0 {
+			return resicache.RolledBack(errSoldOut)
+		}
+		return nil
+	})
 }
 
 func afterImport(ctx context.Context, tx *sql.Tx, shops *resicache.Cache[int64, Shop], ids []int64) error {
@@ -73,10 +95,31 @@ func afterImport(ctx context.Context, tx *sql.Tx, shops *resicache.Cache[int64, 
 	return errors.Join(commitErr, shops.Invalidate(ctx, ids...))
 }
 
-func renameAndReorder(ctx context.Context, shops *resicache.Cache[int64, Shop], lists *resicache.Cache[string, []Shop], id int64, write func(context.Context) error) error {
-	return shops.Update(ctx, id, func(ctx context.Context) error {
-		return lists.Update(ctx, "by-name", write)
+type PageKey struct {
+	Type string
+	Page int
+}
+
+func tagged(store *resicache.Store) (*resicache.Cache[PageKey, []Shop], error) {
+	pages, err := resicache.New(store, resicache.Options[PageKey, []Shop]{
+		Name: "shop_pages",
+		Tags: func(key PageKey) []string { return []string{"type:" + key.Type} },
 	})
+	return pages, err
+}
+
+func lagging(rdb redis.UniversalClient) (*resicache.Store, error) {
+	store, err := resicache.NewStore(rdb, resicache.StoreOptions{ReplicaLag: 2 * time.Second})
+	return store, err
+}
+
+func inLoader(ctx context.Context, tenant string, primary, replica *sql.DB) *sql.DB {
+	resicache.Tag(ctx, "tenant:"+tenant)
+	db := replica
+	if resicache.MustReadPrimary(ctx) {
+		db = primary
+	}
+	return db
 }
 
 func guarded(allShopIDs func(context.Context) iter.Seq2[int64, error]) resicache.Options[int64, Shop] {

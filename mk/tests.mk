@@ -7,4 +7,5 @@ fuzz-core: ## Fuzz the parsers of entries, roster messages, slots and records (F
 	go test ./resicache/internal/wire -run '^$$' -fuzz FuzzRoster $(fuzz-limits)
 	go test ./resicache/internal/wire -run '^$$' -fuzz FuzzParseEntry $(fuzz-limits)
 	go test ./resicache/internal/link -run '^$$' -fuzz FuzzHolding $(fuzz-limits)
+	go test ./resicache/internal/wire -run '^$$' -fuzz FuzzParseSections $(fuzz-limits)
 	go test ./resicache/internal/wire -run '^$$' -fuzz FuzzRecord $(fuzz-limits)

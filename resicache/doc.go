@@ -2,7 +2,8 @@
 // data and does not stampede the origin.
 //
 // Make one [Store] per Redis client and a [Cache] per kind of value. Read with
-// [Cache.Get], and write to the origin inside [Cache.Update].
+// [Cache.Get], and write to the origin inside [Store.Commit] or [Cache.Update].
+// What the promise says of Update holds for Commit, and for tags as for keys.
 //
 // # The promise
 //
@@ -24,8 +25,9 @@
 //
 // # What it assumes
 //
-//   - The loader reads committed, current data: not a lagging replica, and not an
-//     old snapshot in an open transaction.
+//   - The loader reads committed, current data: not an old snapshot in an open
+//     transaction, and a replica only if [MustReadPrimary] allows it and the
+//     replica is within [StoreOptions.ReplicaLag].
 //   - write has committed when it returns, and Invalidate is called after the
 //     commit. Invalidating inside an open transaction breaks P1.
 //   - A commit whose outcome is unknown lands within [StoreOptions.MarkTTL] of

@@ -27,7 +27,12 @@ const (
 	goldenLease   = "1L" + goldenGrant + "-"
 	goldenValue   = "1V" + goldenSpent + "00003600000" + goldenType + "\x5e\x1c\xa0\xfb" + "\x65hello"
 	goldenAbsence = "1A" + goldenSpent + "00000060000" + goldenType + "\xff\xff\xff\xff"
-	goldenMark    = "M" + goldenToken + "0946684808333"
+	goldenTag     = "1T" + goldenGrant
+	// Version 2: the value, and then that of a cache that has the tag "t".
+	goldenBody     = goldenType + "\x5e\x1c\xa0\xfb" + "\x65hello"
+	goldenSections = "2V" + goldenSpent + "00003600000" + "V\x00\x00\x00\x00\x00\x12" + goldenBody +
+		"v\x00\x25\x00\x00\x00\x12" + "\x01t" + goldenGrant + goldenBody
+	goldenMark = "M" + goldenToken + "0946684808333"
 )
 
 // goldenFilter holds the key "k": 8,192 bits, of which 7 are set.
@@ -39,11 +44,16 @@ func goldenFilter() string {
 	return "1R" + goldenGrant + "0000008192" + "07" + strings.Repeat("\x00", 15) + string(bitmap)
 }
 
-// isGolden compares all but the token, which is random.
+// isGolden compares all but the tokens, which are random.
 func isGolden(t *testing.T, stored, golden string) {
 	t.Helper()
-	at := strings.Index(golden, goldenToken)
-	if len(stored) != len(golden) || stored[:at]+goldenToken+stored[at+len(goldenToken):] != golden {
+	masked := stored
+	for at := range min(len(stored), len(golden)) - len(goldenToken) {
+		if strings.HasPrefix(golden[at:], goldenToken) {
+			masked = masked[:at] + goldenToken + masked[at+len(goldenToken):]
+		}
+	}
+	if masked != golden {
 		t.Errorf("stored %+q,\nwant   %+q", stored, golden)
 	}
 }
@@ -57,6 +67,9 @@ func TestStoredFormsAreTheGoldenBytes(t *testing.T) {
 		g.open()
 		receive(w, leader)
 		isGolden(w.T, w.entry("k"), goldenValue)
+		w.cache(options{TTL: 2 * time.Hour, Tags: func(string) []string { return []string{"t"} }}).loads("k", "hello")
+		isGolden(w.T, w.entry("k"), goldenSections)
+		isGolden(w.T, w.raw("rc:#tag:t"), goldenTag)
 		c.loads("absent", "")
 		isGolden(w.T, w.entry("absent"), goldenAbsence)
 		g, update := c.writing("marked", "")

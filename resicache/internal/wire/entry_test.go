@@ -12,6 +12,41 @@ const (
 	sampleHeader      = sampleGrant + "0000000000000" + "1700000000000000" + "00000060000"
 )
 
+// FuzzParseSections also has the parsers of tags.
+func FuzzParseSections(f *testing.F) {
+	body := NewBody(Value, sampleFingerprint, []byte("payload"))
+	own := Section{Kind: Value, Tagged: true, Tags: TagList("").With("tag", sampleGrant).With("", sampleGrant), Body: body}
+	other := Section{Kind: Value, Body: body}
+	f.Add(string(own.appendTo(nil)))
+	f.Add(string(own.appendTo(other.appendTo(nil))))
+	f.Add(string(other.appendTo(own.appendTo(nil))))
+	f.Add(tagVersion + sampleGrant)
+	f.Add("1700000000000001" + sampleGrant)
+	f.Fuzz(func(t *testing.T, content string) {
+		tagged, _ := ParseTag(content, 0)
+		pinned, _ := ParsePin(content)
+		for _, version := range []TagVersion{tagged, pinned} {
+			if version != "" && (len(version) != grantSize || !strings.HasSuffix(content, string(version))) {
+				t.Fatalf("the version %q", version)
+			}
+		}
+		reader := Reader{Fingerprints: [2]uint64{sampleFingerprint, sampleFingerprint}, MaxPayload: 64, Tagged: true}
+		e := reader.Parse(tagSections+sampleHeader+content, 0)
+		if !isHit(e) {
+			return
+		}
+		// A hit is a whole section as a fill would have written it, with no tag skipped.
+		var listed TagList
+		for name, version := range e.Tags.All() {
+			listed = listed.With(name, version)
+		}
+		written := Section{Kind: e.Kind, Tagged: true, Tags: listed, Body: NewBody(e.Kind, sampleFingerprint, []byte(e.Body.Payload()))}
+		if !strings.Contains(content, string(written.appendTo(nil))) {
+			t.Fatalf("a hit with the tags %q and the body %q", e.Tags, e.Body)
+		}
+	})
+}
+
 func isHit(e Entry) bool { return e.Kind == Value || e.Kind == Absent }
 
 func FuzzParseEntry(f *testing.F) {
