@@ -55,7 +55,10 @@ func (g *group[K, V]) fillOf(f *keyFlight[K, V]) wire.Call {
 	it := &f.Data.item
 	longest := cmp.Or(it.maxTTL, 2*MaxTTL)
 	section := wire.Section{Kind: kindOf(it.err), Tagged: g.cache.tagged(), Tags: it.listed, Body: it.body}
-	filling := wire.Filling{Section: section, Carried: it.carried, Fresh: min(it.ttl, longest)}
+	filling := wire.Filling{Section: section, Fresh: min(it.ttl, longest)}
+	if it.carries && g.cache.store.link.Now() < it.carriedEnd { // or else it would take this answer with it
+		filling.Carried = it.carried
+	}
 	filling.Kept = filling.Fresh
 	if filling.Kind == wire.Value {
 		filling.Kept = min(filling.Fresh+g.cache.early.StaleFor, longest)

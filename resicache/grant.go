@@ -77,7 +77,10 @@ func (g *group[K, V]) readAcquire(it *item[K, V], reply link.Reply) flight.Event
 	it.seen = grant
 	it.granted = kind == wire.ReplyGranted
 	if it.carries {
-		it.carried = g.cache.reader.Carry(reply.Text, reply.View.Clock(g.cache.store.link.Now()))
+		now := g.cache.store.link.Now()
+		redisNow := reply.View.Clock(now)
+		it.carried = g.cache.reader.Carry(reply.Text, redisNow)
+		it.carriedEnd = now + it.carried.Left(redisNow)
 	}
 	return flight.Event{Kind: eventOf[kind], Grant: grant}
 }

@@ -63,6 +63,7 @@ type progress[K comparable, V any] struct {
 	unstorable error
 	ttl        time.Duration // 0 if none is chosen yet, and negative for "do not cache"
 	carried    wire.Carried
+	carriedEnd time.Duration // by the link's clock
 	tagging
 }
 

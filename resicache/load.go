@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/flight"
@@ -29,7 +28,7 @@ type load[K comparable, V any] struct {
 	turn    *turn[K, V]
 
 	// A loader that was abandoned may write these at any time.
-	began time.Duration // by the link's clock
+	began tags.Moment
 	rows  []row[V]
 	err   error
 
@@ -73,7 +72,9 @@ func (g *group[K, V]) newLoad(items []*item[K, V]) *load[K, V] {
 	}
 	l.choices.keys = &c.keys
 	l.choices.tagged = c.tagged()
-	l.choices.replicaWillDo = !items[0].reloads && c.replicaWillDo(c.store.link.Now(), items...)
+	// A Refresh often follows a write that was not announced.
+	wantsPrimary := g.call.op == OpRefresh || items[0].reloads
+	l.choices.replicaWillDo = !wantsPrimary && c.replicaWillDo(c.store.link.Now(), items...)
 	ctx := g.ctx
 	ctx, l.turn = c.startTurn(ctx, &g.call, "load", OrderLoad, items)
 	ctx, l.cancel = context.WithTimeoutCause(ctx, c.options.LoadTimeout, ErrLoadTimeout)
@@ -93,7 +94,7 @@ func (l *load[K, V]) run() {
 	if l.err != nil {
 		return
 	}
-	l.began = l.cache.store.link.Now()
+	l.began = l.cache.store.tags.Now()
 	rows, err := l.callLoader()
 	l.rows = rows
 	l.err = cmp.Or(err, l.choices.end(), l.checkKeys())
@@ -194,7 +195,7 @@ func (g *group[K, V]) endLoad() (again []*item[K, V]) {
 // mustRepeat reports whether the tags that the loader named call for a second load, from the primary.
 func (l *load[K, V]) mustRepeat(it *item[K, V], ofKey tagging) bool {
 	readReplica := l.choices.asked && l.choices.replicaWillDo
-	replicaWasBehind := readReplica && !l.cache.replicaWillDo(l.began, it)
+	replicaWasBehind := readReplica && !l.cache.replicaWillDo(l.began.Time, it)
 	// A Refresh is for storing, and now its tags are older than a load would be.
 	refreshInVain := l.call.op == OpRefresh && ofKey.unlisted == nil && errors.Is(it.unlisted, ErrFenced)
 	return !it.reloads && (replicaWasBehind || refreshInVain)
@@ -209,7 +210,7 @@ func (l *load[K, V]) takeRow(it *item[K, V], r row[V]) {
 	}
 	// A loader that never asked may have read a replica. Then its answer must not outlast the lag.
 	lag := c.store.options.ReplicaLag
-	if lag > 0 && it.granted && !l.choices.asked && !c.replicaWillDo(l.began, it) {
+	if lag > 0 && it.granted && !l.choices.asked && !c.replicaWillDo(l.began.Time, it) {
 		it.limitTTL(it.written + lag - c.store.link.Now())
 	}
 }

@@ -62,9 +62,14 @@ func (it *item[K, V]) failLookup(ctx context.Context, cause error) {
 // limitRedisWait keeps half of a short deadline for the origin, in case Redis hangs.
 func (c *Cache[K, V]) limitRedisWait(ctx context.Context) (context.Context, context.CancelFunc) {
 	if deadline, ok := ctx.Deadline(); ok {
-		if half := time.Until(deadline) / 2; half < c.store.options.Timeout {
-			return context.WithTimeout(ctx, half)
-		}
+		return c.halfOf(ctx, time.Until(deadline))
+	}
+	return ctx, nothing
+}
+
+func (c *Cache[K, V]) halfOf(ctx context.Context, left time.Duration) (context.Context, context.CancelFunc) {
+	if left/2 < c.store.options.Timeout {
+		return context.WithTimeout(ctx, left/2)
 	}
 	return ctx, nothing
 }

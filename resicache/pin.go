@@ -33,7 +33,7 @@ func (g *group[K, V]) pinKeyTags(items []*item[K, V]) {
 			pins.Want(all.Space.Key(name), c.tagLife(0))
 		}
 	}
-	pins.Send(g.detached)
+	g.send(pins)
 
 	for _, it := range items {
 		if !it.granted {
@@ -47,6 +47,13 @@ func (g *group[K, V]) pinKeyTags(items []*item[K, V]) {
 			it.list(name, pins.Of(all.Space.Key(name)))
 		}
 	}
+}
+
+// send does not let a Redis that hangs cost callers their answer. Without its pins, a value is only not stored.
+func (g *group[K, V]) send(pins *tags.Pins) {
+	redisWait, cancel := g.cache.halfOf(g.detached, g.deadline.TimeLeft())
+	defer cancel()
+	pins.Send(redisWait)
 }
 
 func (it *item[K, V]) list(name string, pin tags.Pin) {
@@ -82,7 +89,7 @@ func (g *group[K, V]) pinNamedTags(l *load[K, V]) *tags.Pins {
 			}
 		}
 	}
-	pins.Send(g.detached)
+	g.send(pins)
 	return pins
 }
 
@@ -95,7 +102,7 @@ func (l *load[K, V]) listNamedTags(it *item[K, V], pins *tags.Pins) error {
 	}
 	for _, name := range all[len(it.keyTags):] {
 		pin := pins.Of(l.cache.store.tags.Space.Key(name))
-		if pin.Born >= l.began {
+		if !pin.OlderThan(l.began) {
 			pin.Err = cmp.Or(pin.Err, ErrFenced)
 		}
 		it.list(name, pin)

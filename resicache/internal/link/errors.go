@@ -62,12 +62,15 @@ func denied(err error) bool { return fromServer(err) && denial.MatchString(err.E
 
 var deniedCommand = regexp.MustCompile(`^[^']*to run the '[a-z|]+' command`)
 
+// openingQuote is not the apostrophe of "can't".
+var openingQuote = regexp.MustCompile(`\B'`)
+
 // withoutQuotes is the start of a server's error: Redis quotes keys and arguments.
 func withoutQuotes(err error) string {
 	if text := deniedCommand.FindString(err.Error()); text != "" {
 		return text
 	}
-	text, _, _ := strings.Cut(err.Error(), "'")
+	text := openingQuote.Split(err.Error(), 2)[0]
 	return strings.TrimSpace(text)
 }
 

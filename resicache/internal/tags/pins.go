@@ -3,6 +3,7 @@ package tags
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
@@ -26,10 +27,15 @@ type Pin struct {
 	Version wire.TagVersion
 	// Err is why there is no version. For a marked tag it is ErrFenced.
 	Err error
-	// Born is when the version was born, at the latest.
-	Born time.Duration
 	// Written is when something under the tag may last have been written: at its birth, if that is known to be all.
 	Written time.Duration
+
+	born Moment // at the latest
+}
+
+// OlderThan reports whether the version was surely born before a moment.
+func (p Pin) OlderThan(m Moment) bool {
+	return p.Err == nil && (p.born.Time < m.Time || p.born.count <= m.count)
 }
 
 // NewPins returns an empty round.
@@ -55,21 +61,25 @@ func (p *Pins) Send(ctx context.Context) {
 		func(i int, reply link.Reply) {
 			id := p.calls[i].Key
 			reply.Err = cmp.Or(reply.Err, p.byID[id].Err)
-			p.byID[id] = readPin(reply, p.tags.Link.Now())
+			p.byID[id] = p.tags.readPin(id, reply)
 		})
 }
 
 // readPin dates a version by its age and the time of the reply, so the two clocks need not agree.
-func readPin(reply link.Reply, now time.Duration) Pin {
+func (t *Tags) readPin(id string, reply link.Reply) Pin {
+	now := t.Link.Now()
 	version, age := wire.ParsePin(reply.Text)
-	if reply.Err != nil || version == "" {
-		return Pin{Err: cmp.Or(reply.Err, errs.ErrFenced), Born: now, Written: now}
+	switch {
+	case errors.Is(reply.Err, context.DeadlineExceeded): // which a caller must not take for its own
+		return Pin{Err: link.ErrTimeout, Written: now}
+	case reply.Err != nil || version == "":
+		return Pin{Err: cmp.Or(reply.Err, errs.ErrFenced), Written: now}
 	}
-	born := now - (age - age/clockError)
+	born := Moment{Time: now - (age - age/clockError), count: t.newVersions.firstSeen(id, version, age)}
 	if reply.View.BornYoung(version.Born()) { // a later write may have gone to the old primary
-		return Pin{Version: version, Born: born, Written: now}
+		return Pin{Version: version, born: born, Written: now}
 	}
-	return Pin{Version: version, Born: born, Written: born}
+	return Pin{Version: version, born: born, Written: born.Time}
 }
 
 // Of returns a tag's pin, after Send.

@@ -28,6 +28,8 @@ type Tags struct {
 	Slots *wire.Space
 	// Owed reports whether a write of a tag is in the store's backlog, so that its version cannot be trusted.
 	Owed func(wire.Key) bool
+
+	newVersions newVersions
 }
 
 // SlotOf returns the hidden tag that stands for every key of an entry's Cluster slot. It is in that slot

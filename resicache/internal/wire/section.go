@@ -88,6 +88,9 @@ type Carried struct {
 	expires time.Duration
 }
 
+// Left returns how long it has to live at Redis's time now.
+func (c Carried) Left(now time.Duration) time.Duration { return c.expires - now }
+
 // Carry takes the other shape's section from the entry that an acquire has replaced, if the reply has one.
 // One from an earlier lookup would not do: a write may have removed it since.
 func (r Reader) Carry(acquireReply string, now time.Duration) Carried {

@@ -26,7 +26,8 @@ func (d *Deadline) Include(caller context.Context) {
 	}
 }
 
-func (d *Deadline) timeLeft() time.Duration {
+// TimeLeft is how long the most patient caller will wait.
+func (d *Deadline) TimeLeft() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.none {

@@ -88,7 +88,7 @@ func (s *Scope) LoadsOnly(id string) bool { return s != nil && len(s.ids) == 1 &
 // timeLeft is how long anyone will wait for the load.
 func (s *Scope) timeLeft() time.Duration {
 	timeout, _ := s.Deadline()
-	return min(time.Until(timeout), s.callers.timeLeft())
+	return min(time.Until(timeout), s.callers.TimeLeft())
 }
 
 // Start waits for a slot. If it returns nil, the loader may run, and Finish must follow.

@@ -27,7 +27,7 @@ type marks struct {
 	token   string
 	placing *wire.Change
 	renewal *work.Renewal
-	lost    atomic.Bool // Redis was found to lack one
+	lost    atomic.Bool // Redis may have lacked one for a while
 	counted bool        // in the pool, because they outlive their call
 }
 
@@ -40,7 +40,9 @@ func (w *Writer) mark(ctx context.Context, keys []wire.Key) (*marks, error) {
 	m.placing = wire.Mark(m.token, w.MarkLifetime())
 	m.renewal = work.RenewEvery(w.markRenewal(), func() {
 		tasks := w.tasksOf(m.placing, keys)
-		_ = w.send(m.ctx, tasks) // if the mark is lost, unmark still removes what was cached
+		if err := w.send(m.ctx, tasks); err != nil {
+			m.lost.Store(true) // it may have found so, and its reply is gone
+		}
 		m.noteLoss(tasks)
 	})
 	tasks := w.tasksOf(m.placing, keys)
