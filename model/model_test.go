@@ -10,6 +10,11 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func tagged(a model.Answer, tags ...string) model.Answer {
+	a.Tags = tags
+	return a
+}
+
 func TestWhatAReadMayReturn(t *testing.T) {
 	v0, v1, absent := model.Answer{}, model.Answer{Version: 1}, model.Answer{Absent: true}
 	for name, story := range map[string]struct {
@@ -21,51 +26,71 @@ func TestWhatAReadMayReturn(t *testing.T) {
 			[]model.Answer{v0}, []model.Answer{v1, absent},
 		},
 		"a bare commit promises nothing": {
-			func(k *model.Key) model.Read { k.Commit(true, false); return k.BeginRead(0) },
+			func(k *model.Key) model.Read { k.Commit(true); return k.BeginRead(0) },
 			[]model.Answer{v0, v1}, nil,
 		},
 		"a marked commit is seen at once": {
-			func(k *model.Key) model.Read { k.Commit(true, true); return k.BeginRead(0) },
+			func(k *model.Key) model.Read { k.Commit(true, model.Self); return k.BeginRead(0) },
 			[]model.Answer{v1}, []model.Answer{v0},
 		},
 		"but not by a read that began before it": {
-			func(k *model.Key) model.Read { defer k.Commit(false, true); return k.BeginRead(0) },
+			func(k *model.Key) model.Read { defer k.Commit(false, model.Self); return k.BeginRead(0) },
 			[]model.Answer{v0, absent}, []model.Answer{v1},
 		},
 		"an invalidation stands for the version at its start": {
 			func(k *model.Key) model.Read {
-				k.Commit(true, false)
-				w := k.BeginWrite()
-				k.Commit(false, false)
+				k.Commit(true)
+				w := k.BeginWrite(model.Self)
+				k.Commit(false)
 				w.Succeed()
 				return k.BeginRead(0)
 			},
 			[]model.Answer{v1, absent}, []model.Answer{v0},
 		},
 		"an announced row is never absent": {
-			func(k *model.Key) model.Read { k.Commit(false, true); k.Commit(true, true); return k.BeginRead(0) },
+			func(k *model.Key) model.Read {
+				k.Commit(false, model.Self)
+				k.Commit(true, model.Self)
+				return k.BeginRead(0)
+			},
 			[]model.Answer{{Version: 2}}, []model.Answer{absent},
 		},
 		"a failed invalidation binds its own instance": {
 			func(k *model.Key) model.Read {
-				k.Commit(true, false)
-				k.BeginWrite().Postpone(0)
+				k.Commit(true)
+				k.BeginWrite(model.Self).Postpone(0)
 				return k.BeginRead(0)
 			},
 			[]model.Answer{v1}, []model.Answer{v0},
 		},
 		"and no other": {
 			func(k *model.Key) model.Read {
-				k.Commit(true, false)
-				k.BeginWrite().Postpone(0)
+				k.Commit(true)
+				k.BeginWrite(model.Self).Postpone(0)
 				return k.BeginRead(1)
 			},
 			[]model.Answer{v0}, nil,
 		},
+		"a write of a tag binds only the answers that have it": {
+			func(k *model.Key) model.Read {
+				k.Commit(true)
+				k.BeginWrite("a").Succeed()
+				return k.BeginRead(0)
+			},
+			[]model.Answer{v0, tagged(v0, "b"), tagged(v1, "a")}, []model.Answer{tagged(v0, "b", "a")},
+		},
+		"a write of the key binds them all": {
+			func(k *model.Key) model.Read { k.Commit(true, model.Self); return k.BeginRead(0) },
+			[]model.Answer{tagged(v1, "a")}, []model.Answer{tagged(v0, "a")},
+		},
+		"a commit under a marked tag is seen at once": {
+			func(k *model.Key) model.Read { k.Commit(false, "a"); return k.BeginRead(0) },
+			[]model.Answer{v0, tagged(absent, "a")}, []model.Answer{tagged(v0, "a")},
+		},
 		"an unfenced failover voids the calls under way": {
 			func(k *model.Key) model.Read {
-				k.Commit(true, true)
-				w := k.BeginWrite()
+				k.Commit(true, model.Self)
+				w := k.BeginWrite(model.Self)
 				k.Forget()
 				w.Succeed()
 				return k.BeginRead(0)

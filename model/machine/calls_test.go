@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +24,13 @@ type call struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 
-	reads  map[string]model.Read
-	writes []model.Write
+	reads    map[string]model.Read
+	writes   []model.Write
+	late     bool // its instance was loading one of its keys already
+	loads    []*load
+	returned chan result
 
-	// For an Update: until when its mark is sure to be in place; zero for "as long as it runs".
+	// For an Update or a Commit: until when its mark is sure to be in place; zero for "as long as it runs".
 	markedUntil time.Time
 	wrote       bool
 }
@@ -45,66 +49,51 @@ type postponed struct {
 
 func (c *call) isRead() bool { return c.kind == "Get" || c.kind == "GetMany" || c.kind == "Peek" }
 
+func (c *call) runsWrite() bool { return c.kind == "Update" || c.kind == "Commit" }
+
+func (c *call) marks() bool {
+	return c.runsWrite() || c.kind == "Store.Invalidate" || c.kind == "InvalidateTags"
+}
+
 func (w *world) begin(kind string, in *instance, keys []string, s step) *call {
 	w.begun++
-	c := &call{kind: kind, on: in, keys: keys, step: s, began: time.Now(), reads: map[string]model.Read{}}
-	c.name = fmt.Sprintf("#%d %s.%s(%s)", w.begun, in.Name, kind, strings.Join(keys, ","))
-	c.ctx, c.cancel = context.WithCancel(w.ctx)
+	c := &call{kind: kind, on: in, keys: keys, step: s, began: time.Now(), reads: map[string]model.Read{}, returned: make(chan result, 1)}
+	c.name = fmt.Sprintf("#%d %s.%s(%s)", w.begun, in.Name, kind, strings.Join(slices.Concat(keys, s.tags), ","))
+	c.ctx, c.cancel = context.WithCancel(cmp.Or(s.within, w.ctx))
 	row := ""
 	for _, key := range keys {
-		k := w.keys[key]
-		c.reads[key], row = k.BeginRead(in.id), sim.Row(int(k.Origin().Version))
-		if !c.isRead() && kind != "Update" {
-			c.writes = append(c.writes, k.BeginWrite())
-		}
+		c.reads[key] = w.keys[key].BeginRead(in.id)
+		row = sim.Row(int(w.keys[key].Origin().Version))
 	}
-	if kind == "Update" {
+	if w.promisesOrigin(c) {
+		w.beginWrites(c)
+	}
+	if c.marks() {
 		w.updates = append(w.updates, c)
 	}
+	c.late = slices.ContainsFunc(w.loads, func(l *load) bool { return l.on == in && l.ctx.Err() == nil && overlap(l.keys, keys) })
 	w.calls = append(w.calls, c)
 	w.log("%s begins", c.name)
 	w.running.Go(func() {
 		r := w.invoke(c, row)
 		w.post("return "+c.name, func() { w.finish(c, r) })
+		c.returned <- r
 	})
 	return c
 }
 
-func (w *world) invoke(c *call, row string) (r result) {
-	cache := c.on.Cache
-	loadAll := func(ctx context.Context, keys []string) (map[string]string, error) { return w.loader(ctx, c, keys) }
-	load := func(ctx context.Context, key string) (string, error) {
-		rows, err := loadAll(ctx, []string{key})
-		if err == nil && rows[key] == "" {
-			err = resicache.ErrNotFound
-		}
-		return rows[key], err
+// promisesOrigin reports whether a call that succeeds binds later reads to what the origin has as it begins.
+func (w *world) promisesOrigin(c *call) bool {
+	if c.kind == "Set" || c.kind == "Refresh" { // neither tells a replica's readers, nor a page's row
+		return w.setup.lag == 0 && !isPage(c.keys[0])
 	}
-	switch c.kind {
-	case "Get":
-		row, r.outcome, r.err = cache.Fetch(c.ctx, c.keys[0], load)
-	case "Peek":
-		row, r.outcome, r.err = cache.Peek(c.ctx, c.keys[0])
-	case "Refresh":
-		row, r.err = cache.Refresh(c.ctx, c.keys[0], load)
-	case "GetMany":
-		r.rows, r.err = cache.GetMany(c.ctx, c.keys, loadAll)
-		return r
-	case "Set":
-		return result{err: cache.Set(c.ctx, c.keys[0], row)}
-	case "Update":
-		return result{err: cache.UpdateMany(c.ctx, c.keys, func(context.Context) error { return w.writer(c) })}
-	case "Invalidate":
-		return result{err: cache.Invalidate(c.ctx, c.keys...)}
-	case "Clear":
-		return result{err: cache.Clear(c.ctx)}
-	default:
-		return result{err: cache.RebuildBloom(c.ctx)}
+	return !c.isRead() && !c.runsWrite()
+}
+
+func (w *world) beginWrites(c *call) {
+	for key, k := range w.keys {
+		c.writes = append(c.writes, k.BeginWrite(w.covered(c, key)...))
 	}
-	if r.err == nil || errors.Is(r.err, resicache.ErrNotFound) && c.isRead() {
-		r.rows, r.err = map[string]string{c.keys[0]: row}, nil
-	}
-	return r
 }
 
 func (w *world) finish(c *call, r result) {
@@ -119,6 +108,9 @@ func (w *world) finish(c *call, r result) {
 	if c.isRead() {
 		w.checkReadError(c, r.err)
 		w.reachOutcome(c, r.outcome)
+		if r.outcome.Miss == resicache.MissCorrupt {
+			w.violate("two shapes", "%s could not decode its entry", c.name)
+		}
 	} else {
 		w.finishWrite(c, r.err)
 	}
@@ -139,7 +131,8 @@ func (r result) String() string {
 
 func (w *world) checkAnswers(c *call, r result) {
 	for _, key := range c.keys {
-		got := model.Answer{Version: model.Version(sim.VersionIn(r.rows[key])), Absent: r.rows[key] == ""}
+		got := answerIn(r.rows[key])
+		got.Tags = append(got.Tags, w.keyTags(c.on, key)...)
 		if got.Absent && r.err != nil {
 			continue
 		}
@@ -167,10 +160,12 @@ func (w *world) checkReadError(c *call, err error) {
 
 func (w *world) finishWrite(c *call, err error) {
 	notInvalidated := errors.Is(err, resicache.ErrNotInvalidated)
-	if c.kind == "Update" && c.wrote == errors.Is(err, resicache.ErrNotRun) {
+	if c.runsWrite() && c.wrote == errors.Is(err, resicache.ErrNotRun) {
 		w.violate("Update's contract", "%s returned %v, and write ran: %t", c.name, err, c.wrote)
 	}
-	if errors.Is(err, resicache.ErrWriteFailed) {
+	if errors.Is(err, errRolledBack) {
+		w.checkRolledBack(c)
+	} else if errors.Is(err, resicache.ErrWriteFailed) {
 		w.lastDoubt = time.Now()
 	}
 	w.reach("Update not run", errors.Is(err, resicache.ErrNotRun))
@@ -185,9 +180,9 @@ func (w *world) finishWrite(c *call, err error) {
 			w.postponed = append(w.postponed, postponed{c.on, write})
 		}
 	}
-	w.checkStored(c.keys...)
-	if c.step.peeks && c.keys != nil {
-		w.peek(c.keys[0])
+	w.checkStored(w.allKeys()...)
+	if c.step.peeks && c.kind != "RebuildBloom" {
+		w.peek(c.step.watched)
 	}
 }
 
@@ -202,6 +197,16 @@ func (w *world) reachOutcome(c *call, o resicache.Outcome) {
 	w.reach("revived entry refused without INFO", o.Miss == resicache.MissFailover && w.setup.noInfo)
 	w.reach("Redis bypassed", o.Bypassed)
 	w.reach("breaker open", o.Bypassed && c.on.Store.Health().OpenBreakers > 0)
-	w.reach("wait ran out", c.on.Cache.Stats().WaitTimeouts > 0)
-	w.reach("early reload", c.on.Cache.Stats().Reloads > 0)
+	w.reach("wait ran out", c.on.rows.Stats().WaitTimeouts > 0)
+	w.reach("early reload", c.on.rows.Stats().Reloads > 0)
+	w.reach("other shape found", o.Miss == resicache.MissType)
+	if c.on.tagging == untagged {
+		return
+	}
+	w.reach("tag outdated", o.Miss == resicache.MissTag)
+	w.reach("tagged local hit", o.Local)
+	w.reach("tagged early reload", c.on.rows.Stats().Reloads > 0)
+	joinedLate := c.late && o.Miss == resicache.MissLeased && o.Status == resicache.Loaded
+	w.reach("late joiner took the answer", joinedLate && c.loads == nil)
+	w.reach("late joiner loaded again", joinedLate && c.loads != nil)
 }

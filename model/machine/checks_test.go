@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/resicache/resicache-go/model"
 	"github.com/resicache/resicache-go/model/internal/sim"
 )
 
@@ -27,7 +26,7 @@ func (in *instance) noteAnswered(c *sim.Command, reply sim.Reply) {
 // noteAcquire also notes the two replies after which a flight goes on without a lease, though all is well.
 func (in *instance) noteAcquire(asked grant, reply string) {
 	switch code, lease := reply[0], reply[1:]; code {
-	case 'G':
+	case 'G', 'R':
 		if in.grantsOf(asked.id) >= mostLeaders {
 			in.excused[asked.id] = true
 		}
@@ -63,7 +62,10 @@ func (in *instance) noteSent(c *sim.Command) {
 
 // checkLoad is P3 within an instance: it runs one load for each grant, and
 // one more only if it has had a reason to go without.
-func (w *world) checkLoad(c *call, l *load) {
+func (w *world) checkLoad(l *load) {
+	c := l.call
+	w.reachLoad(l)
+	c.loads = append(c.loads, l)
 	w.loads = append(slices.DeleteFunc(w.loads, func(l *load) bool { return l.ctx.Err() != nil }), l)
 	if l.ctx.Err() != nil || l.on.flight != shared || l.on.Crashed() {
 		return
@@ -71,18 +73,27 @@ func (w *world) checkLoad(c *call, l *load) {
 	for _, key := range l.keys {
 		running, spare := 0, 0
 		for _, other := range w.loads {
-			if other.on == l.on && slices.Contains(other.keys, key) {
+			inLoader := other.call.step.within != nil // after MaxWait, such a call loads for itself
+			if other.on == l.on && slices.Contains(other.keys, key) && !inLoader {
 				running++
 			}
 		}
-		grants := l.on.grantsOf(sim.Prefix + key)
-		if w.updates != nil || l.on.faulted || l.on.excused[sim.Prefix+key] || l.on.Cache.Stats().WaitTimeouts > 0 {
+		grants := l.on.grantsOf(idOf(key))
+		if w.updates != nil || l.on.tagging != untagged || l.on.faulted || l.on.excused[idOf(key)] || l.on.cacheOf(key).Stats().WaitTimeouts > 0 {
 			spare = 1
 		}
 		w.reach("two leaders on one instance", running > 1 && grants > 1)
 		if running > grants+spare {
 			w.violate("P3", "with %s, %s runs %d loads of %s under %d grants", c.name, l.on.Name, running, key, grants)
 		}
+	}
+}
+
+func (w *world) reachLoad(l *load) {
+	for _, earlier := range l.call.loads {
+		again := overlap(earlier.keys, l.keys)
+		w.reach("second load from the primary", again && earlier.source == replica && l.source == primary)
+		w.reach("second load of a Refresh", again && l.call.kind == "Refresh")
 	}
 }
 
@@ -94,15 +105,19 @@ func (w *world) trusted(e sim.Entry) bool {
 // checkStored is P4: Redis never holds what a read may not return.
 func (w *world) checkStored(keys ...string) {
 	for _, key := range keys {
-		e := w.net.Entry(sim.Prefix + key)
-		if w.net.TTL(sim.Prefix+key) == -time.Millisecond {
+		e := w.net.Entry(idOf(key))
+		if w.net.TTL(idOf(key)) == -time.Millisecond {
 			w.violate("P7", "the %s at %s has no TTL", e.Kind, key)
 		}
-		if e.Stamp == "" || !w.trusted(e) {
-			continue
-		}
-		if err := w.keys[key].CheckStored(model.Answer{Version: model.Version(sim.VersionIn(e.Text)), Absent: e.Kind == "absent"}); err != nil {
-			w.violate("P4", "Redis holds a stale %s: %v", key, err)
+		for _, section := range e.Sections {
+			answer, current := w.storedAnswer(section)
+			if !current || !w.trusted(e) {
+				continue
+			}
+			if err := w.keys[key].CheckStored(answer); err != nil {
+				w.violate("P4", "Redis holds a stale %s: %v", key, err)
+			}
+			w.checkUnasked(key, section)
 		}
 	}
 }
@@ -110,10 +125,10 @@ func (w *world) checkStored(keys ...string) {
 // run executes a request, and checks what each script did to its entries.
 func (w *world) run(r *sim.Request) (replies []sim.Reply) {
 	for _, c := range r.Commands {
-		var before []sim.Entry
+		var before []heldEntry
 		for _, id := range c.Keys {
-			if c.Name != "lookup" && strings.HasPrefix(id, sim.Prefix) {
-				before = append(before, w.net.Entry(id))
+			if _, isEntry := sim.NameOf(id); isEntry && c.Name != "lookup" {
+				before = append(before, w.held(id))
 			}
 		}
 		reply := c.Run()
@@ -121,11 +136,13 @@ func (w *world) run(r *sim.Request) (replies []sim.Reply) {
 			w.violate("the protocol", "%s failed in Redis: %s", c.Name, reply.Texts[0])
 		}
 		for i, e := range before {
-			w.reachReply(c.Name, reply.Texts[i], !r.Awaited(), e)
+			w.reachReply(c.Name, reply.Texts[i], !r.Awaited(), e.Entry)
 			if !slices.Contains(c.Keys[:i], c.Keys[i]) && !slices.Contains(c.Keys[i+1:], c.Keys[i]) {
-				w.checkScript(c.Name, c.Args(i), e, w.net.Entry(c.Keys[i]))
+				after := w.held(c.Keys[i])
+				w.checkScript(c.Name, c.Args(i), e.Entry, after.Entry)
+				w.checkCarried(c.Name, e, after)
 			}
-			if key := strings.TrimPrefix(c.Keys[i], sim.Prefix); w.keys[key] != nil { // else it is a canary
+			if key, _ := sim.NameOf(c.Keys[i]); w.keys[key] != nil { // else it is a tag or a canary
 				w.checkStored(key)
 			}
 		}
@@ -146,7 +163,7 @@ func (w *world) checkScript(script string, args []string, before, after sim.Entr
 		w.violate("P4", "shorten cut the TTL of a newer value")
 	case script == "release" && (before.Grant == "" || sim.TokenOf(before.Grant) != args[0]):
 		w.violate("P3", "release removed another's %s", before.Kind)
-	case script == "acquire" && args[2] == "load" && before.Kind == "lease" && before.Grant != after.Grant &&
+	case script == "acquire" && (args[2] == "load" || args[2] == "carry") && before.Kind == "lease" && before.Grant != after.Grant &&
 		before.Identity == after.Identity:
 		w.violate("P3", "acquire replaced a live lease")
 	}
@@ -160,7 +177,7 @@ func (w *world) reachReply(script, reply string, late bool, before sim.Entry) {
 	w.reach("resent acquire knew its token", is("acquire", "G") && before.Grant == reply[1:])
 	w.reach("acquire found a lease", is("acquire", "B") && before.Kind == "lease")
 	w.reach("acquire found a lease after a load in vain", is("acquire", "N"))
-	w.reach("acquire found a value", is("acquire", "1"))
+	w.reach("acquire found a value", is("acquire", "1") || is("acquire", "2"))
 	w.reach("acquire found a mark", is("acquire", "M"))
 	w.reach("lease renewed", is("renew", "S"))
 	w.reach("release spared another's lease", is("release", "F") && before.Kind == "lease")
@@ -170,6 +187,10 @@ func (w *world) reachReply(script, reply string, late bool, before sim.Entry) {
 	w.reach("two marks at once", len(before.Marks) > 1)
 	w.reach("late mark", late && script == "mark")
 	w.reach("unmark removed a value", script == "unmark" && before.Stamp != "")
+	w.reach("pin found a mark", is("tag_pin", "M"))
+	w.reach("pin replaced a revived tag", script == "tag_pin" && before.Kind == "tag" && !w.trusted(before))
+	w.reach("late renewal of a tag", late && script == "tag_renew")
+	w.reach("unmark found its mark lost", !late && is("unmark", "SA"))
 }
 
 // noteRecord learns the identities that stores have made up for this primary, which INFO does not name.

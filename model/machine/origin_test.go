@@ -8,18 +8,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/resicache/resicache-go/model/internal/sim"
+	"github.com/resicache/resicache-go/resicache"
 )
 
-var errOrigin = errors.New("the origin failed")
+var (
+	errOrigin     = errors.New("the origin failed")
+	errRolledBack = errors.New("the transaction was rolled back")
+)
 
 // Where a loader, a write or a scan waits for the machine: around its access to the origin.
 const pauseBefore, pauseAfter = 1, 2
 
+// load is one call of a loader.
 type load struct {
-	ctx  context.Context
-	on   *instance
-	keys []string
+	name   string
+	ctx    context.Context
+	call   *call
+	on     *instance
+	keys   []string
+	source source
 }
 
 // visit is the one way to the origin. The root asks where to pause, and later runs
@@ -58,48 +65,49 @@ func (w *world) visit(ctx context.Context, p pause, where func() int, access fun
 	}
 }
 
-func (w *world) readRows(who string, keys []string) map[string]string {
-	rows := map[string]string{}
-	for _, key := range keys {
-		origin := w.keys[key].Origin()
-		if !origin.Absent {
-			rows[key] = sim.Row(int(origin.Version))
-		}
-		w.log("%s reads %s: %v", who, key, origin)
-	}
-	return rows
-}
-
 func (w *world) loader(ctx context.Context, c *call, keys []string) (map[string]string, error) {
 	ctx, ended := context.WithCancel(ctx)
 	defer ended()
+	l := &load{name: fmt.Sprintf("loader of %s for %v", c.name, keys), ctx: ctx, call: c, on: c.on, keys: keys}
+	l.source = l.chooseSource()
+	l.nameTags()
+	w.post(l.name, func() { w.checkLoad(l) })
+	if isPage(keys[0]) {
+		return w.loadPages(l)
+	}
 	var rows map[string]string
-	name := fmt.Sprintf("loader of %s for %v", c.name, keys)
-	err := w.visit(ctx, pause{name: name},
-		func() int { w.checkLoad(c, &load{ctx, c.on, keys}); return c.step.pause },
-		func() { rows = w.readRows(name, keys) },
-		func(bool) {
-			for _, key := range keys {
-				c.on.failedLoads[key] = true
-			}
-		})
-	if err != nil {
+	if err := w.visitAs(l, c.step.pause, func() { rows = w.readRows(l) }); err != nil {
 		return nil, err
 	}
 	return rows, nil
 }
 
+func (w *world) visitAs(l *load, pauseAt int, access func()) error {
+	return w.visit(l.ctx, pause{name: l.name}, func() int { return pauseAt }, access, func(bool) { l.noteFailure() })
+}
+
+func (l *load) noteFailure() {
+	for _, key := range l.keys {
+		l.on.failedLoads[key] = true
+	}
+}
+
+// scanner reads the replica, if there is one.
 func (w *world) scanner(in *instance) func(context.Context) iter.Seq2[string, error] {
 	return func(ctx context.Context) iter.Seq2[string, error] {
 		return func(yield func(string, error) bool) {
-			var rows map[string]string
+			var present []string
 			name := in.Name + "'s scan of the origin"
+			scan := func() {
+				present = slices.DeleteFunc(slices.Clone(keyNames), func(key string) bool { return w.onReplica(key).Absent })
+				w.log("%s finds %v", name, present)
+			}
 			where := func() int { return map[bool]int{true: pauseAfter}[in.pauses] }
-			if err := w.visit(ctx, pause{name: name}, where, func() { rows = w.readRows(name, keyNames) }, func(bool) {}); err != nil {
+			if err := w.visit(ctx, pause{name: name}, where, scan, func(bool) {}); err != nil {
 				yield("", err)
 				return
 			}
-			for key := range rows {
+			for _, key := range present {
 				if !yield(key, nil) {
 					return
 				}
@@ -111,21 +119,27 @@ func (w *world) scanner(in *instance) func(context.Context) iter.Seq2[string, er
 // writer ignores its context. If it fails before its commit, that may still land.
 func (w *world) writer(c *call) error {
 	name := "write of " + c.name
-	ready := func() bool { return w.mayCommit(c.keys) }
+	changed := w.changed(c.step)
+	ready := func() bool { return w.mayCommit(changed) }
 	commit := func() {
+		if c.step.rollsBack {
+			return
+		}
 		marked := c.markedUntil.IsZero() || time.Now().Before(c.markedUntil)
 		w.reach("commit after the mark was lost", !marked)
 		w.reach("marked commit by a dead writer", marked && (c.on.Crashed() || c.step.dies && !w.healed))
 		w.reach("marked commit after a renewal", marked && time.Since(c.began) > markTTL)
-		w.commit(name, c.keys, !c.step.deletes, marked)
-		for _, key := range c.keys {
-			c.writes = append(c.writes, w.keys[key].BeginWrite())
+		var marker *call
+		if marked {
+			marker = c
 		}
+		w.commit(name, changed, !c.step.deletes, marker)
+		w.beginWrites(c)
 		if slot := slices.Index(w.instances, c.on); slot >= 0 && c.step.dies && !w.healed {
 			w.disturbInstance("crash", slot)
 		}
 	}
-	return w.visit(w.ctx, pause{name: name, ready: ready},
+	err := w.visit(w.ctx, pause{name: name, ready: ready},
 		func() int { c.wrote = true; return c.step.pause },
 		commit,
 		func(committed bool) {
@@ -136,6 +150,10 @@ func (w *world) writer(c *call) error {
 				}})
 			}
 		})
+	if err == nil && c.step.rollsBack {
+		return resicache.RolledBack(errRolledBack)
+	}
+	return err
 }
 
 // unrenewed notes that an Update's renewals may stop now. Its commit is covered for one MarkTTL.
@@ -150,10 +168,16 @@ func (w *world) mayCommit(keys []string) bool {
 	return !slices.ContainsFunc(w.calls, func(c *call) bool { return c.kind == "Set" && slices.Contains(keys, c.keys[0]) })
 }
 
-func (w *world) commit(who string, keys []string, exists, marked bool) {
+// commit takes the call whose marks are in place, if any.
+func (w *world) commit(who string, keys []string, exists bool, marker *call) {
 	for _, key := range keys {
-		answer := w.keys[key].Commit(exists, marked)
-		w.log("%s commits %s: v%d, exists %t, marked %t", who, key, answer.Version, exists, marked)
+		var marked []string
+		if marker != nil {
+			marked = w.covered(marker, key)
+		}
+		answer := w.keys[key].Commit(exists, marked...)
+		w.committed[key] = append(w.committed[key], time.Now())
+		w.log("%s commits %s: v%d, exists %t, marked %t", who, key, answer.Version, exists, marked != nil)
 	}
 	w.checkStored(keys...)
 }

@@ -3,8 +3,6 @@ package machine
 import (
 	"slices"
 	"time"
-
-	"github.com/resicache/resicache-go/model/internal/sim"
 )
 
 // recover heals everything. Then every call must return, every failed
@@ -22,7 +20,7 @@ func (w *world) recover(slowLoad bool) {
 	w.await("calls to return, and health", func() bool {
 		return idle() && w.healthy() && time.Since(w.failedOver) > switchTime && time.Since(w.lastFault) > timeout+tick
 	})
-	w.await("marks to run out", func() bool { return w.net.Entry(sim.Prefix+key).Kind != "mark" })
+	w.await("marks to run out", func() bool { return !slices.ContainsFunc(w.stampedeNeeds(key), w.isMarked) })
 	w.await("failed writes to be invalidated", func() bool { return time.Since(w.lastDoubt) > markTTL+tick && w.healthy() })
 	for _, p := range w.postponed {
 		if !p.on.Crashed() {
@@ -32,14 +30,25 @@ func (w *world) recover(slowLoad bool) {
 	for _, in := range w.instances {
 		w.begin("GetMany", in, keyNames, step{})
 		w.await("a read", idle)
+		if w.setup.pages {
+			w.begin("GetMany", in, each(keyNames, pageOf), step{})
+			w.await("a read", idle)
+		}
 	}
 
-	w.commit("the origin", []string{key}, true, false)
+	w.commit("the origin", w.withPages([]string{key}), true, nil)
 	w.begin("Invalidate", w.instances[0], []string{key}, step{})
 	w.await("an invalidation", idle)
 	w.stampede(key, slowLoad)
 	w.await("a stampede", idle)
 }
+
+// stampedeNeeds lists the entries whose marks would keep a key from being cached.
+func (w *world) stampedeNeeds(key string) []string {
+	return append(each(w.setup.keyTags[key], tagID), idOf(key))
+}
+
+func (w *world) isMarked(id string) bool { return w.net.Entry(id).Kind == "mark" }
 
 func (w *world) stampede(key string, slowLoad bool) {
 	w.healed = false
@@ -63,7 +72,7 @@ func (w *world) stampede(key string, slowLoad bool) {
 	if len(w.calls) > 0 {
 		w.violate("recovery", "%s was not woken by the fill", w.calls[0].name)
 	}
-	if kind := w.net.Entry(sim.Prefix + key).Kind; callers > 0 && kind != "value" {
+	if kind := w.net.Entry(idOf(key)).Kind; callers > 0 && kind != "value" {
 		w.violate("recovery", "after a quiet load, the entry is %s", kind)
 	}
 }

@@ -18,7 +18,7 @@ func TestSameStepsGiveTheSameTrace(t *testing.T) {
 	same := 0
 	plans := rapid.Custom(func(t *rapid.T) plan {
 		d := newDice(t)
-		m := oneOf(d, core, early, bloom, localTier, failover)
+		m := oneOf(d, core, early, bloom, localTier, failover, tags, laggingReplica, shapes)
 		return plan{m.setups().Draw(t, "setup"), rapid.SliceOfN(m.steps(d), 20, 60).Draw(t, "steps")}
 	})
 	for seed := range runs {

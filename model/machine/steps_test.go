@@ -1,13 +1,12 @@
 package machine
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
 
 	"pgregory.net/rapid"
-
-	"github.com/resicache/resicache-go/model/internal/sim"
 )
 
 // step is one move. What it means does not depend on the steps before it, and one
@@ -22,22 +21,32 @@ type step struct {
 	peeks         bool   // every instance peeks after the step, and as soon as its call returns
 	command, fate string // a trap to set first, if any
 	duration      time.Duration
+
+	watched   string   // the key that is peeked at, or evicted
+	tags      []string // that a write changes
+	names     []string // the tags that a loader names
+	rollsBack bool
+	neverAsks bool            // a loader does not call MustReadPrimary
+	within    context.Context // of the loader that makes the call, if any
 }
 
 func (s step) GoString() string { return s.kind }
 
 // commandsOf lists the commands that each kind of step may set a trap for.
 var commandsOf = map[string][]string{
-	"Get":          {"lookup", "acquire", "acquire", "fill", "fill", "release", "shorten", "bloom_check"},
-	"GetMany":      {"lookup", "acquire", "fill"},
-	"Peek":         {"lookup"},
-	"Set":          {"acquire", "fill", "bloom_add"},
-	"Refresh":      {"acquire", "fill", "release"},
-	"Update":       {"mark", "mark", "unmark", "unmark", "announce"},
-	"Invalidate":   {"invalidate", "invalidate", "announce"},
-	"Clear":        {"scan", "invalidate", "bloom_discard"},
-	"RebuildBloom": {"bloom_begin", "bloom_merge", "bloom_finish"},
-	"trap":         {"heartbeat", "heartbeat", "acknowledge", "info", "identify", "renew", "mark", "release", "shorten", "invalidate"},
+	"Get":              {"lookup", "acquire", "acquire", "fill", "fill", "release", "shorten", "bloom_check"},
+	"GetMany":          {"lookup", "acquire", "fill"},
+	"Peek":             {"lookup"},
+	"Set":              {"acquire", "fill", "bloom_add"},
+	"Refresh":          {"acquire", "fill", "release"},
+	"Update":           {"mark", "mark", "unmark", "unmark", "announce"},
+	"Invalidate":       {"invalidate", "invalidate", "announce"},
+	"Clear":            {"scan", "invalidate", "bloom_discard"},
+	"Commit":           {"mark", "unmark", "unmark", "tag_renew", "announce"},
+	"Store.Invalidate": {"mark", "mark", "unmark", "tag_renew", "announce"},
+	"InvalidateTags":   {"mark", "tag_renew", "announce"},
+	"RebuildBloom":     {"bloom_begin", "bloom_merge", "bloom_finish"},
+	"trap":             {"heartbeat", "heartbeat", "acknowledge", "info", "identify", "renew", "mark", "release", "shorten", "invalidate"},
 }
 
 // steps leaves out some kinds of step and favours others, since a run that has
@@ -67,20 +76,66 @@ func (m machine) steps(d dice) *rapid.Generator[step] {
 		if commands := commandsOf[s.kind]; commands != nil && (d.extra(m.traps) || s.kind == "trap") {
 			s.command, s.fate = oneOf(d, commands...), oneOf(d, fates...)
 		}
+		s.watched = s.keys[0]
+		if m.tags+m.lags+m.shapes > 0 {
+			m.addTags(d, &s)
+		}
 		return s
 	})
 }
 
+// addTags gives a step its tags and pages, and may move its trap to a tag's script.
+func (m machine) addTags(d dice, s *step) {
+	if d.chance(m.names) {
+		s.names = oneOf(d, []string{"n"}, []string{"n"}, []string{"b"}, []string{"a", "n"})
+	}
+	s.neverAsks = d.extra(m.neverAsks)
+	s.rollsBack = d.extra(10)
+	tags := oneOf(d, []string{"a"}, []string{"a"}, []string{"n"}, []string{"n"}, []string{"b"}, []string{"b", "n"}, tagNames)
+	pages := each(s.keys, pageOf)
+	onPages := d.chance(m.pages)
+	if onPages {
+		s.watched = pages[0]
+	}
+	tagScript := "tag_renew"
+	switch s.kind {
+	case "Get", "GetMany", "Peek", "Refresh", "read all":
+		tagScript = "tag_pin"
+		if onPages {
+			s.keys = pages
+		}
+	case "InvalidateTags":
+		s.keys, s.tags = nil, tags
+	case "Commit", "Store.Invalidate":
+		s.keys = oneOf(d, nil, s.keys, s.keys)
+		if s.keys == nil || d.chance(60) {
+			s.tags = tags
+		}
+		if onPages && (s.tags == nil || d.chance(30)) {
+			s.keys = slices.Concat(s.keys, pages)
+		}
+	}
+	if s.command != "" && d.chance(25) {
+		s.command = tagScript
+	}
+	if s.command != "" && d.chance(25) {
+		s.fate = heldAlone
+	}
+}
+
 func (w *world) apply(s step) {
+	if s.tags != nil && w.setup.anyBloom() { // a tag adds no key to the filter
+		return
+	}
 	slot := s.slot % len(w.instances)
 	in := w.instances[slot]
 	if s.command != "" {
 		w.traps = append(w.traps, trap{in, s.command, s.fate})
 	}
 	switch s.kind {
-	case "Invalidate", "Clear":
-		if w.mayCommit(s.keys) {
-			w.commit("the origin", s.keys, !s.deletes, false)
+	case "Invalidate", "Clear", "Store.Invalidate", "InvalidateTags":
+		if changed := w.changed(s); w.mayCommit(changed) {
+			w.commit("the origin", changed, !s.deletes, nil)
 		}
 		w.begin(s.kind, in, s.keys, s)
 	case "Set":
@@ -92,11 +147,11 @@ func (w *world) apply(s step) {
 			in.pauses = s.pause != 0
 			w.begin(s.kind, in, nil, s)
 		}
-	case "Get", "GetMany", "Peek", "Refresh", "Update":
+	case "Get", "GetMany", "Peek", "Refresh", "Update", "Commit":
 		w.begin(s.kind, in, s.keys, s)
 	case "read all": // twice, since only a hit leaves a local copy
 		for _, in := range slices.Repeat(w.instances, 2) {
-			w.begin("Get", in, s.keys, step{})
+			w.begin("Get", in, s.keys, step{names: s.names})
 			w.net.Pass(tick)
 		}
 	case "resume":
@@ -114,7 +169,7 @@ func (w *world) apply(s step) {
 	}
 	w.net.Pass(tick)
 	if s.peeks {
-		w.peek(s.keys[0])
+		w.peek(s.watched)
 		w.net.Pass(tick)
 	}
 }
@@ -145,16 +200,20 @@ func (w *world) disturb(s step, slot int) {
 	case "trap":
 		return
 	case "evict":
-		w.net.Do("del", sim.Prefix+s.keys[0])
-		w.loseMarks(s.keys)
-		w.log("%s is evicted", s.keys[0])
+		w.evict(idOf(s.watched), s.watched)
 		return
+	case "evict tag":
+		tag := tagNames[s.pick%len(tagNames)]
+		w.evict(tagID(tag), tag)
+		return
+	case "evict slot":
+		w.evictSlot(s.pick)
 	case "evict filter":
 		w.net.Do("del", "rc:{c}:bloom")
 	case "evict roster":
 		w.net.Do("del", "rc:{#}:roster")
 	case "replicate":
-		w.replica = w.redis.Snapshot()
+		w.rollBack = w.redis.Snapshot()
 	case "fail over":
 		w.failOver()
 	default:
@@ -193,12 +252,12 @@ func (w *world) disturbInstance(kind string, slot int) {
 }
 
 func (w *world) failOver() {
-	w.replica()
+	w.rollBack()
 	w.redis.Promote()
 	clear(w.witnessed)
 	w.net.Disconnect()
 	w.failedOver = time.Now()
-	w.loseMarks(keyNames)
+	w.loseAllMarks()
 	for _, in := range w.instances {
 		w.fault(in)
 	}
@@ -209,10 +268,19 @@ func (w *world) failOver() {
 	}
 }
 
-func (w *world) loseMarks(keys []string) {
+// evict takes the name of a key or a tag.
+func (w *world) evict(id, name string) {
+	w.net.Do("del", id)
+	w.log("%s is evicted", name)
 	for _, c := range w.updates {
-		if slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(c.keys, key) }) {
+		if slices.Contains(c.keys, name) || slices.Contains(c.step.tags, name) {
 			c.markedUntil = time.Now()
 		}
+	}
+}
+
+func (w *world) loseAllMarks() {
+	for _, c := range w.updates {
+		c.markedUntil = time.Now()
 	}
 }

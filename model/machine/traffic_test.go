@@ -11,6 +11,7 @@ import (
 // What can happen to a request. One that is held past the timeout runs late.
 const (
 	held       = "held"
+	heldAlone  = "run, but for one command that is held"
 	replyHeld  = "run, and its reply held"
 	dropped    = "dropped"
 	duplicated = "sent again, and the first copy held"
@@ -28,7 +29,8 @@ type trap struct {
 }
 
 func (w *world) onRequest(r *sim.Request) {
-	in, fate := w.bySim[r.From], ""
+	in := w.bySim[r.From]
+	var command, fate string
 	for _, c := range r.Commands {
 		in.noteSent(c)
 	}
@@ -40,7 +42,7 @@ func (w *world) onRequest(r *sim.Request) {
 		w.fault(in)
 		return
 	} else if sprung >= 0 {
-		fate = w.traps[sprung].fate
+		command, fate = w.traps[sprung].command, w.traps[sprung].fate
 		w.traps = slices.Delete(w.traps, sprung, sprung+1)
 		w.fault(in)
 		w.log("%v is %s", r, fate)
@@ -51,6 +53,10 @@ func (w *world) onRequest(r *sim.Request) {
 		w.answer(r, w.run(r))
 	case held:
 		w.hold(r, "runs", func() { w.answer(r, w.run(r)) })
+	case heldAlone: // as when the others go to another node
+		named, others := r.Split(command)
+		w.answer(others, w.run(others))
+		w.hold(named, "runs", func() { w.answer(named, w.run(named)) })
 	case replyHeld:
 		replies := w.run(r)
 		w.hold(r, "is answered", func() { w.answer(r, replies) })

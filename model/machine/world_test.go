@@ -31,7 +31,9 @@ type world struct {
 	running sync.WaitGroup
 
 	keys      map[string]*model.Key
-	instances []*instance // those alive
+	committed map[string][]time.Time // when each version after the first was
+	replaced  map[string]heldEntry   // by id and the grant of the lease that replaced it
+	instances []*instance            // those alive
 	bySim     map[*sim.Instance]*instance
 	calls     []*call // those open
 	begun     int
@@ -46,7 +48,7 @@ type world struct {
 	lastDoubt  time.Time       // when a write last failed
 	updates    []*call         // all, since a commit in doubt outlives its call
 	witnessed  map[string]bool // the identities that stores without INFO gave this primary
-	replica    func()          // rolls Redis back
+	rollBack   func()          // to what Redis's replica has
 
 	mu    sync.Mutex
 	inbox []event
@@ -55,6 +57,7 @@ type world struct {
 type instance struct {
 	*sim.Instance
 	options
+	rows, pages         cache
 	id                  int
 	cutOff, losesProbes bool
 	faulted             bool // ever
@@ -91,18 +94,19 @@ func newWorld(redis *sim.Memory, s setup, fail func(verdict, trace string)) *wor
 	w := &world{
 		fail: fail, setup: s, redis: redis, net: sim.NewNetwork(redis), born: time.Now(),
 		reached: map[string]bool{}, witnessed: map[string]bool{}, keys: map[string]*model.Key{}, bySim: map[*sim.Instance]*instance{},
+		committed: map[string][]time.Time{}, replaced: map[string]heldEntry{},
 	}
 	w.ctx, w.end = context.WithCancel(context.Background())
 	w.net.OnRequest, w.net.OnRest, w.net.OnMessage = w.onRequest, w.onRest, w.onMessage
 	redis.DeniesInfo = s.noInfo
-	w.replica = redis.Snapshot()
-	for i, name := range keyNames {
-		w.keys[name] = model.NewKey(s.exists[i])
+	w.rollBack = redis.Snapshot()
+	for i, name := range w.withPages(keyNames) {
+		w.keys[name] = model.NewKey(s.exists[i%len(keyNames)])
 	}
 	return w
 }
 
-// warmUp starts the instances and, where there are any, waits for the filter and the local tiers.
+// warmUp starts the instances and, where there are any, waits for the filter, the local tiers and the replica.
 func (w *world) warmUp() {
 	w.log("%#v", w.setup)
 	for slot := range w.setup.instances {
@@ -116,6 +120,9 @@ func (w *world) warmUp() {
 		w.begin("RebuildBloom", w.instances[i], nil, step{})
 	}
 	w.await("the instances to be ready", func() bool { return len(w.calls) == 0 && w.healthy() })
+	if w.setup.lag > 0 {
+		w.ageTags()
+	}
 }
 
 func (w *world) close() {

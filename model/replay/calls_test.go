@@ -95,7 +95,7 @@ func (r *run) begin(who, role string) {
 	}
 	ctx, cancel := context.WithCancel(parent)
 	r.cancels[who] = cancel
-	cache, current := r.instance(who).Cache, sim.Row(r.origin)
+	cache, current := r.caches[r.instance(who)], sim.Row(r.origin)
 	r.mu.Lock()
 	r.calling[who] = true
 	r.mu.Unlock()

@@ -43,6 +43,7 @@ type run struct {
 	end    context.CancelFunc
 
 	instances map[string]*sim.Instance
+	caches    map[*sim.Instance]*resicache.Cache[string, string]
 	origin    int
 	wire      []*command
 	names     names
@@ -63,6 +64,7 @@ func newRun(redis sim.Redis, flying bool, steps []step) *run {
 	r := &run{
 		net: sim.NewNetwork(redis), flying: flying, steps: steps, names: newNames(),
 		instances: map[string]*sim.Instance{}, wakes: map[*sim.Instance][2]string{},
+		caches:  map[*sim.Instance]*resicache.Cache[string, string]{},
 		cancels: map[string]context.CancelFunc{}, calling: map[string]bool{},
 	}
 	r.ctx, r.end = context.WithCancel(context.Background())
@@ -118,16 +120,18 @@ func (r *run) instance(who string) *sim.Instance {
 	if r.count(home, "GiveUp") > 0 {
 		cache.MaxWait = time.Duration(2+r.count("", "Poll", "RenewalDue")) * poll
 	}
-	r.instances[home] = r.net.Start(home, store, cache)
+	in := r.net.Start(home, store)
+	r.instances[home] = in
+	r.caches[in] = in.NewCache(sim.Rows, cache)
 	r.net.Pass(0)
-	return r.instances[home]
+	return in
 }
 
 // replay returns the first step after which the system and the spec differ, and how; or -1.
 func (r *run) replay(startWarm bool) (at int, difference string) {
 	if startWarm {
 		r.now = step{who: warm}
-		cache := r.instance(r.steps[0].who).Cache
+		cache := r.caches[r.instance(r.steps[0].who)]
 		r.running.Go(func() { r.check(cache.Set(r.ctx, key, sim.Row(0))) })
 		r.net.Pass(0)
 	}

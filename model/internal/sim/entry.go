@@ -7,21 +7,15 @@ import (
 	"time"
 )
 
-const (
-	cacheName = "c"
-	// Prefix starts the Redis key of every entry.
-	Prefix = "rc:" + cacheName + ":"
-)
-
 // Offsets in the stored format. They are written out again here, so that the
 // checks do not share a mistake with the code.
 const (
-	atIdentity, atToken, atStamp, atVersion, atTTL = 2, 10, 21, 50, 66
+	atIdentity, atToken, atStamp, atVersion, atTTL, atBody = 2, 10, 21, 50, 66, 77
 
 	// AtDeadline is where a value has the deadline of its refresh grant.
 	AtDeadline = 37
 
-	tokenSize, markSize = 11, 24
+	tokenSize, markSize, grantSize, millisSize = 11, 24, 35, 13
 )
 
 // Row is the cached value that stands for a version.
@@ -37,16 +31,18 @@ func VersionIn(text string) int {
 	return version
 }
 
-// Entry is the Redis string of one key.
+// Entry is the Redis string of one key or tag.
 type Entry struct {
-	Kind     string // empty, lease, value, absent or mark
+	Kind     string // empty, lease, value, absent, tag or mark
 	Text     string
 	Identity string
-	Grant    string
+	Grant    string // or a tag's version
 	Waited   bool
 	InVain   bool      // of an empty entry or a lease: the load before stored nothing
 	Deadline time.Time // of a value's refresh grant; zero once it is spent
 	Stamp    string    // a value's version, as the scripts know it
+	Fresh    time.Time // until when a value is
+	Sections []Section // of a value or an absence
 	Marks    []Mark
 }
 
@@ -79,14 +75,28 @@ func ParseEntry(text string) Entry {
 		e.Kind = "lease"
 		e.Waited = flag == 'W' || flag == 'N'
 		e.InVain = flag == 'n' || flag == 'N'
+	case text[1] == 'T':
+		e.Kind = "tag"
 	default:
-		e.Kind, e.Stamp = map[byte]string{'V': "value", 'A': "absent"}[text[1]], text[atVersion:atTTL]
-		if ms := must(strconv.ParseInt(text[AtDeadline:atVersion], 10, 64)); ms != 0 {
-			e.Deadline = time.UnixMilli(ms)
-		}
+		e.parseAnswer(text)
 	}
 	e.Identity, e.Grant = text[atIdentity:atToken], text[atIdentity:AtDeadline]
 	return e
+}
+
+func (e *Entry) parseAnswer(text string) {
+	number := func(from, to int) int64 { return must(strconv.ParseInt(text[from:to], 10, 64)) }
+	e.Kind = map[byte]string{'V': "value", 'A': "absent"}[text[1]]
+	e.Stamp = text[atVersion:atTTL]
+	e.Fresh = time.UnixMilli(number(atVersion, atVersion+millisSize) + number(atTTL, atBody))
+	if ms := number(AtDeadline, atVersion); ms != 0 {
+		e.Deadline = time.UnixMilli(ms)
+	}
+	if text[0] == '2' {
+		e.Sections = parseSections(text[atBody:])
+	} else {
+		e.Sections = []Section{{Absent: e.Kind == "absent", Body: text[atBody:]}}
+	}
 }
 
 // Entry reads the entry at a Redis key.

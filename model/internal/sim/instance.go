@@ -15,19 +15,18 @@ import (
 
 func init() { logging.Disable() } // go-redis reports every connection that a test breaks
 
-// Instance is one process of an application: a client, a store and a cache.
+// Instance is one process of an application: a client and a store.
 type Instance struct {
 	Name  string
 	Store *resicache.Store
-	Cache *resicache.Cache[string, string]
 
 	network       *Network
 	client        *redis.Client
 	deaf, crashed bool
 }
 
-// Start adds an instance. Its cache has no jitter, which would make runs differ.
-func (n *Network) Start(name string, store resicache.StoreOptions, cache resicache.Options[string, string]) *Instance {
+// Start adds an instance.
+func (n *Network) Start(name string, store resicache.StoreOptions) *Instance {
 	in := &Instance{Name: name, network: n}
 	in.client = redis.NewClient(&redis.Options{
 		Dialer: in.dial, Protocol: 2, DisableIdentity: true,
@@ -36,12 +35,16 @@ func (n *Network) Start(name string, store resicache.StoreOptions, cache resicac
 		ReadBufferSize: 512, WriteBufferSize: 512,
 		PoolSize: 64, // never full: the timers of a full pool are shared between bubbles
 	})
-	cache.Name = cacheName
-	cache.Disable |= resicache.Jitter
 	in.Store = must(resicache.NewStore(in.client, store))
-	in.Cache = must(resicache.New(in.Store, cache))
 	n.instances = append(n.instances, in)
 	return in
+}
+
+// NewCache makes a cache with no jitter, which would make runs differ.
+func (in *Instance) NewCache[V any](name string, options resicache.Options[string, V]) *resicache.Cache[string, V] {
+	options.Name = name
+	options.Disable |= resicache.Jitter
+	return must(resicache.New(in.Store, options))
 }
 
 func (in *Instance) dial(context.Context, string, string) (net.Conn, error) {

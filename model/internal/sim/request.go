@@ -134,13 +134,26 @@ func (r *Request) Copy() *Request {
 	return copied
 }
 
+// Split returns the commands of one name, and the others. The client gets its replies once both are answered.
+func (r *Request) Split(name string) (named, others *Request) {
+	named, others = &Request{From: r.From, conn: r.conn}, &Request{From: r.From, conn: r.conn}
+	for _, c := range r.Commands {
+		if c.Name == name {
+			named.Commands = append(named.Commands, c)
+		} else {
+			others.Commands = append(others.Commands, c)
+		}
+	}
+	return named, others
+}
+
 // String names the instance, and each command with its keys.
 func (r *Request) String() string {
 	var all []string
 	for _, c := range r.Commands {
 		text := c.Name
 		for _, key := range c.Keys {
-			if own, ok := strings.CutPrefix(key, Prefix); ok {
+			if own, ok := NameOf(key); ok {
 				text += ":" + own
 			}
 		}
