@@ -1,6 +1,8 @@
 MODEL_OUT ?= $(CURDIR)/out/model
-# Each shard runs 1,000 sequences of each of the five machines.
-MODEL_SHARDS ?= 20
+# Each shard runs MODEL_CHECKS sequences of each of the eight machines, on one core.
+MODEL_SHARDS ?= 10
+MODEL_CHECKS ?= 1250
+MODEL_JOBS ?= 2
 # A pattern of the graphs that model-redis replays.
 MODEL_GRAPHS ?= .*
 
@@ -12,12 +14,11 @@ model-long: ## Run 100,000 sequences of the state machines; it resumes where it 
 	go test -c -o $(MODEL_OUT)/machine.test ./model/machine
 	@cd $(MODEL_OUT) && build=$$(cksum < machine.test | tr ' ' -) && \
 	if [ ! -d long/$$build ]; then rm -rf long && mkdir -p long/$$build && git -C $(CURDIR) describe --always --dirty > long/commit; fi && \
-	for shard in $$(seq $(MODEL_SHARDS)); do \
-		[ -e long/$$build/$$shard ] && continue; \
-		echo "shard $$shard of $(MODEL_SHARDS)"; \
-		./machine.test -test.run '^TestMachine' -rapid.checks 1000 -rapid.seed $${shard}000000000 -report long || exit 1; \
-		touch long/$$build/$$shard; \
-	done
+	seq $(MODEL_SHARDS) | marks=long/$$build xargs -P $(MODEL_JOBS) -n 1 sh -c ' \
+		[ -e $$marks/$$0 ] && exit; \
+		echo "shard $$0 of $(MODEL_SHARDS)"; \
+		./machine.test -test.run ^TestMachine -rapid.checks $(MODEL_CHECKS) -rapid.seed $${0}000000000 -report long || exit 255; \
+		touch $$marks/$$0'
 
 model-redis: ## Replay every transition of the specs' replay configurations on a real redis-server
 	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay/^($(MODEL_GRAPHS))$$' -count 1 -timeout 30m -redis $(MODEL_FLAGS)
