@@ -45,6 +45,15 @@ func openOurs[K comparable, V any](c Config[V], o Options[K, V], key func(int) K
 	return r, nil
 }
 
+// Beside makes another cache on the same store. It is closed with the first.
+func (n Numbered[V]) Beside(c Config[V]) (Numbered[V], error) {
+	cache, err := resicache.New(n.store, resicache.Options[int, V]{Name: c.Name})
+	return Numbered[V]{&Resi[int, V]{Cache: cache, store: n.store, rdb: n.rdb, key: n.key, load: c.Load}}, err
+}
+
+// Store is that of the instance's cache.
+func (r *Resi[K, V]) Store() *resicache.Store { return r.store }
+
 // Get implements Cache. Like the peers', it makes a loader for each call.
 func (r *Resi[K, V]) Get(ctx context.Context, key int) (V, error) {
 	return r.Cache.Get(ctx, r.key(key), func(ctx context.Context, _ K) (V, error) { return r.load(ctx, key) })

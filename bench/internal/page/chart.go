@@ -54,7 +54,7 @@ func newChart(all []result.Row) chart {
 func newPanel(row result.Row) panel {
 	m := row.Columns[0]
 	p := panel{Title: row.Title, Unit: m.Name, Height: len(row.Series) * barStep}
-	if m.Unit != result.Rate {
+	if !m.Unit.MoreIsBetter() {
 		p.Unit += ", less is better"
 	}
 	var longest float64

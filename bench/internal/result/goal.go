@@ -1,6 +1,6 @@
 package result
 
-// Goal bounds our figure: from below for a rate, and otherwise from above.
+// Goal bounds our figure: from below where more is better, and otherwise from above.
 type Goal struct {
 	Text   string `json:"text"`
 	Metric Metric `json:"metric"`
@@ -43,7 +43,7 @@ func (r Row) Judge(goal Goal) Verdict {
 	if v.Of == "" {
 		v.Of = Ours
 	}
-	asGood := func(a, b float64) bool { return a == b || a > b == (goal.Metric.Unit == Rate) }
+	asGood := func(a, b float64) bool { return a == b || a > b == goal.Metric.Unit.MoreIsBetter() }
 	var complete bool
 	if v.Ours, complete = r.Figure(v.Of, goal.Metric); !complete {
 		return v

@@ -9,16 +9,20 @@ import (
 // Unit says how a metric is printed, and which way is better.
 type Unit string
 
-// The units. Only a higher Rate is better.
+// The units.
 const (
 	Rate    Unit = "rate"
 	Seconds Unit = "seconds"
 	Bytes   Unit = "bytes"
 	Share   Unit = "share"
-	Mean    Unit = "mean"  // a count for each operation
-	Total   Unit = "total" // a count that is summed over the rounds
-	Most    Unit = "most"  // a count of which the worst round matters
+	Success Unit = "success" // a share that should be high
+	Mean    Unit = "mean"    // a count for each operation
+	Total   Unit = "total"   // a count that is summed over the rounds
+	Most    Unit = "most"    // a count of which the worst round matters
 )
+
+// MoreIsBetter reports which way a goal bounds a figure.
+func (u Unit) MoreIsBetter() bool { return u == Rate || u == Success }
 
 // Metric is one column of figures.
 type Metric struct {
@@ -52,7 +56,7 @@ func (u Unit) Format(v float64) string {
 		return scaled(v*1e9, 1000, " ns", " µs", " ms", " s")
 	case Bytes:
 		return scaled(v, 1024, " B", " KiB", " MiB", " GiB")
-	case Share:
+	case Share, Success:
 		return digits(v*100) + "%"
 	case Total, Most:
 		return Count(int(math.Round(v)))

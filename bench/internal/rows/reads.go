@@ -51,6 +51,12 @@ func (h hits[V]) enter(s *site, name string, o *origin[V], cache contender.Cache
 	if err := cmp.Or(values.readAll(s.env, cache), o.expectLoads(len(values))); err != nil {
 		return err
 	}
+	h.enterWarm(s, name, o, cache, values, pick)
+	return nil
+}
+
+// enterWarm is enter for a cache that has every key.
+func (h hits[V]) enterWarm(s *site, name string, o *origin[V], cache contender.Cache[V], values table[V], pick func(*load.Caller) int) {
 	s.enter(name, func() (result.Sample, error) {
 		if h.local { // a copy comes from a Redis hit
 			if err := cmp.Or(s.ready(), values.readAll(s.env, cache)); err != nil {
@@ -66,7 +72,6 @@ func (h hits[V]) enter(s *site, name string, o *origin[V], cache contender.Cache
 		}
 		return sample, cmp.Or(err, o.expectLoads(0))
 	})
-	return nil
 }
 
 // misses reads keys that nobody has read, from an origin that answers at once.
@@ -118,14 +123,18 @@ func warmBatches(size int) func(*site) error {
 			if err != nil {
 				return err
 			}
-			cache, keys := caches[0].(contender.Batcher[shop]), make([]int, size)
-			s.enter(name, func() (result.Sample, error) {
-				sample, _, err := s.measure(load.Plan{Callers: 1}, func(c *load.Caller) error {
-					return values.getMany(c.Ctx, cache, consecutive(keys, c.Rand.IntN(len(values)), len(values)))
-				})
-				return sample, cmp.Or(err, o.expectLoads(0))
-			})
+			enterBatches(s, name, o, caches[0].(contender.Batcher[shop]), values, size)
 			return cmp.Or(values.readAll(s.env, caches[0]), o.expectLoads(len(values)))
 		})
 	}
+}
+
+func enterBatches(s *site, name string, o *origin[shop], cache contender.Batcher[shop], values table[shop], size int) {
+	keys := make([]int, size)
+	s.enter(name, func() (result.Sample, error) {
+		sample, _, err := s.measure(load.Plan{Callers: 1}, func(c *load.Caller) error {
+			return values.getMany(c.Ctx, cache, consecutive(keys, c.Rand.IntN(len(values)), len(values)))
+		})
+		return sample, cmp.Or(err, o.expectLoads(0))
+	})
 }

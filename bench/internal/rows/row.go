@@ -30,7 +30,8 @@ type Row struct {
 
 // All returns every row, in the order of the page.
 func All() []Row {
-	return slices.Concat(goalRows(), valueRows(), writeRows(), protectionRows(), overloadRows(), networkRows(), memoryRows(), tierRows(), shopRows())
+	return slices.Concat(goalRows(), valueRows(), writeRows(), tagRows(), transactionRows(), replicaRows(), deployRows(),
+		protectionRows(), overloadRows(), networkRows(), memoryRows(), tierRows(), shopRows())
 }
 
 // Settings say how to run rows.

@@ -20,6 +20,7 @@ type site struct {
 	*env
 	redis *server.Deployment
 	dial  func(ctx context.Context, network, addr string) (net.Conn, error)
+	sends atomic.Int64 // see countRoundTrips
 }
 
 func (e *env) start(topology server.Topology) (*site, error) {
@@ -98,9 +99,10 @@ func (o *origin[V]) openOurs(e *env, options contender.Options[int, V]) (contend
 }
 
 // usage is what the primaries have done so far.
-type usage struct{ cpu, lookups, commands float64 }
+type usage struct{ cpu, lookups, commands, sends float64 }
 
 func (s *site) usage() (u usage, err error) {
+	u.sends = float64(s.sends.Load())
 	for _, node := range s.redis.Primaries() {
 		info := node.Admin().InfoMap(s.ctx, "cpu", "stats")
 		field := func(section, name string) float64 {
@@ -134,6 +136,7 @@ func (s *site) measure(plan load.Plan, op func(*load.Caller) error) (sample resu
 	sample[result.RedisCPU] = (after.cpu - before.cpu) / n
 	sample[result.Lookups] = (after.lookups - before.lookups) / n
 	sample[result.Commands] = (after.commands - before.commands) / n
+	sample[roundTrips] = (after.sends - before.sends) / n
 	return sample, report.Ops, err
 }
 
