@@ -51,6 +51,7 @@ func doctor(ctx context.Context, p process, args []string) error {
 			{"memory", s.onEachPrimary(checkMemory)},
 			{"caching", scratch.checkCaching},
 			{"writes", scratch.checkWrites},
+			{"tags", scratch.checkTags},
 			{"failover", s.onEachPrimary(s.checkFailover)},
 			{"channels", scratch.checkChannels},
 			{"clear", s.onEachPrimary(s.checkScan)},

@@ -14,6 +14,7 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // scratchMarkTTL is short because a Bloom build waits for it.
@@ -42,37 +43,25 @@ func (c *scratch) newCache(options resicache.Options[string, string]) (*resicach
 
 func loadKey(_ context.Context, key string) (string, error) { return key, nil }
 
-// readsAs reads every key, and wants this status of each.
-func (c *scratch) readsAs(ctx context.Context, cache *resicache.Cache[string, string], want resicache.Status) error {
+// readsAs reads every key once for each status that it wants.
+func (c *scratch) readsAs(ctx context.Context, cache *resicache.Cache[string, string], statuses ...resicache.Status) error {
 	for _, key := range c.keys {
-		_, outcome, err := cache.Fetch(ctx, key, loadKey)
-		if err := cmp.Or(err, outcome.Err); err != nil {
-			return err
-		}
-		if outcome.Status != want {
-			return fmt.Errorf("a read's status was %v, and should have been %v", outcome.Status, want)
+		for _, want := range statuses {
+			_, outcome, err := cache.Fetch(ctx, key, loadKey)
+			if err := cmp.Or(err, outcome.Err); err != nil {
+				return err
+			}
+			if outcome.Status != want {
+				return fmt.Errorf("a read's status was %v, and should have been %v", outcome.Status, want)
+			}
 		}
 	}
 	return nil
 }
 
-// diagnose prefers what Health says to a call's error, which may be only an open breaker.
-func (c *scratch) diagnose(err error) (cause, advice string) {
-	health := c.store.Health()
-	switch {
-	case health.Permissions != nil:
-		return explain(health.Permissions), ""
-	case health.Routing != nil:
-		return explain(health.Routing), "This command has the flags -cluster and -no-failover-fence for that."
-	case health.FailoverFence != nil && !c.settings.store.NoFailoverFence:
-		return explain(health.FailoverFence), ""
-	}
-	return explain(cmp.Or(health.Redis, err)), ""
-}
-
 func (c *scratch) checkCaching(ctx context.Context) finding {
 	if err := c.loadAndHit(ctx); err != nil {
-		return fail(c.diagnose(err))
+		return fail(c.diagnose(ctx, err))
 	}
 	return ok("scripts run, and a loaded value is a hit")
 }
@@ -82,10 +71,7 @@ func (c *scratch) loadAndHit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.readsAs(ctx, cache, resicache.Loaded); err != nil {
-		return err
-	}
-	if err := c.readsAs(ctx, cache, resicache.Hit); err != nil {
+	if err := c.readsAs(ctx, cache, resicache.Loaded, resicache.Hit); err != nil {
 		return err
 	}
 	// A batch is read with another command.
@@ -96,7 +82,7 @@ func (c *scratch) loadAndHit(ctx context.Context) error {
 
 func (c *scratch) checkWrites(ctx context.Context) finding {
 	if err := c.write(ctx); err != nil {
-		return fail(c.diagnose(err))
+		return fail(c.diagnose(ctx, err))
 	}
 	return ok("Update and Invalidate remove the value")
 }
@@ -118,6 +104,30 @@ func (c *scratch) write(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (c *scratch) checkTags(ctx context.Context) finding {
+	if err := c.useTag(ctx); err != nil {
+		cause, advice := c.diagnose(ctx, err)
+		return warn("tags do not work: "+cause, advice)
+	}
+	return ok("invalidating a tag outdates its values")
+}
+
+func (c *scratch) useTag(ctx context.Context) error {
+	cache, err := c.newCache(resicache.Options[string, string]{Tags: func(string) []string { return []string{c.name} }})
+	if err != nil {
+		return err
+	}
+	// A tag would outlive the entries by far.
+	defer c.client.Del(context.WithoutCancel(ctx), wire.TagSpace(c.namespace()).Key(c.name).ID)
+	if err := c.readsAs(ctx, cache, resicache.Loaded, resicache.Hit); err != nil {
+		return err
+	}
+	if err := c.store.InvalidateTags(ctx, c.name); err != nil {
+		return err
+	}
+	return c.readsAs(ctx, cache, resicache.Loaded)
 }
 
 func (c *scratch) checkChannels(ctx context.Context) finding {
@@ -151,7 +161,7 @@ func (c *scratch) useLocalTier(ctx context.Context) error {
 
 func (c *scratch) checkBloom(ctx context.Context) finding {
 	if err := c.useBloomGuard(ctx); err != nil {
-		cause, advice := c.diagnose(err)
+		cause, advice := c.diagnose(ctx, err)
 		return warn("a Bloom guard does not work: "+cause, advice)
 	}
 	return ok("a Bloom guard rejects an absent key")

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"strconv"
 	"strings"
@@ -41,7 +40,7 @@ func (s *session) checkServer(ctx context.Context, p primary) finding {
 // checkKeyPatterns reads a key of a new name, which only a pattern for the whole namespace allows.
 func (s *session) checkKeyPatterns(ctx context.Context, p primary) finding {
 	pattern := s.namespace() + ":*"
-	err := p.Get(ctx, fmt.Sprintf("%s:%s:{%d}", s.namespace(), rand.Text(), p.hashTag)).Err()
+	err := p.Get(ctx, s.unusedKey(p)).Err()
 	if redis.IsPermissionError(err) {
 		return fail("the user may not GET every key of "+pattern, "Allow ~"+pattern+" and +get, or give the service's namespace with -namespace.")
 	}

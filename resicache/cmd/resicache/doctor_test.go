@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,16 +57,16 @@ func TestDoctorOnRestrictedUsersAndServers(t *testing.T) {
 		"documented":      {rules: documentedRules(t), want: []string{"a primary", "0 warnings"}},
 		"other namespace": {rules: documentedRules(t), flags: "-namespace shop", status: exitFailed, want: []string{"FAIL keys", "~shop:*"}},
 		"some keys":       {rules: "~rc:shop:* ~rc:{* &* +@all", status: exitFailed, want: []string{"FAIL keys", "~rc:*"}},
-		"read only":       {rules: "%R~* &* +@all", status: exitFailed, want: []string{"FAIL caching", "ACL rules"}},
-		"no scripts":      {rules: all + "-@scripting", status: exitFailed, want: []string{"FAIL caching", "+eval"}},
-		"no MGET":         {rules: all + "-mget", status: exitFailed, want: []string{"FAIL caching", "'mget'"}},
-		"no DEL":          {rules: all + "-del", status: exitFailed, want: []string{"FAIL", "ACL rules"}},
-		"no hashes":       {rules: all + "-@hash", status: exitFailed, want: []string{"FAIL", "ACL rules"}},
+		"read only":       {rules: "%R~* &* +@all", status: exitFailed, want: []string{"FAIL caching", "+set ", "+del "}},
+		"no scripts":      {rules: all + "-@scripting", status: exitFailed, want: []string{"FAIL caching", "Allow +eval +evalsha,"}},
+		"no MGET":         {rules: all + "-mget", status: exitFailed, want: []string{"FAIL caching", "Allow +mget,"}},
+		"no DEL":          {rules: all + "-del", status: exitFailed, want: []string{"FAIL", "Allow +del,"}},
+		"no hashes":       {rules: all + "-@hash", status: exitFailed, want: []string{"FAIL", "+hgetall"}},
 		"no channels":     {rules: "~* resetchannels +@all", want: []string{"warn channels", "&rc:*", "1 warning"}},
 		"no PUBLISH":      {rules: all + "-publish", want: []string{"warn channels", "+publish"}},
 		"no INFO":         {rules: all + "-@dangerous", want: []string{"warn memory", "warn failover", "+info", "2 warnings"}},
 		"no SCAN":         {rules: all + "-scan", want: []string{"warn clear", "+scan", "1 warning"}},
-		"no SETBIT":       {rules: all + "-setbit", want: []string{"warn bloom", "1 warning"}},
+		"no SETBIT":       {rules: all + "-setbit", want: []string{"warn bloom", "Allow +setbit,", "1 warning"}},
 		"volatile-ttl":    {rules: all, config: "maxmemory 1gb\nmaxmemory-policy volatile-ttl", want: []string{"warn memory", "allkeys-lru"}},
 		"headroom":        {rules: all, config: "maxmemory 1gb\nmaxmemory-policy allkeys-lru", want: []string{"ok memory allkeys-lru"}},
 		"full":            {rules: all, config: "maxmemory 1", status: exitFailed, want: []string{"Raise maxmemory", "FAIL caching"}},
@@ -77,6 +78,16 @@ func TestDoctorOnRestrictedUsersAndServers(t *testing.T) {
 			asUser(t, servers).want(c.status, words("doctor "+c.flags), c.want...)
 			wantOnlyShortLivedKeys(t, servers)
 		})
+	}
+}
+
+func TestEveryDocumentedCommandIsTried(t *testing.T) {
+	triedByChecks := words("+@connection +scan +info +publish +subscribe +cluster|slots +cluster|shards +cluster|nodes")
+	for _, rule := range words(documentedRules(t)) {
+		tried := slices.ContainsFunc(trials, func(trial string) bool { return "+"+words(trial)[0] == rule })
+		if strings.HasPrefix(rule, "+") && !tried && !slices.Contains(triedByChecks, rule) {
+			t.Errorf("nothing tries %s", rule)
+		}
 	}
 }
 
@@ -101,6 +112,9 @@ func TestDoctorUnderSentinel(t *testing.T) {
 	sh := shell{T: t, env: map[string]string{passwordVariable: secret}}
 	sentinel := "redis://" + servers.Sentinels()[0].Addr()
 	sh.want(exitOK, words("doctor -url "+sentinel+"?username=app&master_name="+server.MasterName), "min-replicas-to-write", "1 warning")
+	must(t, servers.Sync(t.Context(), servers.Primaries()[0]))
+	must(t, servers.Primaries()[0].Admin().ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+	sh.want(exitOK, words("doctor -url "+sentinel+"?username=app&master_name="+server.MasterName), "0 warnings")
 	sh.want(exitFailed, words("doctor -url redis://app@"+servers.Replicas(servers.Primaries()[0])[0].Addr()), "is a replica")
 	shell{T: t}.want(exitFailed, words("doctor -url "+sentinel), "is a Sentinel", "master_name")
 	wantOnlyShortLivedKeys(t, servers)

@@ -16,9 +16,14 @@ import (
 )
 
 const usage = `Usage:
-  resicache doctor     [flags]                       what the server and the user allow, and what to change
+  resicache doctor     [flags]                       say what the server and the user allow, and what to change
+  resicache inspect    [flags] -cache NAME KEY...    show entries, without their values
+  resicache inspect    [flags] -tags TAG...          show tags
+  resicache invalidate [flags] -cache NAME [KEY...]  invalidate keys, in Redis and in every local tier
+  resicache invalidate [flags] -tags [TAG...]        invalidate every value that has one of the tags
 
-"resicache COMMAND -h" lists the flags.
+With no key or tag, invalidate reads one from each line of standard input.
+The address is in -url or $RESICACHE_URL. "resicache COMMAND -h" lists the flags.
 `
 
 // The exit statuses.
@@ -64,6 +69,10 @@ func dispatch(ctx context.Context, p process, args []string) error {
 	switch args[0] {
 	case "doctor":
 		return doctor(ctx, p, args[1:])
+	case "inspect":
+		return inspect(ctx, p, args[1:])
+	case "invalidate":
+		return invalidate(ctx, p, args[1:])
 	case "help", "-h", "-help", "--help":
 		fmt.Fprint(p.stdout, usage)
 		return nil

@@ -45,6 +45,7 @@ func newFlags(p process, command string) (*flag.FlagSet, *settings) {
 	flags.StringVar(&s.key, "key", "", "a PEM `file` with that certificate's key (default: the file of -cert)")
 	flags.StringVar(&s.store.Namespace, "namespace", "rc", "the service's StoreOptions.Namespace")
 	flags.BoolVar(&s.store.NoFailoverFence, "no-failover-fence", false, "the service sets StoreOptions.NoFailoverFence")
+	flags.DurationVar(&s.store.SwitchTime, "switch-time", 0, "the service's StoreOptions.SwitchTime, if it sets one")
 	flags.DurationVar(&s.store.Timeout, "timeout", 5*time.Second, "the longest wait for each call to Redis")
 	return flags, s
 }
