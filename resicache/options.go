@@ -103,7 +103,7 @@ type Options[K comparable, V any] struct {
 
 	// Tags, if set, gives the tags that follow from a key: a write of any of them
 	// invalidates its value. It must depend on nothing but the key, and may
-	// return nil. It is also needed for loaders to add more with [Tag].
+	// return nil. The cache keeps the slice, and does not change it. It is also needed for loaders to add more with [Tag].
 	Tags func(K) []string
 
 	// Bloom, if set, rejects keys that the origin does not have.

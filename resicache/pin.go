@@ -96,7 +96,7 @@ func (g *group[K, V]) pinNamedTags(l *load[K, V]) *tags.Pins {
 // listNamedTags adds the loader's tags to an item's list. One that is not older than
 // the load may stand for a write that the load has missed, so the value is not stored.
 func (l *load[K, V]) listNamedTags(it *item[K, V], pins *tags.Pins) error {
-	all, err := tags.Add(slices.Clone(it.keyTags), l.choices.of(it.id).tags...)
+	all, err := tags.Add(slices.Clip(it.keyTags), l.choices.of(it.id).tags...)
 	if err != nil || !it.granted {
 		return err
 	}

@@ -16,7 +16,7 @@ func (c *Cache[K, V]) identify(it *item[K, V]) (err error) {
 		it.id, err = c.keys.ID(it.key)
 	}
 	if err == nil && c.tagged() {
-		it.keyTags, err = tags.Add(nil, c.options.Tags(it.key)...)
+		it.keyTags, err = tags.Distinct(c.options.Tags(it.key))
 	}
 	return err
 }
@@ -25,7 +25,11 @@ func (c *Cache[K, V]) tagged() bool { return c.options.Tags != nil }
 
 // lookUpTagged reads the tags of the keys with their entries, and then any others that the entries list.
 func (c *Cache[K, V]) lookUpTagged(ctx, redisWait context.Context, items []item[K, V], wanted []int) {
-	reading := c.store.tags.NewReading(c.local.tagSnapshots())
+	keyTags := 0
+	for _, i := range wanted {
+		keyTags += len(items[i].keyTags)
+	}
+	reading := c.store.tags.NewReading(keyTags, c.local.tagSnapshots())
 	for _, i := range wanted {
 		reading.Want(items[i].keyTags...)
 	}
@@ -59,7 +63,7 @@ func (c *Cache[K, V]) lookUpTagged(ctx, redisWait context.Context, items []item[
 
 // judgeLists reads the tags that n values list, and hands over the verdict on each.
 func (c *Cache[K, V]) judgeLists(ctx context.Context, n int, tagsOf func(int) ([]string, wire.TagList), judged func(int, tags.Verdict, error)) {
-	reading := c.store.tags.NewReading(nil)
+	reading := c.store.tags.NewReading(0, nil)
 	for i := range n {
 		ofKey, list := tagsOf(i)
 		reading.Want(ofKey...)

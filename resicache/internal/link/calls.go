@@ -58,7 +58,7 @@ func (l *Link) each(ctx context.Context, n, maxLookups int, callAt func(int) wir
 			call := callAt(first + len(window))
 			call.Weight = max(call.Weight, replySize)
 			weight += call.Weight
-			if call.Script == nil {
+			if call.Script == nil && !call.Small {
 				lookups++
 			}
 			if first > 0 && ctx.Err() != nil {

@@ -15,6 +15,8 @@ const (
 	youngLife = time.Second
 	// fewTags are found without a map.
 	fewTags = 8
+	// mostExpected bounds the room that is made for tags, which many keys may share.
+	mostExpected = 1024
 )
 
 // Reading is the tags that one call has read, each once. They vouch for values only to calls that began before.
@@ -24,7 +26,6 @@ type Reading struct {
 	states   []state
 	index    map[string]int // by name, once there are more than a few
 	read     int            // how many of the states have been
-	room     [2]state
 }
 
 // state is what Redis said of one tag.
@@ -37,11 +38,9 @@ type state struct {
 	until    time.Duration // by the link's clock, when it ends even if nobody says so
 }
 
-// NewReading takes a local tier's snapshot of each tag before it is read, unless snapshot is nil.
-func (t *Tags) NewReading(snapshot func(id string) tier.Snapshot) *Reading {
-	r := &Reading{tags: t, snapshot: snapshot}
-	r.states = r.room[:0]
-	return r
+// NewReading has room for about so many tags. It takes a local tier's snapshot of each before it is read, unless snapshot is nil.
+func (t *Tags) NewReading(size int, snapshot func(id string) tier.Snapshot) *Reading {
+	return &Reading{tags: t, snapshot: snapshot, states: make([]state, 0, min(size, mostExpected))}
 }
 
 func (r *Reading) find(name string) *state {
@@ -89,7 +88,7 @@ func (r *Reading) add(name string) {
 		return
 	}
 	if r.index == nil {
-		r.index = map[string]int{}
+		r.index = make(map[string]int, cap(r.states))
 	}
 	for i := len(r.index); i < len(r.states); i++ {
 		r.index[r.states[i].name] = i
@@ -103,22 +102,24 @@ func (r *Reading) Read(ctx context.Context) { r.ReadWith(ctx, 0, nil, nil) }
 func (r *Reading) ReadWith(ctx context.Context, n int, call func(int) wire.Call, reply func(int, link.Reply)) {
 	unread := r.states[r.read:]
 	r.read = len(r.states)
+	sent := r.tags.Link.Now()
 	r.tags.Link.Each(ctx, n+len(unread),
 		func(i int) wire.Call {
 			if i < n {
 				return call(i)
 			}
-			return wire.Lookup(unread[i-n].id, 0)
+			return wire.LookupTag(unread[i-n].id)
 		},
 		func(i int, answer link.Reply) {
 			if i < n {
 				reply(i, answer)
 			} else {
-				unread[i-n].take(answer, r.tags.Link.Now())
+				unread[i-n].take(answer, sent)
 			}
 		})
 }
 
+// take may be given a time from before the reply. A mark then counts for longer, and until comes out the same.
 func (s *state) take(reply link.Reply, now time.Duration) {
 	if reply.Err != nil {
 		s.err = reply.Err

@@ -65,3 +65,13 @@ func Add(names []string, more ...string) ([]string, error) {
 	}
 	return names, nil
 }
+
+// Distinct is Add to no tags. It returns its argument if that will do, and never changes it.
+func Distinct(names []string) ([]string, error) {
+	for i, name := range names {
+		if i == Max || CheckName(name) != nil || slices.Contains(names[:i], name) {
+			return Add(nil, names...)
+		}
+	}
+	return names, nil
+}

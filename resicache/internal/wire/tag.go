@@ -37,7 +37,10 @@ func parseVersion(text string) (TagVersion, bool) {
 	return TagVersion(text), ok
 }
 
-// ParseTag reads the reply to a Lookup of a tag. It has no version if it is missing, marked or damaged.
+// LookupTag reads a tag.
+func LookupTag(id string) Call { return Call{Key: id, Small: true} }
+
+// ParseTag reads the reply to LookupTag. It has no version if it is missing, marked or damaged.
 func ParseTag(text string, now time.Duration) (version TagVersion, marked bool) {
 	if strings.HasPrefix(text, tagMark) {
 		return "", markKind(text, now) == Marked

@@ -15,7 +15,8 @@ type Call struct {
 	Script *lua.Script
 	Key    string
 	Args   []string
-	Weight int // the bytes expected to cross the network, or 0 if that is little or unknown
+	Weight int  // the bytes expected to cross the network, or 0 if that is little or unknown
+	Small  bool // it is a lookup whose reply is known to be small
 }
 
 // Done reports whether a script replied that it did what it was asked to.
