@@ -16,7 +16,7 @@ jobs:
       - uses: actions/setup-go@v7
         with:
           go-version-file: go.mod
-      - run: sudo apt-get update && sudo apt-get install -y redis-server
+      - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql
       - run: bash .ci/run
       - uses: actions/upload-artifact@v7
         if: always()

@@ -3,90 +3,57 @@ package shop
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"errors"
-	"fmt"
 	"iter"
-	"net/http"
-	"net/url"
-
-	_ "modernc.org/sqlite" // the driver, in pure Go
+	"log/slog"
 
 	"github.com/resicache/resicache-go/resicache"
 )
 
-//go:embed schema.sql
-var schema string
+// DB is the [Origin] in SQLite or PostgreSQL. The same queries serve both.
+type DB struct{ primary, replica *sql.DB }
 
-// DB is the [Origin] in a SQLite file.
-type DB struct{ pool *sql.DB }
+// NewDB takes over pools whose database has the shop's tables. replica may be nil.
+// If it is not, set [resicache.StoreOptions.ReplicaLag], or it is never read.
+func NewDB(primary, replica *sql.DB) *DB { return &DB{primary, replica} }
 
-// OpenDB opens or creates a database.
-func OpenDB(ctx context.Context, path string) (*DB, error) {
-	const settings = "?_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(wal)&_pragma=synchronous(normal)&_pragma=foreign_keys(on)"
-	pool, err := sql.Open("sqlite", "file:"+url.PathEscape(path)+settings)
-	if err != nil {
-		return nil, err
+// Close closes the pools.
+func (db *DB) Close() error {
+	if db.replica == nil {
+		return db.primary.Close()
 	}
-	pool.SetMaxOpenConns(8)
-	pool.SetMaxIdleConns(8)
-	if _, err := pool.ExecContext(ctx, schema); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), pool.Close())
-	}
-	return &DB{pool}, nil
+	return errors.Join(db.primary.Close(), db.replica.Close())
 }
 
-// Close closes the database.
-func (db *DB) Close() error { return db.pool.Close() }
+// Ping checks that the primary answers.
+func (db *DB) Ping(ctx context.Context) error { return db.primary.PingContext(ctx) }
 
-// Ping checks that the database answers.
-func (db *DB) Ping(ctx context.Context) error { return db.pool.PingContext(ctx) }
-
-// transact has committed or rolled back when it returns, as Update requires of
-// its write. A transaction left open would commit after the mark is gone, and a
-// reader in between would cache the old row.
-func transact[T any](ctx context.Context, db *DB, work func(*sql.Tx) (T, error)) (T, error) {
-	tx, err := db.pool.BeginTx(ctx, nil)
-	if err != nil {
-		return *new(T), err
-	}
-	defer func() { _ = tx.Rollback() }() // does nothing after a commit
-	result, err := work(tx)
-	if err != nil {
-		return result, err
-	}
-	return result, tx.Commit()
-}
-
-// Seed gives an empty database three types, and shops with the ids 1 to n.
-// It tells no cache, so call it before any is in use.
-func (db *DB) Seed(ctx context.Context, n int) error {
-	_, err := transact(ctx, db, func(tx *sql.Tx) (sql.Result, error) {
-		return tx.ExecContext(ctx, `
-			INSERT INTO types VALUES (1, 'Bakery', 20), (2, 'Books', 30), (3, 'Coffee', 10);
-			WITH RECURSIVE ids(id) AS (SELECT 1 WHERE ?1 > 0 UNION ALL SELECT id + 1 FROM ids WHERE id < ?1)
-			INSERT INTO shops (id, name, address, type_id) SELECT id, 'Shop ' || id, id || ' Market Street', 1 + id % 3 FROM ids;
-			UPDATE shop_ids SET last = (SELECT count(*) FROM shops)`, n)
-	})
-	return err
-}
-
-// Shop reads a shop. It is the cache's loader, so it reads outside any
-// transaction, whose snapshot could be old.
+// Shop reads a shop by its id.
 func (db *DB) Shop(ctx context.Context, id int64) (Shop, error) {
-	s := Shop{ID: id}
-	err := db.pool.QueryRowContext(ctx, `SELECT version, name, address, type_id FROM shops WHERE id = ?`, id).
-		Scan(&s.Version, &s.Name, &s.Address, &s.TypeID)
-	if errors.Is(err, sql.ErrNoRows) {
-		return Shop{}, resicache.ErrNotFound
-	}
-	return s, err
+	return only(db.load(ctx, scanShop, `SELECT `+shopColumns+` FROM shops WHERE id = $1`, id))
+}
+
+// ShopBySlug reads a shop by its slug.
+func (db *DB) ShopBySlug(ctx context.Context, slug string) (Shop, error) {
+	return only(db.load(ctx, scanShop, `SELECT `+shopColumns+` FROM shops WHERE slug = $1`, slug))
+}
+
+// Page reads one page of a type's shops.
+func (db *DB) Page(ctx context.Context, key PageKey) (Page, error) {
+	shops, err := db.load(ctx, scanShop, `SELECT `+shopColumns+` FROM shops WHERE type_id = $1 ORDER BY id LIMIT $2 OFFSET $3`,
+		key.TypeID, PageSize+1, (key.Number-1)*PageSize)
+	return Page{Shops: shops[:min(len(shops), PageSize)], More: len(shops) > PageSize}, err
+}
+
+// Types reads the ordered list of types.
+func (db *DB) Types(ctx context.Context) ([]Type, error) {
+	return db.load(ctx, scanType, `SELECT id, name, position FROM types ORDER BY position, id`)
 }
 
 // ShopIDs lists every shop's id, for the Bloom guard.
 func (db *DB) ShopIDs(ctx context.Context) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
-		rows, err := db.pool.QueryContext(ctx, `SELECT id FROM shops`)
+		rows, err := db.primary.QueryContext(ctx, `SELECT id FROM shops`)
 		if err != nil {
 			yield(0, err)
 			return
@@ -105,77 +72,57 @@ func (db *DB) ShopIDs(ctx context.Context) iter.Seq2[int64, error] {
 	}
 }
 
-// ReserveShopID returns an id that no shop has had.
-func (db *DB) ReserveShopID(ctx context.Context) (int64, error) {
-	return transact(ctx, db, func(tx *sql.Tx) (id int64, err error) {
-		err = tx.QueryRowContext(ctx, `UPDATE shop_ids SET last = last + 1 RETURNING last`).Scan(&id)
-		return id, err
-	})
-}
-
-// InsertShop adds a shop under a reserved id.
-func (db *DB) InsertShop(ctx context.Context, id int64, fields ShopFields) (Shop, error) {
-	return db.writeShop(ctx, `INSERT INTO shops (name, address, type_id, id) VALUES (?, ?, ?, ?) RETURNING version`, id, fields)
-}
-
-// UpdateShop replaces a shop's fields.
-func (db *DB) UpdateShop(ctx context.Context, id int64, fields ShopFields) (Shop, error) {
-	return db.writeShop(ctx, `UPDATE shops SET name = ?, address = ?, type_id = ?, version = version + 1 WHERE id = ? RETURNING version`, id, fields)
-}
-
-func (db *DB) writeShop(ctx context.Context, statement string, id int64, fields ShopFields) (Shop, error) {
-	return transact(ctx, db, func(tx *sql.Tx) (Shop, error) {
-		s := Shop{ID: id, ShopFields: fields}
-		err := tx.QueryRowContext(ctx, `SELECT id FROM types WHERE id = ?`, s.TypeID).Scan(&s.TypeID)
-		if err != nil {
-			return s, ifNoRow(err, refuse(http.StatusUnprocessableEntity, "type_id %d is no shop type", s.TypeID))
+// load runs a loader's query: on the replica if the cache knows of no recent
+// write, and outside any transaction, whose snapshot could be old.
+func (db *DB) load[T any](ctx context.Context, scan func(row) (T, error), query string, args ...any) ([]T, error) {
+	if db.replica != nil && !resicache.MustReadPrimary(ctx) {
+		found, err := collect(ctx, db.replica, scan, query, args...)
+		if err == nil || ctx.Err() != nil {
+			return found, err
 		}
-		err = tx.QueryRowContext(ctx, statement, s.Name, s.Address, s.TypeID, id).Scan(&s.Version)
-		return s, ifNoRow(err, errNoShop)
-	})
+		slog.WarnContext(ctx, "shop: the replica failed, so the primary is read", "error", err)
+	}
+	return collect(ctx, db.primary, scan, query, args...)
 }
 
-// Types reads the ordered list of types.
-func (db *DB) Types(ctx context.Context) ([]Type, error) {
-	rows, err := db.pool.QueryContext(ctx, `SELECT id, name, position FROM types ORDER BY position, id`)
+func collect[T any](ctx context.Context, pool *sql.DB, scan func(row) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := pool.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	types := []Type{}
+	found := []T{}
 	for rows.Next() {
-		var t Type
-		if err := rows.Scan(&t.ID, &t.Name, &t.Position); err != nil {
+		next, err := scan(rows)
+		if err != nil {
 			return nil, err
 		}
-		types = append(types, t)
+		found = append(found, next)
 	}
-	return types, rows.Err()
+	return found, rows.Err()
 }
 
-// InsertType adds a type, up to [MaxTypes].
-func (db *DB) InsertType(ctx context.Context, fields TypeFields) (Type, error) {
-	return db.writeType(ctx, `INSERT INTO types (name, position) SELECT ?, ? WHERE (SELECT count(*) FROM types) < ? RETURNING id`,
-		MaxTypes, fields, refuse(http.StatusConflict, "there are %d shop types already", MaxTypes))
-}
-
-// UpdateType replaces a type's fields.
-func (db *DB) UpdateType(ctx context.Context, id int64, fields TypeFields) (Type, error) {
-	return db.writeType(ctx, `UPDATE types SET name = ?, position = ? WHERE id = ? RETURNING id`,
-		id, fields, refuse(http.StatusNotFound, "no such shop type"))
-}
-
-func (db *DB) writeType(ctx context.Context, statement string, where int64, fields TypeFields, noRow error) (Type, error) {
-	return transact(ctx, db, func(tx *sql.Tx) (Type, error) {
-		t := Type{TypeFields: fields}
-		err := tx.QueryRowContext(ctx, statement, t.Name, t.Position, where).Scan(&t.ID)
-		return t, ifNoRow(err, noRow)
-	})
-}
-
-func ifNoRow(err, instead error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return instead
+func only(shops []Shop, err error) (Shop, error) {
+	if err != nil {
+		return Shop{}, err
 	}
-	return err
+	if len(shops) == 0 {
+		return Shop{}, resicache.ErrNotFound
+	}
+	return shops[0], nil
+}
+
+// row is a [sql.Row] or [sql.Rows].
+type row interface{ Scan(columns ...any) error }
+
+const shopColumns = `id, version, slug, name, address, type_id`
+
+func scanShop(r row) (s Shop, err error) {
+	err = r.Scan(&s.ID, &s.Version, &s.Slug, &s.Name, &s.Address, &s.TypeID)
+	return s, err
+}
+
+func scanType(r row) (t Type, err error) {
+	err = r.Scan(&t.ID, &t.Name, &t.Position)
+	return t, err
 }

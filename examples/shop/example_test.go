@@ -42,5 +42,5 @@ func Example() {
 	response := httptest.NewRecorder()
 	instance.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/shops/7", nil))
 	fmt.Print(response.Body)
-	// Output: {"id":7,"version":1,"name":"Shop 7","address":"7 Market Street","type_id":2}
+	// Output: {"id":7,"version":1,"slug":"shop-7","name":"Shop 7","address":"7 Market Street","type_id":2}
 }

@@ -14,27 +14,27 @@ import (
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/examples/shop"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const (
-	cafe    = `{"name":"Cafe","address":"1 High Street","type_id":3}`
-	loading = "LOADING Redis is loading the dataset in memory"
-)
+const cafe = `{"slug":"cafe","name":"Cafe","address":"1 High Street","type_id":3}`
 
 // site is a Redis, whose keys never expire, and an origin of 100 shops with hooks.
 type site struct {
 	*testing.T
 	*shop.DB
-	redis                   *miniredis.Miniredis
-	queries                 atomic.Int64
-	beforeRead, afterCommit func()
+	redis      *miniredis.Miniredis
+	proxy      *proxy.Proxy // between every instance and Redis
+	queries    atomic.Int64
+	beforeRead func()
 }
 
 func newSite(t *testing.T) *site {
-	s := &site{T: t, redis: miniredis.RunT(t), beforeRead: func() {}, afterCommit: func() {}}
+	s := &site{T: t, redis: miniredis.RunT(t), proxy: proxy.New(proxy.Options{}), beforeRead: func() {}}
+	t.Cleanup(func() { s.must(s.proxy.Close()) })
 	var err error
 	s.DB, err = shop.OpenDB(t.Context(), filepath.Join(t.TempDir(), "odd ?#% name.db"))
 	s.must(err)
@@ -49,10 +49,23 @@ func (s *site) Shop(ctx context.Context, id int64) (shop.Shop, error) {
 	return s.DB.Shop(ctx, id)
 }
 
-func (s *site) UpdateShop(ctx context.Context, id int64, fields shop.ShopFields) (shop.Shop, error) {
-	defer s.afterCommit()
-	return s.DB.UpdateShop(ctx, id, fields)
+func (s *site) ShopBySlug(ctx context.Context, slug string) (shop.Shop, error) {
+	s.queries.Add(1)
+	return s.DB.ShopBySlug(ctx, slug)
 }
+
+func (s *site) Page(ctx context.Context, key shop.PageKey) (shop.Page, error) {
+	s.queries.Add(1)
+	return s.DB.Page(ctx, key)
+}
+
+func (s *site) inject(rule proxy.Rule) {
+	_, err := s.proxy.Add(rule)
+	s.must(err)
+}
+
+// cafeAt is cafe under another slug.
+func cafeAt(slug string) string { return strings.Replace(cafe, "cafe", slug, 1) }
 
 func (s *site) must(err error) {
 	if s.Helper(); err != nil {
@@ -61,7 +74,7 @@ func (s *site) must(err error) {
 }
 
 func (s *site) start(config shop.Config) *shop.Instance {
-	rdb := redis.NewClient(&redis.Options{Addr: s.redis.Addr(), MaxRetries: -1})
+	rdb := redis.NewClient(&redis.Options{Addr: s.redis.Addr(), Dialer: s.proxy.Dial, MaxRetries: -1})
 	s.Cleanup(func() { s.must(rdb.Close()) })
 	config.Store.Timeout = time.Minute
 	instance, err := shop.NewInstance(rdb, s, config)

@@ -2,6 +2,7 @@ package shop
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,7 +17,7 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 )
 
-// Routes returns the service's HTTP API.
+// Routes returns the reads of the HTTP API.
 func (s Service) Routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /shops/{id}", answer(http.StatusOK, func(r *http.Request) (Shop, error) {
@@ -26,11 +27,31 @@ func (s Service) Routes() *http.ServeMux {
 		}
 		return s.shop(r.Context(), id)
 	}))
-	mux.Handle("POST /shops", post(s.createShop))
-	mux.Handle("PUT /shops/{id}", put(s.updateShop))
+	mux.Handle("GET /shops/by-slug/{slug}", answer(http.StatusOK, func(r *http.Request) (Shop, error) {
+		slug := r.PathValue("slug")
+		if err := checkSlug(slug, http.StatusBadRequest); err != nil {
+			return Shop{}, err
+		}
+		return s.shopBySlug(r.Context(), slug)
+	}))
+	mux.Handle("GET /shop-types/{id}/shops", answer(http.StatusOK, func(r *http.Request) (Page, error) {
+		key, err := pageOf(r)
+		if err != nil {
+			return Page{}, err
+		}
+		return s.page(r.Context(), key)
+	}))
 	mux.Handle("GET /shop-types", answer(http.StatusOK, func(r *http.Request) ([]Type, error) { return s.types(r.Context()) }))
-	mux.Handle("POST /shop-types", post(s.createType))
-	mux.Handle("PUT /shop-types/{id}", put(s.updateType))
+	return mux
+}
+
+// routes returns the reads and the writes.
+func (in *Instance) routes() *http.ServeMux {
+	mux := Service{Origin: in.origin, Shops: in.Shops, Slugs: in.Slugs, Pages: in.Pages, Types: in.Types}.Routes()
+	mux.Handle("POST /shops", post(in.createShop))
+	mux.Handle("PUT /shops/{id}", put(in.updateShop))
+	mux.Handle("POST /shop-types", post(in.createType))
+	mux.Handle("PUT /shop-types/{id}", put(in.updateType))
 	return mux
 }
 
@@ -102,6 +123,18 @@ func idOf(r *http.Request) (int64, error) {
 		return 0, refuse(http.StatusBadRequest, "the id must be a positive 64-bit integer")
 	}
 	return id, nil
+}
+
+func pageOf(r *http.Request) (PageKey, error) {
+	typeID, err := idOf(r)
+	if err != nil {
+		return PageKey{}, err
+	}
+	number, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("page"), "1"))
+	if err != nil || number < 1 || number > MaxPage {
+		return PageKey{}, refuse(http.StatusBadRequest, "page must be from 1 to %d", MaxPage)
+	}
+	return PageKey{TypeID: typeID, Number: number}, nil
 }
 
 func bodyOf[In input](r *http.Request) (in In, err error) {

@@ -46,7 +46,7 @@ type Config struct {
 	TTL           time.Duration // default 30 minutes
 	ExpectedShops int           // sizes the Bloom filter; default 100,000
 
-	// As in [resicache.Options], for the cache of shops.
+	// As in [resicache.Options], for the caches of shops, slugs and pages.
 	Jitter       float64
 	LocalEntries int
 	Disable      resicache.Protection
@@ -60,6 +60,9 @@ type Instance struct {
 	http.Handler
 	Store *resicache.Store
 	Shops *resicache.Cache[int64, Shop]
+	Slugs *resicache.Cache[string, Shop]
+	Pages *resicache.Cache[PageKey, Page]
+	Types *resicache.Cache[string, []Type]
 
 	origin Origin
 	meters *metric.MeterProvider
@@ -89,21 +92,20 @@ func NewInstance(rdb redis.UniversalClient, origin Origin, config Config) (_ *In
 	if _, err := telemetry.Watch(in.Store); err != nil { // ends with the provider
 		return nil, err
 	}
-	service, err := in.newService(config)
-	if err != nil {
+	if err := in.newCaches(config); err != nil {
 		return nil, err
 	}
-	mux := service.Routes()
+	mux := in.routes()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", in.health)
 	in.Handler = mux
 	return in, nil
 }
 
-func (in *Instance) newService(config Config) (Service, error) {
+func (in *Instance) newCaches(config Config) error {
 	early, err := config.Strategy.Early()
 	if err != nil {
-		return Service{}, err
+		return err
 	}
 	ttl := cmp.Or(config.TTL, 30*time.Minute)
 	in.Shops, err = resicache.New(in.Store, resicache.Options[int64, Shop]{
@@ -117,10 +119,34 @@ func (in *Instance) newService(config Config) (Service, error) {
 		Disable:      config.Disable,
 	})
 	if err != nil {
-		return Service{}, err
+		return err
 	}
-	types, err := resicache.New(in.Store, resicache.Options[string, []Type]{Name: "types", TTL: ttl, Early: early})
-	return Service{Origin: in.origin, Shops: in.Shops, Types: types}, err
+	in.Slugs, err = resicache.New(in.Store, resicache.Options[string, Shop]{
+		Name:         "slug",
+		TTL:          ttl,
+		Jitter:       config.Jitter,
+		NotFoundTTL:  time.Minute,
+		Early:        early,
+		LocalEntries: config.LocalEntries,
+		Disable:      config.Disable,
+	})
+	if err != nil {
+		return err
+	}
+	in.Pages, err = resicache.New(in.Store, resicache.Options[PageKey, Page]{
+		Name:         "page",
+		TTL:          ttl,
+		Jitter:       config.Jitter,
+		Tags:         func(key PageKey) []string { return []string{typeTag(key.TypeID)} },
+		Early:        early,
+		LocalEntries: config.LocalEntries,
+		Disable:      config.Disable,
+	})
+	if err != nil {
+		return err
+	}
+	in.Types, err = resicache.New(in.Store, resicache.Options[string, []Type]{Name: "types", TTL: ttl, Early: early})
+	return err
 }
 
 // Close ends the instance's background work. It closes neither Redis nor the origin.

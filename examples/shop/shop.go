@@ -1,7 +1,7 @@
-// Package shop is an HTTP service for shops and their types, on SQLite behind ResiCache.
+// Package shop is an HTTP service for shops and their types, on SQLite or PostgreSQL behind ResiCache.
 //
-// Read instance.go for how the caches are set up, service.go for how they are
-// used, and db.go for the transactions.
+// Read instance.go for how the caches are set up, service.go for the reads, and
+// write.go for the transactions.
 package shop
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -18,10 +19,17 @@ import (
 const (
 	MaxBodyBytes = 16 << 10
 	MaxTextRunes = 200
+	MaxSlugBytes = 64
 	MaxTypes     = 1000
 )
 
-// Shop is one shop. Each update raises its Version.
+// A list has PageSize shops on a page, and can be read up to page MaxPage.
+const (
+	PageSize = 20
+	MaxPage  = 10_000
+)
+
+// Shop is one shop. Each update through the service raises its Version.
 type Shop struct {
 	ID      int64 `json:"id"`
 	Version int64 `json:"version"`
@@ -30,9 +38,22 @@ type Shop struct {
 
 // ShopFields is the part of a Shop that a client writes.
 type ShopFields struct { //nolint:revive // Fields alone would not say whose.
+	Slug    string `json:"slug"` // no two shops have the same
 	Name    string `json:"name"`
 	Address string `json:"address"`
 	TypeID  int64  `json:"type_id"`
+}
+
+// PageKey names a page of the shops of one type. The first page is number 1.
+type PageKey struct {
+	TypeID int64
+	Number int
+}
+
+// Page is a part of a list of shops, which is ordered by ID.
+type Page struct {
+	Shops []Shop `json:"shops"`
+	More  bool   `json:"more"`
 }
 
 // Type is a kind of shop. Types are listed by Position, then by ID.
@@ -48,18 +69,20 @@ type TypeFields struct {
 }
 
 // Origin is the source of truth. [DB] is one; wrap it to count or delay queries.
-// Each write has committed when it returns nil.
 type Origin interface {
 	Ping(ctx context.Context) error
 	Shop(ctx context.Context, id int64) (Shop, error)
-	ShopIDs(ctx context.Context) iter.Seq2[int64, error]
-	ReserveShopID(ctx context.Context) (int64, error)
-	InsertShop(ctx context.Context, id int64, fields ShopFields) (Shop, error)
-	UpdateShop(ctx context.Context, id int64, fields ShopFields) (Shop, error)
+	ShopBySlug(ctx context.Context, slug string) (Shop, error)
+	Page(ctx context.Context, key PageKey) (Page, error)
 	Types(ctx context.Context) ([]Type, error)
-	InsertType(ctx context.Context, fields TypeFields) (Type, error)
-	UpdateType(ctx context.Context, id int64, fields TypeFields) (Type, error)
+	ShopIDs(ctx context.Context) iter.Seq2[int64, error]
+	Begin(ctx context.Context) (Tx, error)
 }
+
+var (
+	errNoShop = refuse(http.StatusNotFound, "no such shop")
+	errNoType = refuse(http.StatusNotFound, "no such shop type")
+)
 
 // refusal is the client's mistake. Nothing was written.
 type refusal struct {
@@ -80,7 +103,19 @@ func (f ShopFields) validate() error {
 	if err := checkText("name", f.Name); err != nil {
 		return err
 	}
-	return checkText("address", f.Address)
+	if err := checkText("address", f.Address); err != nil {
+		return err
+	}
+	return checkSlug(f.Slug, http.StatusUnprocessableEntity)
+}
+
+var slugPattern = regexp.MustCompile(`^[a-z0-9-]+$`)
+
+func checkSlug(slug string, status int) error {
+	if len(slug) > MaxSlugBytes || !slugPattern.MatchString(slug) {
+		return refuse(status, "the slug must be 1 to %d of a-z, 0-9 and '-'", MaxSlugBytes)
+	}
+	return nil
 }
 
 func (f TypeFields) validate() error { return checkText("name", f.Name) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/examples/shop"
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -18,16 +19,63 @@ func TestAWriteShowsAtOnceOnAnotherInstance(t *testing.T) {
 	for _, strategy := range []shop.Strategy{shop.Mutex, shop.Logical} {
 		s := newSite(t)
 		a, b := s.start(shop.Config{Strategy: strategy}), s.start(shop.Config{Strategy: strategy})
-		s.expect(a, "GET /shops/1", "", 200, `{"id":1,"version":1,"name":"Shop 1","address":"1 Market Street","type_id":2}`)
+		s.expect(a, "GET /shops/1", "", 200, `{"id":1,"version":1,"slug":"shop-1","name":"Shop 1","address":"1 Market Street","type_id":2}`)
 		s.expect(b, "GET /shops/1", "", 200, `"Shop 1"`)
 		s.expectQueries(1)
 		s.expect(a, "PUT /shops/1", cafe, 200, `"version":2`)
-		s.expect(b, "GET /shops/1", "", 200, `"version":2,"name":"Cafe"`)
+		s.expect(b, "GET /shops/1", "", 200, `"version":2,"slug":"cafe","name":"Cafe"`)
 
 		s.expect(b, "GET /shops/101", "", 404, "no such shop") // which is now cached
-		s.expect(a, "POST /shops", `{"name":"'); DROP TABLE shops; --","address":"北京","type_id":1}`, 201, `"id":101`)
+		s.expect(a, "POST /shops", `{"slug":"odd","name":"'); DROP TABLE shops; --","address":"北京","type_id":1}`, 201, `"id":101`)
 		s.expect(b, "GET /shops/101", "", 200, `"name":"'); DROP TABLE shops; --","address":"北京"`)
 	}
+}
+
+func TestOneTransactionChangesTheRowBothSlugsAndBothLists(t *testing.T) {
+	for _, config := range []shop.Config{{}, {Strategy: shop.Logical, LocalEntries: 100}} {
+		s := newSite(t)
+		a, b := s.start(config), s.start(config)
+		for range 2 {
+			s.expect(b, "GET /shops/1", "", 200, "Shop 1")
+			s.expect(b, "GET /shops/by-slug/shop-1", "", 200, `"id":1,`)
+			s.expect(b, "GET /shops/by-slug/cafe", "", 404, "no such shop")
+			s.expect(b, "GET /shop-types/1/shops", "", 200, `[{"id":3,`)
+			s.expect(b, "GET /shop-types/2/shops", "", 200, `[{"id":1,`)
+			s.expect(b, "GET /shop-types/2/shops?page=2", "", 200, `[{"id":61,`)
+			s.expect(b, "GET /shop-types/3/shops", "", 200, `[{"id":2,`)
+			s.expectQueries(7)
+		}
+		s.expect(a, "PUT /shops/1", cafe, 200, "Cafe")
+		s.expect(b, "GET /shop-types/1/shops", "", 200, `[{"id":3,`)
+		s.expectQueries(7) // the other list is still cached
+		s.expect(b, "GET /shops/1", "", 200, "Cafe")
+		s.expect(b, "GET /shops/by-slug/shop-1", "", 404, "no such shop")
+		s.expect(b, "GET /shops/by-slug/cafe", "", 200, `"id":1,`)
+		s.expect(b, "GET /shop-types/2/shops", "", 200, `[{"id":4,`)
+		s.expect(b, "GET /shop-types/2/shops?page=2", "", 200, `[{"id":64,`)
+		s.expect(b, "GET /shop-types/3/shops", "", 200, `[{"id":1,`)
+	}
+}
+
+func TestAListGrowsOntoASecondPage(t *testing.T) {
+	s := newSite(t)
+	in := s.start(shop.Config{})
+	add := func(n int) {
+		s.expect(in, "POST /shops", fmt.Sprintf(`{"slug":"tea-%d","name":"Tea","address":"Here","type_id":4}`, n), 201, "Tea")
+	}
+	s.expect(in, "GET /shop-types/4/shops", "", 404, "no such shop type")
+	s.expectQueries(0)
+	s.expect(in, "POST /shop-types", `{"name":"Tea"}`, 201, `"id":4`)
+	for n := range shop.PageSize {
+		add(n)
+	}
+	s.expect(in, "GET /shop-types/4/shops", "", 200, `"tea-19","name":"Tea","address":"Here","type_id":4}],"more":false}`)
+	for range 2 { // loaded, then cached
+		s.expect(in, "GET /shop-types/4/shops?page=2", "", 200, `{"shops":[],"more":false}`)
+	}
+	add(shop.PageSize)
+	s.expect(in, "GET /shop-types/4/shops", "", 200, `"tea-19","name":"Tea","address":"Here","type_id":4}],"more":true}`)
+	s.expect(in, "GET /shop-types/4/shops?page=2", "", 200, `[{"id":121,`)
 }
 
 func TestTypesStayInOrder(t *testing.T) {
@@ -40,10 +88,13 @@ func TestTypesStayInOrder(t *testing.T) {
 	s.expect(a, "PUT /shop-types/2", `{"name":"Maps","position":-1}`, 200, `"id":2`)
 	s.expect(b, "GET /shop-types", "", 200, `[{"id":2,"name":"Maps","position":-1},`+coffee)
 
+	tx, err := s.Begin(t.Context())
+	s.must(err)
 	for range shop.MaxTypes - 4 {
-		_, err := s.InsertType(t.Context(), shop.TypeFields{Name: "More"})
+		_, err := tx.InsertType(t.Context(), shop.TypeFields{Name: "More"})
 		s.must(err)
 	}
+	s.must(tx.Commit(t.Context()))
 	s.expect(a, "POST /shop-types", `{"name":"Tea"}`, 409, "1000 shop types")
 }
 
@@ -90,13 +141,24 @@ func TestJitterSpreadsTheTTLs(t *testing.T) {
 	}
 }
 
-func TestARefusedWriteLeavesTheKeyCacheable(t *testing.T) {
+func TestACommitThatRollsBackLeavesItsKeysCacheable(t *testing.T) {
 	s := newSite(t)
 	in := s.start(shop.Config{})
-	s.expect(in, "PUT /shops/1", strings.Replace(cafe, "3", "9", 1), 422, "type_id 9 is no shop type")
+	s.expect(in, "PUT /shops/1", strings.Replace(cafe, "3", "9", 1), 422, "type_id is no shop type")
 	for range 2 {
 		s.expect(in, "GET /shops/1", "", 200, `"version":1`)
+		s.expect(in, "GET /shops/by-slug/shop-1", "", 200, `"version":1`)
+		s.expect(in, "GET /shop-types/2/shops", "", 200, `[{"id":1,"version":1`)
 	}
+	s.expectQueries(3)
+}
+
+func TestATransactionThatFailsEarlyLeavesItsKeysCached(t *testing.T) {
+	s := newSite(t)
+	in := s.start(shop.Config{})
+	s.expect(in, "GET /shops/1", "", 200, `"version":1`)
+	s.expect(in, "PUT /shops/1", cafeAt("shop-2"), 409, "another shop has this slug")
+	s.expect(in, "GET /shops/1", "", 200, `"version":1`)
 	s.expectQueries(1)
 }
 
@@ -107,7 +169,7 @@ func TestConcurrentWritesAllCommit(t *testing.T) {
 	for i := range 8 {
 		all.Go(func() {
 			s.expect(both[i%2], "PUT /shops/1", cafe, 200, "Cafe")
-			s.expect(both[i%2], "POST /shops", cafe, 201, "Cafe")
+			s.expect(both[i%2], "POST /shops", cafeAt(fmt.Sprint("cafe-", i)), 201, "Cafe")
 			s.expect(both[i%2], "GET /shops/1", "", 200, "Cafe")
 		})
 	}
@@ -121,14 +183,15 @@ func TestRedisFailsBetweenCommitAndUnmark(t *testing.T) {
 	in := s.start(shop.Config{})
 	s.expect(in, "GET /shops/1", "", 200, `"version":1`)
 	s.expect(in, "GET /healthz", "", 200, `"status":"ok"`)
-	s.afterCommit = func() { s.redis.SetError(loading) }
+	s.inject(proxy.Rule{Fault: proxy.Loading, ScriptName: "unmark"})
 	s.expect(in, "PUT /shops/1", cafe, 202, `"version":2`)
+	s.inject(proxy.Rule{Fault: proxy.Loading})
 	s.expect(in, "PUT /shops/1", cafe, 503, "nothing was written")
 	s.expect(in, "GET /shops/1", "", 200, `"version":2`)
 	s.expect(in, "GET /healthz", "", 200, `"status":"degraded"`)
 	s.expect(in, "GET /metrics", "", 200, "\nresicache_backlog 1\n")
 
-	s.redis.SetError("")
+	s.proxy.Heal()
 	s.await(in, "GET /healthz", `"status":"ok"`)
 	s.expect(in, "GET /shops/1", "", 200, `"version":2`)
 }
@@ -163,6 +226,15 @@ func TestBadInput(t *testing.T) {
 		{"PUT /shops/9223372036854775808", cafe, 400, "64-bit"},
 		{"PUT /shops/999", cafe, 404, "no such shop"},
 		{"PUT /shop-types/9", `{"name":"Tea"}`, 404, "no such shop type"},
+		{"GET /shops/by-slug/Shop-1", "", 400, "1 to 64 of a-z"},
+		{"GET /shops/by-slug/" + strings.Repeat("a", 65), "", 400, "1 to 64"},
+		{"GET /shops/by-slug/a%0A", "", 400, "1 to 64"},
+		{"GET /shop-types/x/shops", "", 400, "positive"},
+		{"GET /shop-types/1/shops?page=0", "", 400, "from 1 to 10000"},
+		{"GET /shop-types/1/shops?page=10001", "", 400, "from 1 to 10000"},
+		{"GET /shop-types/1/shops?page=two", "", 400, "from 1 to 10000"},
+		{"POST /shops", cafeAt(""), 422, "the slug must be"},
+		{"POST /shops", cafeAt("shop-1"), 409, "another shop has this slug"},
 		{"DELETE /shops/1", "", 405, ""},
 		{"POST /shops", "", 415, "application/json"},
 		{"POST /shops", strings.Repeat(" ", shop.MaxBodyBytes) + cafe, 413, "over 16384 bytes"},

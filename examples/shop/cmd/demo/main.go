@@ -1,5 +1,6 @@
 // Demo plays stories against the shop, with plain cache-aside and with ResiCache,
 // and prints what it measured. It uses the Redis at REDIS_URL, or an embedded one.
+// With -serve it uses the PostgreSQL at DATABASE_URL and DATABASE_REPLICA_URL, or SQLite.
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 
@@ -22,6 +24,7 @@ var (
 	serve    = flag.Bool("serve", false, "then keep two instances serving on 127.0.0.1")
 	port     = flag.Int("port", 8080, "with -serve: the first of two ports, or 0 for any")
 	strategy = flag.String("strategy", string(shop.Mutex), "with -serve: mutex or logical")
+	lag      = flag.Duration("replica-lag", 2*time.Second, "with -serve and DATABASE_REPLICA_URL: the most that the replica is ever behind")
 )
 
 func main() {
@@ -43,6 +46,13 @@ func run() (err error) {
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flag.Arg(0))
 	}
+	options := demo.ServeOptions{
+		Port: *port, Strategy: shop.Strategy(*strategy),
+		DatabaseURL: os.Getenv("DATABASE_URL"), ReplicaURL: os.Getenv("DATABASE_REPLICA_URL"), ReplicaLag: *lag,
+	}
+	if *serve && options.ReplicaURL != "" && (options.DatabaseURL == "" || *lag <= 0) {
+		return errors.New("DATABASE_REPLICA_URL needs DATABASE_URL, and a positive -replica-lag")
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	world, err := demo.Open(ctx, os.Getenv("REDIS_URL"))
@@ -56,7 +66,7 @@ func run() (err error) {
 		}
 	}
 	if *serve {
-		return world.Serve(ctx, os.Stdout, *port, shop.Strategy(*strategy))
+		return world.Serve(ctx, os.Stdout, options)
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/examples/shop"
+	"github.com/resicache/resicache-go/examples/shop/internal/pgtest"
 )
 
 func TestMain(m *testing.M) {
@@ -42,21 +43,30 @@ func open(t *testing.T, redisURL string) *World {
 }
 
 // Each check holds however slow the machine is. A plain stampede's size, or a peak, would not.
-var morals = map[string]func(plain bool, r result) bool{
-	"Stampede": func(plain bool, r result) bool {
-		return r.requests == crowd && (plain && r.queries >= 1 || r.queries == 1) && r.stale+r.writeErrors == 0
+var morals = map[string]func(c contender, r result) bool{
+	"Stampede": func(c contender, r result) bool {
+		return r.requests == crowd && (c.isPlain() && r.queries >= 1 || r.queries == 1) && r.stale+r.writeErrors == 0
 	},
-	"Absent ids": func(plain bool, r result) bool {
-		return plain && r.queries == absentIDs || !plain && r.queries < absentIDs/20
+	"Absent ids": func(c contender, r result) bool {
+		return c.isPlain() && r.queries == absentIDs || !c.isPlain() && r.queries < absentIDs/20
 	},
-	"Slow read": func(plain bool, r result) bool {
-		return plain && r.stale == races*instances || !plain && r.stale == 0
+	"Slow read": func(c contender, r result) bool {
+		return c.isPlain() && r.stale == races*instances || !c.isPlain() && r.stale == 0
 	},
-	"Redis goes away": func(plain bool, r result) bool {
-		return plain && r.stale == instances*outageShops && r.queries >= crowd && r.writeErrors == 0 ||
-			!plain && r.stale == 0 && r.writeErrors == outageShops
+	"Redis goes away": func(c contender, r result) bool {
+		return c.isPlain() && r.stale == instances*outageShops && r.queries >= crowd && r.writeErrors == 0 ||
+			!c.isPlain() && r.stale == 0 && r.writeErrors == outageShops
 	},
-	"Mass expiry": func(_ bool, r result) bool { return r.queries >= massShops && r.peak > 0 },
+	"Mass expiry": func(_ contender, r result) bool { return r.queries >= massShops && r.peak > 0 },
+	"Lists": func(c contender, r result) bool {
+		switch {
+		case !c.isPlain():
+			return r.stale == 0 && r.queries == 1+listPages
+		case c.sweeps:
+			return r.stale == instances // the page that was loading
+		}
+		return r.stale == instances*listPages
+	},
 }
 
 func TestStories(t *testing.T) {
@@ -68,7 +78,7 @@ func TestStories(t *testing.T) {
 			t.Run(story.title+"/"+c.name, func(t *testing.T) {
 				t.Parallel()
 				r, err := w.play(t.Context(), story, c)
-				if must(t, err); r.readErrors > 0 || !morals[story.title](c.strategy == "", r) {
+				if must(t, err); r.readErrors > 0 || !morals[story.title](c, r) {
 					t.Errorf("got %+v", r)
 				}
 			})
@@ -139,14 +149,21 @@ func TestPlayStopsWhenInterrupted(t *testing.T) {
 	}
 }
 
-func TestServe(t *testing.T) {
+// serve returns the addresses that Serve suggests.
+func serve(t *testing.T, options ServeOptions) []string {
 	w := open(t, "")
-	defer func() { must(t, w.Close()) }()
-	ctx, cancel := context.WithCancel(t.Context())
+	t.Cleanup(func() { must(t, w.Close()) })
 	printed, out := io.Pipe()
 	done := make(chan error, 1)
-	go func() { done <- w.Serve(ctx, out, 0, shop.Logical); out.Close() }()
-	defer func() { cancel(); must(t, <-done) }()
+	go func() {
+		done <- w.Serve(t.Context(), out, options)
+		out.Close()
+	}()
+	t.Cleanup(func() {
+		http.DefaultClient.CloseIdleConnections()
+		_, _ = io.Copy(io.Discard, printed)
+		must(t, <-done)
+	})
 	text := make([]byte, 4096)
 	n, err := printed.Read(text)
 	must(t, err)
@@ -154,14 +171,38 @@ func TestServe(t *testing.T) {
 	if len(urls) == 0 {
 		t.Fatalf("no address in %s", text[:n])
 	}
-	defer http.DefaultClient.CloseIdleConnections()
-	for _, url := range urls {
-		response, err := http.Get(url)
-		must(t, err)
-		if response.Body.Close(); response.StatusCode != http.StatusOK {
-			t.Errorf("%s: %s", url, response.Status)
-		}
+	return urls
+}
+
+func get(t *testing.T, url string) string {
+	response, err := http.Get(url)
+	must(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if must(t, err); response.StatusCode != http.StatusOK {
+		t.Errorf("%s: %s", url, response.Status)
 	}
+	return string(body)
+}
+
+func TestServe(t *testing.T) {
+	for _, url := range serve(t, ServeOptions{Strategy: shop.Logical}) {
+		get(t, url)
+	}
+}
+
+func TestServeOnPostgresFollowsPsql(t *testing.T) {
+	t.Parallel()
+	primary := pgtest.Start(t)
+	urls := serve(t, ServeOptions{DatabaseURL: primary.URL("postgres")})
+	for _, url := range urls {
+		get(t, url)
+	}
+	_, err := primary.Psql(t.Context(), "postgres", `UPDATE resicache_shop.shops SET name = 'Sold' WHERE id = 1`)
+	must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	must(t, await(ctx, "psql's write to show", func() bool { return strings.Contains(get(t, urls[0]), "Sold") }))
 }
 
 func TestPeak(t *testing.T) {

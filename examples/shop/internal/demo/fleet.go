@@ -27,7 +27,10 @@ type contender struct {
 	name     string
 	strategy shop.Strategy // or "" for plain cache-aside
 	jitter   float64       // or 0 for none
+	sweeps   bool          // see plainShop
 }
+
+func (c contender) isPlain() bool { return c.strategy == "" }
 
 // fleet is instances that share a database and a namespace. Each has a client and a port of its own.
 type fleet struct {
@@ -63,12 +66,15 @@ func (f *fleet) start(ttl time.Duration) (m member, err error) {
 	ttl = cmp.Or(ttl, 10*time.Minute)
 	m.rdb = f.world.client(&f.wire)
 	f.onClose(m.rdb.Close)
-	var handler http.Handler = shop.Service{
-		Origin: f.origin,
-		Shops:  plain[int64, shop.Shop]{m.rdb, f.namespace + ":shop:", ttl, f.jitter},
-		Types:  plain[string, []shop.Type]{m.rdb, f.namespace + ":types:", ttl, f.jitter},
-	}.Routes()
-	if f.strategy != "" {
+	handler := plainShop{
+		origin: f.origin,
+		shops:  plain[int64, shop.Shop]{m.rdb, f.namespace + ":shop:", ttl, f.jitter},
+		slugs:  plain[string, shop.Shop]{m.rdb, f.namespace + ":slug:", ttl, f.jitter},
+		pages:  plain[shop.PageKey, shop.Page]{m.rdb, f.namespace + ":page:", ttl, f.jitter},
+		types:  plain[string, []shop.Type]{m.rdb, f.namespace + ":types:", ttl, f.jitter},
+		sweeps: f.sweeps,
+	}.routes()
+	if !f.isPlain() {
 		config := shop.Config{
 			Strategy: f.strategy, TTL: ttl, Jitter: f.jitter, ExpectedShops: seededShops,
 			Store: resicache.StoreOptions{Namespace: f.namespace, MarkTTL: markTTL, Timeout: f.world.patience, LeaseTTL: f.world.patience},

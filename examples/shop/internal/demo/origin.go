@@ -8,7 +8,7 @@ import (
 	"github.com/resicache/resicache-go/examples/shop"
 )
 
-// origin records the queries for shops, and delays their answers: an embedded
+// origin records the queries for shops and pages, and delays their answers: an embedded
 // database answers in microseconds, which no busy server does.
 type origin struct {
 	*shop.DB
@@ -20,21 +20,32 @@ type origin struct {
 }
 
 type query struct {
-	id int64
+	id int64 // of a shop, or 0
 	at time.Time
 }
 
 func (o *origin) Shop(ctx context.Context, id int64) (shop.Shop, error) {
+	defer o.begin(ctx, id)()
+	return o.DB.Shop(ctx, id)
+}
+
+func (o *origin) Page(ctx context.Context, key shop.PageKey) (shop.Page, error) {
+	defer o.begin(ctx, 0)()
+	return o.DB.Page(ctx, key)
+}
+
+// begin records a query. Call delay between the query and its answer.
+func (o *origin) begin(ctx context.Context, id int64) (delay func()) {
 	o.mu.Lock()
 	meanwhile := o.next
 	o.queries, o.next = append(o.queries, query{id, time.Now()}), nil
 	o.mu.Unlock()
-	found, err := o.DB.Shop(ctx, id)
-	if meanwhile != nil {
-		meanwhile()
+	return func() {
+		if meanwhile != nil {
+			meanwhile()
+		}
+		sleep(ctx, o.latency)
 	}
-	sleep(ctx, o.latency)
-	return found, err
 }
 
 func (o *origin) duringNextQuery(meanwhile func()) {

@@ -19,7 +19,7 @@ type result struct {
 
 // Play plays every story, and prints each row of the table as it is measured.
 func (w *World) Play(ctx context.Context, out io.Writer) error {
-	const row = "  %-26s %8v %8v %8v %6v %7v %7v %8v\n"
+	const row = "  %-27s %8v %8v %8v %6v %7v %7v %8v\n"
 	began := time.Now()
 	fmt.Fprintf(out, "%d instances over HTTP, on one SQLite database and %v.\n\n", instances, w)
 	fmt.Fprintf(out, row, "", "", "origin", "peak in", "stale", "read", "write", "median")
@@ -45,16 +45,19 @@ repeats it later; plain cache-aside commits it and loses the DEL. Took %.0f s.
 func (w *World) play(ctx context.Context, story story, c contender) (r result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, sceneLimit)
 	defer cancel()
-	db, namespace, err := w.newOrigin(ctx)
+	db, err := w.newSQLite(ctx)
 	if err != nil {
 		return r, err
 	}
-	s := &scene{&fleet{contender: c, world: w, origin: &origin{DB: db, latency: story.latency}, namespace: namespace}, newVisitors()}
+	s := &scene{&fleet{contender: c, world: w, origin: &origin{DB: db, latency: story.latency}, namespace: w.newNamespace()}, newVisitors()}
 	s.onClose(db.Close)
 	defer func() {
 		s.http.CloseIdleConnections()
 		err = errors.Join(err, s.close())
 	}()
+	if err := db.Seed(ctx, seededShops); err != nil {
+		return r, err
+	}
 	for range instances {
 		m, err := s.start(story.ttl)
 		if err != nil {

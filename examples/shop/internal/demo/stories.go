@@ -18,6 +18,8 @@ const (
 	massShops   = 200
 	massTTL     = 2 * time.Second
 	massJitter  = 0.5
+	listedType  = 2 // shop 1 is the first of its list
+	listPages   = seededShops/3/shop.PageSize + 1
 	peakWindow  = 100 * time.Millisecond
 )
 
@@ -55,9 +57,16 @@ var stories = []story{
 		title: "Mass expiry", about: fmt.Sprintf("%d shops are cached together for %v, and read until each has expired", massShops, massTTL),
 		latency: 10 * time.Millisecond, ttl: massTTL, play: (*scene).massExpiry,
 		contenders: []contender{
-			{"plain, no jitter", "", 0}, {fmt.Sprint("plain, jitter ", massJitter), "", massJitter},
-			{"ResiCache, no jitter", shop.Mutex, 0}, {fmt.Sprint("ResiCache, jitter ", massJitter), shop.Mutex, massJitter},
+			{name: "plain, no jitter"},
+			{name: fmt.Sprint("plain, jitter ", massJitter), jitter: massJitter},
+			{name: "ResiCache, no jitter", strategy: shop.Mutex},
+			{name: fmt.Sprint("ResiCache, jitter ", massJitter), strategy: shop.Mutex, jitter: massJitter},
 		},
+	},
+	{
+		title: "Lists", about: fmt.Sprintf("a shop leaves a list of %d pages while one is loading, and all are read", listPages),
+		latency: 10 * time.Millisecond, play: (*scene).shiftList,
+		contenders: []contender{{name: "plain, pages left to expire"}, {name: "plain, SCAN and DEL", sweeps: true}, mutex},
 	},
 }
 
@@ -110,13 +119,40 @@ func (s *scene) askForAbsent(ctx context.Context) error {
 func (s *scene) race(ctx context.Context) error {
 	s.measure()
 	for id := int64(1); id <= races; id++ {
-		updated := make(chan bool, 1)
-		s.origin.duringNextQuery(func() { updated <- s.update(ctx, s.members[1], id) })
-		s.read(ctx, s.members[0], id)
-		if len(updated) == 0 || !<-updated {
-			return errors.Join(errors.New("no update landed during the read"), ctx.Err())
+		if err := s.updateDuring(ctx, id, func() { s.read(ctx, s.members[0], id) }); err != nil {
+			return err
 		}
 		s.together(instances, func(m member, _ int64) { s.read(ctx, m, id) })
+	}
+	return nil
+}
+
+// updateDuring updates a shop between the query that read causes and its answer.
+func (s *scene) updateDuring(ctx context.Context, id int64, read func()) error {
+	updated := make(chan bool, 1)
+	s.origin.duringNextQuery(func() { updated <- s.update(ctx, s.members[1], id) })
+	read()
+	if len(updated) == 0 || !<-updated {
+		return errors.Join(errors.New("no update landed during the read"), ctx.Err())
+	}
+	return nil
+}
+
+func (s *scene) shiftList(ctx context.Context) error {
+	read := func(m member, number int) {
+		s.readPage(ctx, m, shop.PageKey{TypeID: listedType, Number: number}, s.origin.DB)
+	}
+	for number := 2; number <= listPages; number++ {
+		read(s.members[0], number)
+	}
+	s.measure()
+	if err := s.updateDuring(ctx, 1, func() { read(s.members[0], 1) }); err != nil {
+		return err
+	}
+	for _, m := range s.members {
+		for number := 1; number <= listPages; number++ {
+			read(m, number)
+		}
 	}
 	return nil
 }

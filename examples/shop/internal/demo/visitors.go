@@ -45,7 +45,7 @@ func (v *visitors) read(ctx context.Context, from member, id int64) {
 	v.mu.Lock()
 	least, began := v.acknowledged[id], time.Now()
 	v.mu.Unlock()
-	got, status := v.send(ctx, http.MethodGet, from, id, nil)
+	got, status := v.send[shop.Shop](ctx, http.MethodGet, fmt.Sprint(from.url, "/shops/", id), nil)
 	took := time.Since(began)
 
 	v.mu.Lock()
@@ -60,9 +60,30 @@ func (v *visitors) read(ctx context.Context, from member, id int64) {
 	}
 }
 
+// readPage is stale if it gets neither what the database held before the read, nor what it holds after.
+func (v *visitors) readPage(ctx context.Context, from member, key shop.PageKey, db *shop.DB) {
+	before, errBefore := db.Page(ctx, key)
+	began := time.Now()
+	got, status := v.send[shop.Page](ctx, http.MethodGet, fmt.Sprintf("%s/shop-types/%d/shops?page=%d", from.url, key.TypeID, key.Number), nil)
+	took := time.Since(began)
+	after, errAfter := db.Page(ctx, key)
+
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.requests++
+	v.readTimes = append(v.readTimes, took)
+	switch {
+	case status != http.StatusOK || errBefore != nil || errAfter != nil:
+		v.readErrors++
+	case !slices.Equal(got.Shops, before.Shops) && !slices.Equal(got.Shops, after.Shops):
+		v.stale++
+	}
+}
+
+// update gives a shop a new name, and type 1.
 func (v *visitors) update(ctx context.Context, through member, id int64) (ok bool) {
-	body, _ := json.Marshal(shop.ShopFields{Name: "Under new management", Address: "1 New Street", TypeID: 1})
-	got, status := v.send(ctx, http.MethodPut, through, id, body)
+	body, _ := json.Marshal(shop.ShopFields{Slug: fmt.Sprint("shop-", id), Name: "Under new management", Address: "1 New Street", TypeID: 1})
+	got, status := v.send[shop.Shop](ctx, http.MethodPut, fmt.Sprint(through.url, "/shops/", id), body)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.requests++
@@ -75,8 +96,8 @@ func (v *visitors) update(ctx context.Context, through member, id int64) (ok boo
 }
 
 // send's status is 0 if no well-formed answer came.
-func (v *visitors) send(ctx context.Context, method string, to member, id int64, body []byte) (got shop.Shop, status int) {
-	request, err := http.NewRequestWithContext(ctx, method, fmt.Sprint(to.url, "/shops/", id), bytes.NewReader(body))
+func (v *visitors) send[Answer any](ctx context.Context, method, url string, body []byte) (got Answer, status int) {
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {
 		return got, 0
 	}

@@ -85,16 +85,10 @@ func (w *World) client(through *wire) *redis.Client {
 	return redis.NewClient(&options)
 }
 
-// newOrigin makes a seeded database, and a namespace for the keys that cache it.
-func (w *World) newOrigin(ctx context.Context) (db *shop.DB, namespace string, err error) {
-	namespace = w.prefix + "." + rand.Text()[:8]
-	if db, err = shop.OpenDB(ctx, filepath.Join(w.dir, namespace+".db")); err != nil {
-		return nil, "", err
-	}
-	if err := db.Seed(ctx, seededShops); err != nil {
-		return nil, "", errors.Join(err, db.Close())
-	}
-	return db, namespace, nil
+func (w *World) newNamespace() string { return w.prefix + "." + rand.Text()[:8] }
+
+func (w *World) newSQLite(ctx context.Context) (*shop.DB, error) {
+	return shop.OpenDB(ctx, filepath.Join(w.dir, rand.Text()+".db"))
 }
 
 // Close removes this run's databases and keys, and nothing else.
