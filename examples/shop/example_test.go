@@ -8,10 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/alicebob/miniredis/v2"
-	"github.com/redis/go-redis/v9"
-
 	"github.com/resicache/resicache-go/examples/shop"
+	"github.com/resicache/resicache-go/resicache/resicachetest"
 )
 
 func check(err error) {
@@ -22,11 +20,8 @@ func check(err error) {
 
 func Example() {
 	ctx := context.Background()
-	server, err := miniredis.Run()
-	check(err)
+	server := resicachetest.Start()
 	defer server.Close()
-	rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
-	defer rdb.Close()
 	dir, err := os.MkdirTemp("", "shop")
 	check(err)
 	defer os.RemoveAll(dir)
@@ -35,7 +30,7 @@ func Example() {
 	check(err)
 	defer db.Close()
 	check(db.Seed(ctx, 10))
-	instance, err := shop.NewInstance(rdb, db, shop.Config{Strategy: shop.Logical})
+	instance, err := shop.NewInstance(server.Client(), db, shop.Config{Strategy: shop.Logical})
 	check(err)
 	defer instance.Close()
 

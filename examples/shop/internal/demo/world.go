@@ -11,10 +11,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/examples/shop"
+	"github.com/resicache/resicache-go/resicache/resicachetest"
 )
 
 const seededShops = 1000
@@ -23,7 +23,7 @@ const seededShops = 1000
 // else's, so every key starts with a prefix made for this run.
 type World struct {
 	redis    redis.Options
-	embedded *miniredis.Miniredis // or nil
+	embedded *resicachetest.Server // or nil
 	prefix   string
 	dir      string
 	patience time.Duration // ResiCache's timeout and lease, or 0 for its defaults
@@ -36,16 +36,11 @@ func Open(ctx context.Context, redisURL string) (_ *World, err error) {
 		return nil, err
 	}
 	if redisURL == "" {
-		w.embedded = miniredis.NewMiniRedis()
-		w.embedded.ClockTTL(true)
-		if err = w.embedded.Start(); err == nil {
-			w.redis.Addr = w.embedded.Addr()
-		}
-	} else if err = w.connect(ctx, redisURL); err != nil {
-		err = fmt.Errorf("REDIS_URL: %w", err)
-	}
-	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(w.dir))
+		w.embedded = resicachetest.Start()
+		theirs := w.embedded.Client().Options()
+		w.redis = redis.Options{Network: theirs.Network, Addr: theirs.Addr, Dialer: theirs.Dialer}
+	} else if err := w.connect(ctx, redisURL); err != nil {
+		return nil, errors.Join(fmt.Errorf("REDIS_URL: %w", err), os.RemoveAll(w.dir))
 	}
 	return w, nil
 }
@@ -71,7 +66,7 @@ func (w *World) connect(ctx context.Context, redisURL string) error {
 
 func (w *World) String() string {
 	if w.embedded != nil {
-		return "an embedded miniredis"
+		return "a fake Redis in this process"
 	}
 	return fmt.Sprintf("Redis at %s, with keys under %s", w.redis.Addr, w.prefix)
 }
@@ -79,8 +74,11 @@ func (w *World) String() string {
 // client makes a client, whose connections go through a wire if one is given.
 func (w *World) client(through *wire) *redis.Client {
 	options := w.redis
+	if options.Dialer == nil {
+		options.Dialer = redis.NewDialer(&options)
+	}
 	if through != nil {
-		options.Dialer = through.dialer(redis.NewDialer(&options))
+		options.Dialer = through.dialer(options.Dialer)
 	}
 	return redis.NewClient(&options)
 }
