@@ -128,7 +128,7 @@ func (r *run) readShop(history *linearizability.Recorder, key, path string) {
 	}
 }
 
-// readList is a read of every shop in s's group.
+// readList counts as a read of every shop in s's group.
 func (r *run) readList(s tracked, typeID int64) {
 	client, from := r.anyMember()
 	reads := map[int64]linearizability.Pending{}

@@ -38,6 +38,7 @@ type run struct {
 type member struct {
 	*instance
 	handler http.Handler
+	crashed atomic.Bool
 }
 
 func startRun(t *testing.T, primary, replica *pgtest.Server, v variant) *run {
@@ -88,11 +89,12 @@ func (r *run) startMember(i int) {
 		TTL: 4 * time.Second, Jitter: 0.9, LocalEntries: 1000 * min(i, 1),
 		Store: resicache.StoreOptions{ReplicaLag: replicaLag, MarkTTL: 2 * time.Second},
 	}, !r.dropsOutbox)
-	r.members[i].Store(&member{in, r.handler(r, in)})
+	r.members[i].Store(&member{instance: in, handler: r.handler(r, in)})
 }
 
 func (r *run) crashMember(i int) {
 	m := r.members[i].Load()
+	m.crashed.Store(true)
 	m.crash()
 	for event, stats := range map[string]resicache.Stats{rowHit: m.Shops.Stats(), slugHit: m.Slugs.Stats(), pageHit: m.Pages.Stats()} {
 		r.tally.add(event, int(stats.Hits))
@@ -101,9 +103,12 @@ func (r *run) crashMember(i int) {
 	}
 }
 
-// anyMember returns a member's number, and where to send it requests.
+// anyMember returns a running member's number, and where to send it requests.
 func (r *run) anyMember() (int, http.Handler) {
 	i := rand.N(len(r.members))
+	if r.members[i].Load().crashed.Load() { // only one is down at a time
+		i = (i + 1) % len(r.members)
+	}
 	return i, r.members[i].Load().handler
 }
 
