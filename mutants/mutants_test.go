@@ -24,14 +24,14 @@ func TestEveryMutantApplies(t *testing.T) {
 
 func TestAMutantThatNoLongerAppliesIsRefused(t *testing.T) {
 	const table = "internal/flight/table.go"
-	if _, err := graftOf(root, catalog.Mutant{File: table, Old: "f.began > c.Began", New: "true"}); err != nil {
+	if _, err := graftOf(root, catalog.Mutant{File: table, Old: "f.BeganAfter(c.Began)", New: "true"}); err != nil {
 		t.Fatalf("the others would be refused for the wrong reason: %v", err)
 	}
 	for name, m := range map[string]catalog.Mutant{
 		"missing":            {File: table, Old: "no such text"},
 		"ambiguous":          {File: table, Old: "func "},
 		"outside a function": {File: table, Old: "math.MaxUint64", New: "0"},
-		"not Go":             {File: table, Old: "f.began > c.Began", New: "("},
+		"not Go":             {File: table, Old: "f.BeganAfter(c.Began)", New: "("},
 		"not Lua":            {File: "internal/wire/lua/fill.lua", Old: "grant_of(head) ~= grant", New: "("},
 	} {
 		if _, err := graftOf(root, m); !errors.Is(err, errStale) {

@@ -19,7 +19,7 @@ type Mutant struct {
 
 // All returns the mutants, in the order of the page.
 func All() []Mutant {
-	return slices.Concat(reading, writing, serving, overload, leaving, bloom, localTier, failover)
+	return slices.Concat(reading, writing, serving, overload, leaving, bloom, localTier, failover, transactions, tagging, replicas, shapes)
 }
 
 const (
@@ -31,6 +31,7 @@ const (
 	scripts = "internal/wire/lua/"
 	link    = "internal/link/"
 	roster  = "internal/tier/"
+	tags    = "internal/tags/"
 
 	coreMachine     = "TestMachineCore"
 	earlyMachine    = "TestMachineEarly"

@@ -14,7 +14,7 @@ var leaving = []Mutant{
 	},
 	{
 		Name: "unmark-overtakes-mark", Promise: "P7", Bug: "A cancelled `Update` unmarks while its mark is still on its way",
-		File: write + "task.go", Old: `<-t.pending`, New: "",
+		File: write + "task.go", Old: `<-answered`, New: `_ = answered`,
 		Race: "TestCallThatEndsDuringItsFirstScriptLeavesNothing/Update,_and_the_store_closes",
 	},
 	{

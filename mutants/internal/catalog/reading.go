@@ -18,7 +18,7 @@ var reading = []Mutant{
 	},
 	{
 		Name: "join-any-flight", Promise: "P1", Bug: "A caller joins a flight that began before it",
-		File: flight + "table.go", Old: `f.began > c.Began`, New: `true`,
+		File: flight + "table.go", Old: `f.BeganAfter(c.Began)`, New: `true`,
 		Race: "TestCallerAfterInvalidationDoesNotJoinTheOldFlight", Machine: coreMachine, Replay: flightSpec + "join",
 	},
 	{

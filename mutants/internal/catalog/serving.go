@@ -28,7 +28,7 @@ var serving = []Mutant{
 	},
 	{
 		Name: "outage-fails-reads", Promise: "P5", Bug: "A failed lookup fails its read",
-		File: "lookup.go", Old: `it.bypass(reply.Err)`, New: `it.err = reply.Err`,
+		File: "lookup.go", Old: `it.bypass(cause)`, New: `it.err = cause`,
 		Race: "TestServerErrorsNeverFailARead", Machine: coreMachine, Replay: flightSpec + "outage",
 	},
 	{

@@ -28,7 +28,7 @@ var writing = []Mutant{
 	},
 	{
 		Name: "no-mark-renewal", Promise: "P2", Bug: "The mark of a long write expires",
-		File: write + "marks.go", Old: `m.ctx, w.tasksOf(m.placing,`, New: `m.ctx, w.tasksOf(nil,`,
+		File: write + "marks.go", Old: `w.send(m.ctx, tasks)`, New: `error(nil)`,
 		Race: "TestMarkIsRenewedAndPlacedAgain", Machine: coreMachine,
 	},
 	{
@@ -48,7 +48,7 @@ var writing = []Mutant{
 	},
 	{
 		Name: "failed-invalidation-forgotten", Promise: "P1", Bug: "A failed invalidation is neither retried nor bypassed",
-		File: write + "write.go", Old: `w.backlog.add(space, sameCache, doubt)`, New: `false`,
+		File: write + "write.go", Old: `w.backlog.add(space, sameCache, terms)`, New: `false`,
 		Race: "TestFailedInvalidationIsBypassedAndRetried", Machine: coreMachine,
 	},
 	{

@@ -1,0 +1,74 @@
+package catalog
+
+var replicas = []Mutant{
+	{
+		Name: "slot-not-written", Promise: "P1", Bug: "A write leaves the tag of its slot alone",
+		File: write + "task.go", Old: `left |= changeSlot`, New: "",
+		Race: "TestWriteSendsLoadsToThePrimaryUntilTheLagIsOver",
+	},
+	{
+		Name: "slot-not-marked", Promise: "P2", Bug: "A write renews its slot, but does not mark it",
+		File: write + "task.go", Old: `change != nil && w.hasSlot(key)`, New: `change != nil && !change.Marks() && w.hasSlot(key)`,
+		Race: "TestCrashedWritersCommitIsNotHiddenByTheReplica",
+	},
+	{
+		Name: "entry-goes-with-slot", Promise: "P1", Bug: "An entry can go before its slot is renewed",
+		File: write + "task.go", Old: `!t.change.Marks()`, New: `false`,
+		Race: "TestSlotIsRenewedBeforeItsEntryGoes",
+	},
+	{
+		Name: "entry-goes-without-slot", Promise: "P1", Bug: "An entry goes although its slot could not be renewed",
+		File: write + "task.go", Old: `t.slotComesFirst() { // and`, New: `false { // and`,
+		Race: "TestEntryIsOwedUntilItsSlotIsRenewed",
+	},
+	{
+		Name: "replica-without-grant", Promise: "P1", Bug: "A load with no grant, and so no evidence, may read a replica",
+		File: "pin.go", Old: `!it.granted || it.written`, New: `it.written`,
+		Race: "TestLoadWithoutAGrantReadsThePrimary",
+	},
+	{
+		Name: "replica-ignores-tags", Promise: "P1", Bug: "A load may read a replica although its tag was just written",
+		File: "pin.go", Old: `max(it.written, pin.Written)`, New: `it.written`,
+		Race: "TestWrittenTagOfTheKeySendsTheLoadToThePrimary",
+	},
+	{
+		Name: "marked-tag-is-quiet", Promise: "P2", Bug: "A tag that is marked or out of reach counts as not written lately",
+		File: tags + "pins.go", Old: `ErrFenced), Written: now`, New: `ErrFenced)`,
+		Race: "TestWrittenTagOfTheLoaderHasItLoadAgainOnThePrimary",
+	},
+	{
+		Name: "young-primary-is-quiet", Promise: "P1", Bug: "A young primary's tag is evidence for a replica",
+		File: tags + "pins.go", Old: `reply.View.BornYoung(version.Born())`, New: `false`,
+		Race: "TestYoungPrimaryGivesNoEvidenceForAReplica",
+	},
+	{
+		Name: "no-second-load", Promise: "P1", Bug: "A replica's answer stands although the loader named a tag that was just written",
+		File: "load.go", Old: `readReplica && !`, New: `false && readReplica && !`,
+		Race: "TestWrittenTagOfTheLoaderHasItLoadAgainOnThePrimary",
+	},
+	{
+		Name: "lag-judged-after-load", Promise: "P1", Bug: "A named tag need only be older than the lag when the load ends",
+		File: "load.go", Old: `l.cache.replicaWillDo(l.began.Time,`, New: `l.cache.replicaWillDo(l.cache.store.link.Now(),`,
+		Race: "TestTagThatGrowsOldDuringTheLoadStillHasItLoadAgain",
+	},
+	{
+		Name: "unasked-value-lives-on", Promise: "P4", Bug: "A loader that never asked has its value cached past the lag",
+		File: "load.go", Old: `!l.choices.asked`, New: `false`,
+		Race: "TestLoaderThatNeverAsksIsCachedOnlyUntilTheLagIsOver",
+	},
+	{
+		Name: "refresh-reads-replica", Promise: "P4", Bug: "`Refresh` may store what a replica has",
+		File: "load.go", Old: `g.call.op == OpRefresh`, New: `false`,
+		Race: "TestRefreshReadsThePrimary",
+	},
+	{
+		Name: "clear-ignores-lag", Promise: "P1", Bug: "`Clear` sweeps before the replicas have caught up",
+		File: write + "clear.go", Old: ` + w.ReplicaLag`, New: "",
+		Race: "TestClearWaitsOutTheLag",
+	},
+	{
+		Name: "build-ignores-lag", Promise: "P6", Bug: "The filter is built before the replicas have caught up",
+		File: builder, Old: `+f.ReplicaLag`, New: "",
+		Race: "TestBloomBuildWaitsOutTheLag",
+	},
+}
