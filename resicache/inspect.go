@@ -122,7 +122,7 @@ func (c *Cache[K, V]) inspectEntry(ctx context.Context, in *Inspection, it *item
 		in.Refreshing = f.entry.RefreshFrom > redisNow
 	}
 
-	checker := tagChecker{tags: c.store.tags, reading: c.store.tags.NewReading(nil)}
+	checker := tagChecker{tags: c.store.tags, reading: c.store.tags.NewReading(0, nil)}
 	checker.read(ctx, it.keyTags, described.Shapes)
 	in.Tags = checker.checkAll(it.keyTags, f.entry.Tags)
 	for _, s := range described.Shapes {
