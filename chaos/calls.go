@@ -82,7 +82,7 @@ func (in *instance) write(key, value string) error {
 
 func (in *instance) commit(key, value string) {
 	op := in.t.recorder.Begin(in.id, linearizability.Write, key, value)
-	in.t.origin.commit(key, value, op)
+	in.t.origin.commit(change{key, value, op})
 	op.End(linearizability.OK)
 }
 
@@ -101,14 +101,37 @@ func (in *instance) announce(kind linearizability.Kind, key string, f func(conte
 	return nil
 }
 
-// update writes value through Update. around must call commit; what else it does happens inside the write.
-func (in *instance) update(key, value string, around func(ctx context.Context, commit func()) error) error {
-	op := in.t.recorder.Begin(in.id, linearizability.Update, key, value)
+// A writeBody must call commit, unless it fails. What else it does happens while the cache knows of the write.
+type writeBody = func(ctx context.Context, commit func()) error
+
+// update writes value through Update.
+func (in *instance) update(key, value string, around writeBody) error {
+	return in.record([]change{{key: key, value: value}}, around, func(ctx context.Context, commit func(context.Context) error) error {
+		return updateThrough(ctx, in.cache, key, commit)
+	})
+}
+
+// transact gives each key a new value, in one commit.
+func (in *instance) transact(transactor Transactor, keys []string, around writeBody) error {
+	changes := make([]change, len(keys))
+	for i, key := range keys {
+		changes[i] = change{key: key, value: in.t.origin.newValue()}
+	}
+	return in.record(changes, around, func(ctx context.Context, commit func(context.Context) error) error {
+		return transactor.Commit(ctx, keys, commit)
+	})
+}
+
+// record runs a call of the subject that wraps a commit, as an Update of each row in the history.
+func (in *instance) record(changes []change, around writeBody, wrap func(context.Context, func(context.Context) error) error) error {
+	for i, c := range changes {
+		changes[i].op = in.t.recorder.Begin(in.id, linearizability.Update, c.key, c.value)
+	}
 	var once sync.Once // the commit happens once, and never after the call has returned
 	outcome := linearizability.Unknown
 	err := in.call(in.ctx, func(ctx context.Context) error {
-		return updateThrough(ctx, in.cache, key, func(ctx context.Context) error {
-			return around(ctx, func() { once.Do(func() { in.t.origin.commit(key, value, op) }) })
+		return wrap(ctx, func(ctx context.Context) error {
+			return around(ctx, func() { once.Do(func() { in.t.origin.commit(changes...) }) })
 		})
 	})
 	once.Do(func() { outcome = linearizability.Failed })
@@ -117,7 +140,9 @@ func (in *instance) update(key, value string, around func(ctx context.Context, c
 	} else if err == nil {
 		outcome = linearizability.OK
 	}
-	op.End(outcome)
+	for _, c := range changes {
+		c.op.End(outcome)
+	}
 	return err
 }
 
@@ -136,8 +161,12 @@ func (in *instance) set(key, value string) error {
 	if !strings.HasPrefix(key, updatedPrefix) {
 		return in.write(key, value)
 	}
-	return in.update(key, value, func(_ context.Context, commit func()) error {
-		commit()
-		return nil
-	})
+	return in.update(key, value, justCommit)
 }
+
+func justCommit(_ context.Context, commit func()) error {
+	commit()
+	return nil
+}
+
+func rollBack(context.Context, func()) error { return ErrRolledBack }

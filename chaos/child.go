@@ -50,6 +50,9 @@ type message = struct {
 	Error  string
 
 	TwoPrimaries bool
+	NextRelease  bool
+	ReplicaLag   time.Duration
+	OnReplica    bool
 	At           time.Time // when the readers' hits were back
 	Loads        int64     // by the readers so far
 }
@@ -143,6 +146,7 @@ func (s *childService) open(request message) (err error) {
 	options := &redis.UniversalOptions{Addrs: request.List, MasterName: request.Value, Dialer: s.dial}
 	s.cache, err = s.subject.Open(context.Background(), Env{
 		Redis: redis.NewUniversalClient(options), Options: options, TTL: request.TTL, TwoPrimaries: request.TwoPrimaries,
+		ReplicaLag: request.ReplicaLag, NextRelease: request.NextRelease,
 		Keys: func(ctx context.Context) ([]string, error) {
 			reply, err := ask(ctx, s.parent, message{Verb: "keys"})
 			return reply.List, err
@@ -161,7 +165,7 @@ func (s *childService) dial(ctx context.Context, network, upstream string) (net.
 }
 
 func (s *childService) load(ctx context.Context, key string) (string, error) {
-	reply, err := ask(ctx, s.parent, message{Verb: "load", Key: key})
+	reply, err := ask(ctx, s.parent, message{Verb: "load", Key: key, OnReplica: onReplica(ctx)})
 	if errors.Is(err, errPanicNow) {
 		panic(err)
 	}

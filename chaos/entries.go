@@ -24,6 +24,17 @@ func (t *trial) entriesOf(node *server.Node, row string) map[string]string {
 	return entries
 }
 
+// evictRows deletes the standalone server's keys whose names contain one of the rows'.
+func (t *trial) evictRows(rows []string) {
+	node := t.servers.Nodes()[0]
+	for _, row := range rows {
+		for name := range t.entriesOf(node, row) {
+			t.must(node.Admin().Del(t.ctx, name).Err())
+		}
+	}
+	t.fault("keys evicted")()
+}
+
 // locate returns the primary that holds a cached row, and the name of its Redis key.
 func (t *trial) locate(row string) (*server.Node, string) {
 	for _, node := range t.servers.Primaries() {

@@ -82,6 +82,10 @@ func (t *trial) ready(instances ...*instance) {
 			in.awaitGuard()
 		}
 	}
+	if t.subject.TwoReleases {
+		t.awaitShared(key, instances)
+	}
+	t.exercise(instances)
 }
 
 // settle is long enough for a task that was let go to reach Redis, and for its news to spread.

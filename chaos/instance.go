@@ -46,6 +46,7 @@ func (t *trial) newInstance(plain bool) (*instance, Env) {
 	return in, Env{
 		Options: in.clientOptions(), TTL: cmp.Or(t.scenario.ttl, 10*time.Minute), Keys: t.origin.keys,
 		Plain: plain, TwoPrimaries: t.scenario.twoPrimaries,
+		ReplicaLag: t.replicaLag(), NextRelease: t.subject.TwoReleases && in.id%2 == 1,
 	}
 }
 

@@ -19,6 +19,7 @@ const absent = linearizability.Absent
 type origin struct {
 	mu      sync.Mutex
 	rows    map[string]string
+	replica replica
 	loads   map[string]int // by key
 	calls   int
 	version int
@@ -27,8 +28,11 @@ type origin struct {
 	latency func(*rand.Rand) time.Duration
 }
 
-func newOrigin(random *rand.Rand) *origin {
-	return &origin{rows: map[string]string{}, loads: map[string]int{}, gates: map[string]*gate{}, random: random, latency: fixed(0)}
+func newOrigin(random *rand.Rand, replicaLag time.Duration) *origin {
+	return &origin{
+		rows: map[string]string{}, replica: replica{lag: replicaLag, rows: map[string]string{}},
+		loads: map[string]int{}, gates: map[string]*gate{}, random: random, latency: fixed(0),
+	}
 }
 
 func fixed(d time.Duration) func(*rand.Rand) time.Duration {
@@ -49,13 +53,28 @@ func (o *origin) newValue() string {
 	return "v" + strconv.Itoa(o.version)
 }
 
-func (o *origin) commit(key, value string, op linearizability.Pending) {
+// A change is one row's part in a commit.
+type change struct {
+	key, value string
+	op         linearizability.Pending
+}
+
+func (c change) applyTo(rows map[string]string) {
+	if c.value == absent {
+		delete(rows, c.key)
+	} else {
+		rows[c.key] = c.value
+	}
+}
+
+func (o *origin) commit(changes ...change) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.rows[key] = value; value == absent {
-		delete(o.rows, key)
+	for _, c := range changes {
+		c.applyTo(o.rows)
+		o.replica.receive(c)
+		c.op.Committed()
 	}
-	op.Committed()
 }
 
 // load reads the keys in one query.
@@ -63,9 +82,13 @@ func (o *origin) load(ctx context.Context, keys ...string) (map[string]string, e
 	found := make(map[string]string, len(keys))
 	o.mu.Lock()
 	o.calls++
+	rows := o.rows
+	if onReplica(ctx) && o.replica.lag > 0 {
+		rows = o.replica.catchUp()
+	}
 	for _, key := range keys {
 		o.loads[key]++
-		if value, ok := o.rows[key]; ok {
+		if value, ok := rows[key]; ok {
 			found[key] = value
 		}
 	}
@@ -112,6 +135,7 @@ func (o *origin) forget(keys []string) {
 	defer o.mu.Unlock()
 	for _, key := range keys {
 		delete(o.rows, key)
+		delete(o.replica.rows, key)
 		delete(o.loads, key)
 	}
 }

@@ -37,7 +37,10 @@ func (t *trial) spawn() *instance {
 	var stderr bytes.Buffer
 	t.must(in.child.start(t, &stderr))
 	t.must(in.call(in.ctx, func(ctx context.Context) error {
-		_, err := ask(ctx, in.child.calls, message{Verb: "open", List: env.Options.Addrs, Value: env.Options.MasterName, TTL: env.TTL, TwoPrimaries: env.TwoPrimaries})
+		_, err := ask(ctx, in.child.calls, message{
+			Verb: "open", List: env.Options.Addrs, Value: env.Options.MasterName, TTL: env.TTL,
+			TwoPrimaries: env.TwoPrimaries, NextRelease: env.NextRelease, ReplicaLag: env.ReplicaLag,
+		})
 		if err != nil {
 			_ = in.child.process.Signal(syscall.SIGKILL) // then stderr is complete
 			return fmt.Errorf("open the subject in a child process: %w\n%.2000s", err, &stderr)
@@ -135,6 +138,9 @@ func (s *parentService) Do(request message, reply *message) error {
 	var err error
 	switch ctx := s.in.t.ctx; request.Verb {
 	case "load":
+		if request.OnReplica {
+			ctx = OnReplica(ctx)
+		}
 		reply.Value, err = s.in.load(ctx, request.Key)
 	case "keys":
 		reply.List, err = s.in.t.origin.keys(ctx)

@@ -70,6 +70,8 @@ type Result struct {
 	Loads    int       `json:"loads,omitempty"`  // that the origin saw
 	Findings []Finding `json:"findings,omitempty"`
 	Figures  []Figure  `json:"figures,omitempty"`
+	// Counts are those of a Counter, summed over its instances.
+	Counts map[string]int `json:"counts,omitempty"`
 	// Rerun is the command line that repeats a run with findings or an inconclusive one.
 	Rerun string `json:"rerun,omitempty"`
 	// History is the file in which the offending history was saved, as JSON Lines.

@@ -129,7 +129,9 @@ func plan(subjects []Subject, opts Options) ([]*trial, error) {
 		}
 		named[subject.Name] = true
 		for _, scenario := range scenarios {
-			trials = append(trials, &trial{subject: subject, scenario: scenario, opts: opts})
+			if subject.runs(scenario.Name) {
+				trials = append(trials, &trial{subject: subject, scenario: scenario, opts: opts})
+			}
 		}
 	}
 	return trials, nil

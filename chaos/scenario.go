@@ -25,6 +25,7 @@ type Scenario struct {
 	onRequest    bool           // it takes long, so it runs only when named in full
 	extraTime    time.Duration  // is added to the time after which it is broken off
 	ttl          time.Duration  // the default outlasts the scenario
+	replicaLag   time.Duration  // for a subject that reads a replica; the default is usualLag
 	script       func(*trial)
 }
 
@@ -32,7 +33,7 @@ type Scenario struct {
 func Scenarios() []Scenario {
 	return slices.Concat(overlapScenarios(), clusterScenarios(), failoverScenarios(), restartScenarios(), endpointScenarios(),
 		peerScenarios(), processScenarios(), overloadScenarios(), serverScenarios(), networkScenarios(), loadScenarios(), raceScenarios(),
-		[]Scenario{soakScenario()})
+		transactionScenarios(), []Scenario{soakScenario()})
 }
 
 // selectScenarios returns the scenarios that match a pattern.

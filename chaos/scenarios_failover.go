@@ -19,7 +19,7 @@ const detectionTime = 1500 * time.Millisecond
 func failoverScenarios() []Scenario {
 	replicated := server.Options{Replicas: true}
 	lost := Scenario{Name: "lost-invalidation", Fault: "A replica that missed acknowledged invalidations is promoted at once.",
-		Aims: []Promise{Fresh, HarmlessTasks, Available, NoFalseAbsence}, servers: replicated, losesData: true, script: lostInvalidation(cutReplicas(promoteAtOnce))}
+		Aims: []Promise{Fresh, HarmlessTasks, Available, NoFalseAbsence}, servers: replicated, losesData: true, replicaLag: lagPastCrash, script: lostInvalidation(cutReplicas(promoteAtOnce))}
 	busy := Scenario{Name: "failover", Fault: "Under load, every primary is killed and its lagging replica promoted.",
 		Aims: []Promise{Fresh, Available}, servers: replicated, losesData: true, script: underLoad(failover(promoteAtOnce))}
 	detected := Scenario{Name: "detected-failover", Fault: "Under load, every primary is killed. The servers notice by themselves, and promote its lagging replica.",
@@ -27,7 +27,7 @@ func failoverScenarios() []Scenario {
 	byQuorum := detected.on(server.Sentinel)
 	byQuorum.servers.Sentinels = 3
 	snapshot := Scenario{Name: "old-snapshot", Fault: "Redis restarts at once from a snapshot taken before acknowledged invalidations.",
-		Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshot)}
+		Aims: lost.Aims, real: true, losesData: true, replicaLag: lagPastCrash, script: lostInvalidation(takeSnapshot)}
 	return []Scenario{
 		byQuorum, detected.on(server.Cluster),
 		lost.on(server.Sentinel), lost.on(server.Cluster), lost.restricted().on(server.Sentinel), lost.restricted().on(server.Cluster),
@@ -114,7 +114,7 @@ func (t *trial) prepareLoss(mark checkpoint) (crash func()) {
 	}
 	each("INCR")
 	planted := each("EXISTS")
-	rollBack := mark(t)
+	goBack := mark(t)
 	each("DEL")
 	return func() {
 		window := t.subject.Limits.FailoverWindow
@@ -122,7 +122,7 @@ func (t *trial) prepareLoss(mark checkpoint) (crash func()) {
 			t.amnesty.begin()
 		}
 		healed := t.recorder.Fault("Redis crashes")
-		rollBack()
+		goBack()
 		healed()
 		if window > 0 {
 			t.amnesty.endIn(window)
@@ -160,7 +160,10 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 		keys := slices.Concat(watched, untouched)
 		a.put(keys...)
 		a.awaitCached(keys...)
-		leased := a.newRow()
+		if t.subject.TwoReleases {
+			b.awaitCached(keys...)
+		}
+		leased := a.rowToLoad() // by now a replica will do for every row, and after the crash it will seem to
 		held, reading := b.startHeld(leased)
 
 		crash := t.prepareLoss(mark)

@@ -44,7 +44,7 @@ func killedLoader(t *trial) {
 
 func stoppedLoader(t *trial) {
 	survivor, victim := t.openWithChild()
-	key := survivor.newRow()
+	key := survivor.rowToLoad()
 	finish := victim.holdLoad(key)
 	thaw := victim.freeze()
 	outlast := time.After(t.subject.Limits.Lease + settle)

@@ -50,7 +50,7 @@ func (in *instance) newRow() string {
 func overtakenLoad(t *trial) {
 	a, b := t.openPair()
 	t.repeat(func() {
-		key := b.newRow()
+		key := b.rowToLoad()
 		finish := a.holdLoad(key)
 		b.put(key)
 		finish()
@@ -82,7 +82,7 @@ func replayedCommands(t *trial) {
 	// Removing the rule delivers the copies.
 	replay := proxy.Rule{Fault: proxy.Duplicate, Delay: patience, When: changesData}
 	t.repeat(func() {
-		key := b.newRow()
+		key := b.rowToLoad()
 		copies := a.inject(replay)
 		finish := a.holdLoad(key)
 		b.put(key)
@@ -90,7 +90,7 @@ func replayedCommands(t *trial) {
 		finish()
 		t.expectNothingStale(key, "a load whose first commands arrived again after an invalidation", a, b)
 
-		key = b.newRow()
+		key = b.rowToLoad()
 		copies = a.inject(replay)
 		a.awaitCached(key)
 		b.put(key)
@@ -104,7 +104,7 @@ func lateJoiner(t *trial) {
 	a, b := t.openPair()
 	stale := 0
 	for range rounds {
-		key := b.newRow()
+		key := b.rowToLoad()
 		finish := a.holdLoad(key)
 		b.put(key)
 		joiner := t.start(func() {

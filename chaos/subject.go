@@ -20,8 +20,19 @@ var ErrNotFound = errors.New("chaos: no such row")
 // A Loader reads one row of the suite's origin. Values are never empty.
 type Loader func(ctx context.Context, key string) (string, error)
 
+type replicaKey struct{}
+
+// OnReplica makes a loader that is called with the returned context read the origin's replica,
+// which is always Env.ReplicaLag behind.
+func OnReplica(ctx context.Context) context.Context {
+	return context.WithValue(ctx, replicaKey{}, true)
+}
+
+func onReplica(ctx context.Context) bool { return ctx.Value(replicaKey{}) != nil }
+
 // Cache is one instance of the code under test. Its methods are called from many goroutines.
-// It may also be an Updater, a BatchGetter, a Refresher, a Clearer, an Explainer or a Sharer; the suite uses what it has.
+// It may also be an Updater, a Transactor, a BatchGetter, a Refresher, a Clearer, an Explainer, a Counter or a Sharer;
+// the suite uses what it has.
 type Cache interface {
 	// Get returns the row, from the cache or through load.
 	Get(ctx context.Context, key string, load Loader) (string, error)
@@ -34,6 +45,14 @@ type Cache interface {
 // An Updater wraps the origin's write. Without one, a write is a commit followed by Invalidate.
 type Updater interface {
 	Update(ctx context.Context, key string, commit func(context.Context) error) error
+}
+
+// ErrRolledBack is how a Transactor's commit says that it has surely changed nothing.
+var ErrRolledBack = errors.New("chaos: the transaction was rolled back")
+
+// A Transactor wraps a commit that changes several rows at once.
+type Transactor interface {
+	Commit(ctx context.Context, keys []string, commit func(context.Context) error) error
 }
 
 // A BatchGetter reads many rows at once, and leaves out those that do not exist.
@@ -57,6 +76,13 @@ type Explainer interface {
 	Trouble() error
 }
 
+// A Counter counts the uses of the features that it is tested for. The suite demands that each count,
+// summed over the instances, grows before the first fault, and again during a workload.
+type Counter interface {
+	// Counts returns the counts so far, by name.
+	Counts() map[string]int
+}
+
 // A Sharer shares its limit on loads with other caches in the same process.
 type Sharer interface {
 	// OpenOther opens one such cache, for other rows. The suite only reads through it, and closes only the Sharer.
@@ -78,6 +104,10 @@ type Env struct {
 	Plain bool
 	// TwoPrimaries says that for some seconds of this scenario, an old and a new primary both accept writes.
 	TwoPrimaries bool
+	// ReplicaLag is how far the origin's replica is behind; see OnReplica. It is 0 without Subject.Replica.
+	ReplicaLag time.Duration
+	// NextRelease is set for every second instance of a subject with TwoReleases.
+	NextRelease bool
 }
 
 // Subject is the cache code under test, and what it promises.
@@ -95,6 +125,13 @@ type Subject struct {
 	// Unsupported names the scenarios whose deployment it cannot work with at all, as behind a proxy that lacks a
 	// command it needs. They are reported as not applicable.
 	Unsupported []string
+	// Scenarios, if set, names the only scenarios that it runs. The others are left out of the report.
+	Scenarios []string
+	// Replica says that instances load from a lagging replica when they may. The suite then leaves rows unwritten for that long.
+	Replica bool
+	// TwoReleases says that instances of two releases run side by side; see Env.NextRelease. The suite then
+	// demands that a row is cached for both at once.
+	TwoReleases bool
 	// LocalTier says that instances keep copies in their own memory. The suite then demands to see reads
 	// that do not reach Redis, and runs the scenarios about peers.
 	LocalTier bool
@@ -125,6 +162,10 @@ type Limits struct {
 	Overloaded error
 }
 
+func (s Subject) runs(scenario string) bool {
+	return len(s.Scenarios) == 0 || slices.Contains(s.Scenarios, scenario)
+}
+
 var subjectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 func (s Subject) withDefaults() (Subject, error) {
@@ -142,9 +183,9 @@ func (s Subject) withDefaults() (Subject, error) {
 			return s, fmt.Errorf("chaos: subject %s waives the unknown promise %q", s.Name, p)
 		}
 	}
-	for _, name := range s.Unsupported {
+	for _, name := range slices.Concat(s.Unsupported, s.Scenarios) {
 		if !slices.ContainsFunc(Scenarios(), func(known Scenario) bool { return known.Name == name }) {
-			return s, fmt.Errorf("chaos: subject %s has the unknown scenario %q in Unsupported", s.Name, name)
+			return s, fmt.Errorf("chaos: subject %s has the unknown scenario %q in Unsupported or Scenarios", s.Name, name)
 		}
 	}
 	l.Lease = cmp.Or(l.Lease, 3*time.Second)

@@ -43,6 +43,7 @@ type trial struct {
 	calls     sync.WaitGroup // the goroutines that call instances
 	streams   atomic.Uint64  // random sources handed out
 	amnesty   amnesty
+	exercised bool // see exercise
 
 	mu     sync.Mutex
 	result Result
@@ -59,7 +60,7 @@ func (t *trial) run(ctx context.Context) Result {
 	ctx, cancel := context.WithTimeoutCause(ctx, t.opts.Duration+overtime+t.scenario.extraTime, errors.New("the scenario ran out of time"))
 	defer cancel()
 	t.ctx, t.breakOff = context.WithCancelCause(ctx)
-	t.origin = newOrigin(t.random())
+	t.origin = newOrigin(t.random(), t.replicaLag())
 
 	deployment := t.scenario.servers
 	deployment.Launcher = t.opts.Launcher
@@ -97,6 +98,8 @@ func (t *trial) play() {
 		defer t.teardown()
 		defer t.checkHistory(1)
 		t.scenario.script(t)
+		counts := t.counts()
+		t.update(func(r *Result) { r.Counts = counts })
 		t.closeAll()
 	}()
 	select {

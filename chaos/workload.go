@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 const minWorkloadOps = 300
 
 // A workload is random traffic on every instance: reads, batches, refreshes, writes, creations,
-// deletions and the odd Clear.
+// deletions, transactions, rollbacks and the odd Clear.
 type workload struct {
 	instances             []*instance
 	keys                  []string
@@ -32,6 +33,9 @@ func (t *trial) newWorkload() workload {
 func (t *trial) openWorkload() workload {
 	w := workload{instances: []*instance{t.open(), t.open(), t.openAs(true)}, readers: 4, writers: 2, readPause: 10 * time.Millisecond, writePause: 40 * time.Millisecond}
 	w.keys = w.newKeys("", 12)
+	if t.subject.Replica { // or none would go unwritten for as long as the lag
+		w.keys = w.newKeys("", 96)
+	}
 	// Mostly quick, with a tail that writes overtake.
 	t.origin.setLatency(func(r *rand.Rand) time.Duration { return time.Duration(r.ExpFloat64() * float64(2*time.Millisecond)) })
 	return w
@@ -75,7 +79,11 @@ func (w workload) start(t *trial) (stop func()) {
 
 func (w workload) read(in *instance, random *rand.Rand) {
 	const batchSize = 4
-	if batch, ok := in.cache.(BatchGetter); ok && random.IntN(8) == 0 {
+	oneIn := 8
+	if _, ok := in.cache.(Transactor); ok { // a batch shows whether all rows of a commit changed
+		oneIn = 2
+	}
+	if batch, ok := in.cache.(BatchGetter); ok && random.IntN(oneIn) == 0 {
 		first := random.IntN(len(w.keys) - batchSize + 1)
 		in.readMany(batch, w.keys[first:first+batchSize:first+batchSize])
 		return
@@ -91,6 +99,7 @@ func (w workload) write(in *instance, random *rand.Rand) {
 	}
 	refresher, canRefresh := in.cache.(Refresher)
 	clearer, canClear := in.cache.(Clearer)
+	transactor, canTransact := in.cache.(Transactor)
 	switch dice := random.IntN(10 * len(w.keys)); {
 	case canClear && dice == 0 && !in.t.subject.Guard: // a Clear would switch the guard off for most of the run
 		if !strings.HasPrefix(key, updatedPrefix) {
@@ -99,17 +108,33 @@ func (w workload) write(in *instance, random *rand.Rand) {
 		_ = in.announce(linearizability.Clear, "", clearer.Clear)
 	case canRefresh && dice%10 == 1:
 		_ = in.call(in.ctx, func(ctx context.Context) error { return refresher.Refresh(ctx, key, in.load) })
+	case canTransact && dice%10 == 2:
+		_ = in.transact(transactor, w.someUpdated(random), rollBack)
+	case canTransact && dice%10 == 3:
+		_ = in.transact(transactor, w.someUpdated(random), slowCommit(random))
 	case strings.HasPrefix(key, updatedPrefix):
-		before, after := time.Duration(random.IntN(2000))*time.Microsecond, time.Duration(random.IntN(4000))*time.Microsecond
-		_ = in.update(key, value, func(ctx context.Context, commit func()) error {
-			if err := pause(ctx, before); err != nil {
-				return err
-			}
-			commit()
-			return pause(ctx, after)
-		})
+		_ = in.update(key, value, slowCommit(random))
 	default:
 		_ = in.write(key, value)
+	}
+}
+
+// someUpdated picks the rows of a transaction.
+func (w workload) someUpdated(random *rand.Rand) []string {
+	const rows = 3
+	keys := slices.DeleteFunc(slices.Clone(w.keys), func(key string) bool { return !strings.HasPrefix(key, updatedPrefix) })
+	random.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	return keys[:min(rows, len(keys))]
+}
+
+func slowCommit(random *rand.Rand) writeBody {
+	before, after := time.Duration(random.IntN(2000))*time.Microsecond, time.Duration(random.IntN(4000))*time.Microsecond
+	return func(ctx context.Context, commit func()) error {
+		if err := pause(ctx, before); err != nil {
+			return err
+		}
+		commit()
+		return pause(ctx, after)
 	}
 }
 
@@ -117,11 +142,13 @@ func (w workload) write(in *instance, random *rand.Rand) {
 func underLoad(faults func(*trial)) func(*trial) {
 	return func(t *trial) {
 		w := t.newWorkload()
+		before := t.counts()
 		stop := w.start(t)
 		t.awaitOps(minWorkloadOps / 2)
 		faults(t)
 		t.heal()
 		t.awaitOps(2 * minWorkloadOps)
+		t.awaitCounts(before, func() {})
 		stop()
 		w.recover(t)
 		t.checkHistory(minWorkloadOps)

@@ -10,7 +10,7 @@ chaos-record = go run ./chaos/internal/evidence
 .PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers chaos-restarts soak evidence-chaos
 .PHONY: record-chaos record-chaos-images record-chaos-failover record-chaos-peers record-chaos-restarts record-soak
 
-chaos: ## Run every chaos scenario on three configurations of ResiCache (about 4 minutes; reports in out/chaos)
+chaos: ## Run every chaos scenario on three configurations of ResiCache, and some on four more (about 4 minutes; reports in out/chaos)
 	$(chaos-command) -servers $(CHAOS_SERVERS) $(CHAOS_FLAGS)
 
 chaos-ci: ## The same on redis-server processes, failing if a scenario is skipped

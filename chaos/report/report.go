@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,6 +57,9 @@ func Figures(r chaos.Result) string {
 	parts := make([]string, len(r.Figures))
 	for i, f := range r.Figures {
 		parts[i] = fmt.Sprintf("%s: %.0f", f.Name, f.Value)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Counts)) {
+		parts = append(parts, fmt.Sprintf("%s: %d", name, r.Counts[name]))
 	}
 	return strings.Join(parts, "; ")
 }

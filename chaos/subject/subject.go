@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/resicache/resicache-go/chaos"
@@ -16,7 +17,7 @@ import (
 type Options = resicache.Options[string, string]
 
 // All returns the configurations. All keep every promise, but for "unfenced", which shows what the
-// failover fence is for.
+// failover fence is for. Those of tags, pages, replicas and shapes run some of the scenarios.
 func All() []chaos.Subject {
 	local := Options{LocalEntries: 10_000, NotFoundTTL: time.Minute, Early: resicache.Early{Mode: resicache.EarlySync}}
 	guarded := Options{Bloom: &resicache.Bloom[string]{ExpectedKeys: 100_000}, NotFoundTTL: time.Minute, Early: resicache.Early{Mode: resicache.EarlyLogical}}
@@ -25,19 +26,29 @@ func All() []chaos.Subject {
 	unfenced := New("unfenced", "ResiCache with NoFailoverFence: it keeps P1, P4 and P6 only while Redis keeps what it acknowledged.",
 		resicache.StoreOptions{NoFailoverFence: true}, Options{})
 	unfenced.Waives = []chaos.Promise{chaos.Fresh, chaos.HarmlessTasks, chaos.NoFalseAbsence}
-	return []chaos.Subject{
+	return slices.Concat([]chaos.Subject{
 		New("resicache", "P1 to P7, with the default options.", resicache.StoreOptions{}, Options{}),
 		New("resicache-guarded", "P1 to P7, with the Bloom guard, not-found caching and EarlyLogical.", resicache.StoreOptions{}, guarded),
 		New("resicache-local", "P1 to P7, with the local tier, not-found caching and EarlySync.", resicache.StoreOptions{}, local),
 		New("everything", "P1 to P7: ResiCache with the local tier, the Bloom guard, not-found caching and EarlyAsync.", resicache.StoreOptions{}, everything),
 		unfenced,
-	}
+	}, features())
 }
 
 // New returns ResiCache with your options as a subject, held to the limits that they imply. The suite
 // supplies Name, TTL and Bloom.Keys. An unset MarkTTL becomes 2 s, because scenarios wait it out.
 // So does an unset SwitchTime, except in the scenarios with two primaries.
 func New(name, claims string, store resicache.StoreOptions, options Options) chaos.Subject {
+	return newSubject(name, claims, store, options, func(env chaos.Env, store *resicache.Store, options Options) (chaos.Cache, error) {
+		rows, err := resicache.New(store, options)
+		return cache{rows, store}, err
+	})
+}
+
+// A builder makes an instance's caches.
+type builder func(env chaos.Env, store *resicache.Store, options Options) (chaos.Cache, error)
+
+func newSubject(name, claims string, store resicache.StoreOptions, options Options, build builder) chaos.Subject {
 	const defaultLease, tierLease = 2 * time.Second, time.Second
 	store.MarkTTL = cmp.Or(store.MarkTTL, defaultLease)
 	lease := cmp.Or(store.LeaseTTL, defaultLease)
@@ -48,13 +59,14 @@ func New(name, claims string, store resicache.StoreOptions, options Options) cha
 			Lease: lease, PeerLease: tierLease, ReadTime: lease + 3*time.Second,
 			Loads: store.MaxLoads, Overloaded: resicache.ErrOverloaded,
 		},
-		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) { return open(env, store, options) },
+		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) { return open(env, store, options, build) },
 	}
 }
 
-func open(env chaos.Env, storeOptions resicache.StoreOptions, options Options) (chaos.Cache, error) {
+func open(env chaos.Env, storeOptions resicache.StoreOptions, options Options, build builder) (chaos.Cache, error) {
 	options.Name, options.TTL = "chaos", env.TTL
 	options.NotFoundTTL = min(options.NotFoundTTL, env.TTL)
+	storeOptions.ReplicaLag = cmp.Or(env.ReplicaLag, storeOptions.ReplicaLag)
 	if !env.TwoPrimaries {
 		storeOptions.SwitchTime = cmp.Or(storeOptions.SwitchTime, 2*time.Second)
 	}
@@ -69,11 +81,11 @@ func open(env chaos.Env, storeOptions resicache.StoreOptions, options Options) (
 	if err != nil {
 		return nil, err
 	}
-	rows, err := resicache.New(store, options)
+	built, err := build(env, store, options)
 	if err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
-	return cache{rows, store}, nil
+	return built, nil
 }
 
 func scan(env chaos.Env) func(context.Context) iter.Seq2[string, error] {
@@ -110,10 +122,7 @@ var _ interface {
 
 func (c cache) Get(ctx context.Context, key string, load chaos.Loader) (string, error) {
 	value, err := c.Cache.Get(ctx, key, loader(load))
-	if errors.Is(err, resicache.ErrNotFound) {
-		err = chaos.ErrNotFound
-	}
-	return value, err
+	return value, forSuite(err)
 }
 
 func (c cache) Refresh(ctx context.Context, key string, load chaos.Loader) error {
@@ -144,4 +153,11 @@ func loader(load chaos.Loader) chaos.Loader {
 		}
 		return value, err
 	}
+}
+
+func forSuite(err error) error {
+	if errors.Is(err, resicache.ErrNotFound) {
+		return chaos.ErrNotFound
+	}
+	return err
 }

@@ -93,6 +93,7 @@ func render(dir, name string) ([]byte, error) {
 	page, err := template.New(name+".tmpl").Funcs(template.FuncMap{
 		"load": load, "promises": chaos.Promises, "aimedAt": aimedAt, "number": figure.Grouped, "list": func(s ...string) []string { return s },
 		"summary": report.Summary, "figures": report.Figures, "join": report.Join, "spread": spread,
+		"features": features, "only": only, "code": code,
 	}).ParseFS(sources, "*.tmpl")
 	if err != nil {
 		return nil, err

@@ -88,8 +88,11 @@ func aimedAt(promise chaos.Promise) string {
 	var names []string
 	for _, s := range chaos.Scenarios() {
 		if slices.Contains(s.Aims, promise) {
-			names = append(names, "`"+s.Name+"`")
+			names = append(names, s.Name)
 		}
 	}
-	return strings.Join(names, ", ")
+	return code(names)
 }
+
+// code lists names in backquotes.
+func code(names []string) string { return "`" + strings.Join(names, "`, `") + "`" }
