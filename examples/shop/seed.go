@@ -20,7 +20,7 @@ func (db *DB) Seed(ctx context.Context, n int) error {
 	if _, err := tx.ExecContext(ctx, `
 		WITH RECURSIVE ids(id) AS (SELECT 1 WHERE $1 > 0 UNION ALL SELECT id + 1 FROM ids WHERE id < $1)
 		INSERT INTO shops (slug, name, address, type_id)
-		SELECT 'shop-' || id, 'Shop ' || id, id || ' Market Street', 1 + id % 3 FROM ids`, n); err != nil {
+		SELECT 'shop-' || id, 'Shop ' || id, id || ' Market Street', (SELECT min(id) FROM types) + id % 3 FROM ids`, n); err != nil {
 		return err
 	}
 	return tx.Commit()

@@ -287,6 +287,11 @@ func (r *run) commitByPsql(s tracked, fields shop.ShopFields, statement string) 
 
 // endOnceDrained ends a write when its rows have left the outbox, which is when P1 begins for it.
 func (r *run) endOnceDrained(s tracked, w write) {
+	if r.dropsOutbox {
+		if _, err := r.other.Exec(`DELETE FROM outbox WHERE shop_id = $1`, s.id()); err != nil {
+			r.Error(err)
+		}
+	}
 	if eventually(func() bool { return r.Context().Err() != nil || !r.inOutbox(s) }) {
 		w.end(linearizability.OK)
 	} else {

@@ -23,6 +23,7 @@ const (
 	replicaDelay = 300 * time.Millisecond
 	// replicaLag is what the instances are told. It leaves room for a busy machine.
 	replicaLag = 1500 * time.Millisecond
+	minOps     = 1000 // that succeed, in each history
 )
 
 // TestHistories runs three instances on a primary and a delayed replica, and checks all that their clients saw.
@@ -41,7 +42,7 @@ func TestHistories(t *testing.T) {
 		for time.Now().Before(deadline) && !t.Failed() {
 			r.injectEachFault()
 		}
-		eventually(func() bool { return len(r.tally.missing(evidence)) == 0 })
+		eventually(r.showsEnough) // a slow machine needs longer
 		r.stop()
 		r.tally.log(t)
 		if missing := r.tally.missing(slices.Concat(evidence, hits)); len(missing) > 0 {
@@ -49,7 +50,7 @@ func TestHistories(t *testing.T) {
 		}
 		t.Logf("the replica was at most %v behind; the instances assumed %v", r.worstLag.Round(time.Millisecond), replicaLag)
 		for _, promise := range []linearizability.Promise{linearizability.Linearizable, linearizability.Fresh} {
-			result, err := linearizability.Check(r.histories[promise].Take(), promise, linearizability.Options{MinOps: 1000})
+			result, err := linearizability.Check(r.histories[promise].Take(), promise, linearizability.Options{MinOps: minOps})
 			if t.Log(result); err != nil {
 				t.Error(err)
 			}
@@ -67,6 +68,15 @@ func TestHistories(t *testing.T) {
 			}
 		})
 	}
+}
+
+func (r *run) showsEnough() bool {
+	for _, history := range r.histories {
+		if history.Len() < 2*minOps {
+			return false
+		}
+	}
+	return len(r.tally.missing(evidence)) == 0
 }
 
 // variant seeds a mistake in the shop.

@@ -15,6 +15,8 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 )
 
+const cafe = `{"slug":"cafe","name":"Cafe","address":"1 High Street","type_id":3}`
+
 // patient keeps a slow machine from looking like an outage. Entries outlive any test.
 var patient = shop.Config{Store: resicache.StoreOptions{Timeout: time.Minute}}
 
@@ -22,6 +24,7 @@ func TestOnPostgres(t *testing.T) {
 	primary := pgtest.Start(t)
 	for name, test := range map[string]func(*site){
 		"the service's own writes":           (*site).ownWrites,
+		"two updates of one shop":            (*site).overlappingUpdates,
 		"writes by psql":                     (*site).psqlWrites,
 		"an insert that the Bloom guard hid": (*site).psqlInsert,
 		"more rows than a batch":             (*site).bulkUpdate,
@@ -56,7 +59,6 @@ func (s *site) cache(in *instance, paths ...string) {
 
 func (s *site) ownWrites() {
 	a, b := s.start(patient, false), s.start(patient, false)
-	const cafe = `{"slug":"cafe","name":"Cafe","address":"1 High Street","type_id":3}`
 	s.cache(b, "/shops/1", "/shops/101", "/shops/by-slug/shop-1", "/shops/by-slug/cafe", "/shop-types/2/shops?page=2", "/shop-types/3/shops")
 	s.expect(a, "PUT /shops/1", cafe, 200, `"version":2`)
 	s.expect(b, "GET /shops/1", "", 200, "Cafe")
@@ -76,6 +78,28 @@ func (s *site) ownWrites() {
 	if rows := s.outboxRows(); rows != 0 {
 		s.Errorf("the service left %d rows in the outbox", rows)
 	}
+}
+
+// The second update must invalidate the slug that the first gave, although that had not committed when it began.
+func (s *site) overlappingUpdates() {
+	a, b, reader := s.start(patient, false), s.start(patient, false), s.start(patient, false)
+	holdMarks := proxy.Rule{Fault: proxy.Latency, Delay: time.Minute, Key: "rc:shop:1"}
+	heldA, heldB := s.inject(a, holdMarks), s.inject(b, holdMarks)
+	var first, second sync.WaitGroup
+	first.Go(func() { s.expect(a, "PUT /shops/1", cafe, 200, `"version":2`) })
+	s.await("the first to reach its commit", func() bool { return heldA.Fired() > 0 })
+	second.Go(func() { s.expect(b, "PUT /shops/1", strings.Replace(cafe, "cafe", "bar", 1), 200, `"version":3`) })
+	s.await("the second to wait for the row", func() (waits bool) {
+		s.must(s.other.QueryRowContext(s.Context(), `SELECT count(*) > 0 FROM pg_stat_activity
+			WHERE datname = current_database() AND wait_event_type = 'Lock'`).Scan(&waits))
+		return waits
+	})
+	heldA.Remove()
+	first.Wait()
+	s.cache(reader, "/shops/by-slug/cafe")
+	heldB.Remove()
+	second.Wait()
+	s.expect(reader, "GET /shops/by-slug/cafe", "", 404, "no such shop")
 }
 
 func (s *site) psqlWrites() {

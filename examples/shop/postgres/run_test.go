@@ -61,9 +61,6 @@ func startRun(t *testing.T, primary, replica *pgtest.Server, v variant) *run {
 	})
 	t.Cleanup(r.stop)
 	r.repeat(40*time.Millisecond, watchReplica)
-	if v.dropsOutbox {
-		r.repeat(100*time.Millisecond, func() { _, _ = r.other.Exec(`DELETE FROM outbox`) }) // a failure is tried again
-	}
 	r.startClients()
 	return r
 }
