@@ -58,7 +58,7 @@ func ExampleOpen() {
 	if err != nil {
 		panic(err)
 	}
-	defer stop()
+	defer func() { _ = stop() }()
 
 	squares, err := resicache.New(store, resicache.Options[int, int]{Name: "square"})
 	if err != nil {
