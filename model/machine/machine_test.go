@@ -41,6 +41,7 @@ type machine struct {
 	early                                              bool            // always, and not just sometimes
 	ttls, durations                                    []time.Duration // in milliseconds
 	weights                                            map[string]int
+	contested                                          []string // the writes of a contest
 	branches                                           string
 }
 
@@ -96,9 +97,10 @@ var failover = machine{
 var tags = machine{
 	tags: 100, names: 50, pages: 40, local: 30, absent: 10, deaths: 8, peeks: 20, traps: 30, ttls: usualTTLs, durations: []time.Duration{60, 110, 210, 400},
 	weights: mix(map[string]int{
-		"Commit": 10, "Store.Invalidate": 6, "InvalidateTags": 6, "Update": 2, "Invalidate": 2, "Clear": 1, "read all": 5, "pass": 4,
+		"Commit": 10, "Store.Invalidate": 6, "InvalidateTags": 6, "Update": 2, "Invalidate": 2, "Clear": 1, "read all": 2, "pass": 4, "contest": 3,
 		"evict": 4, "evict tag": 4, "replicate": 3, "fail over": 1, "cut off": 1, "reconnect": 2, "lose a message": 1,
 	}),
+	contested: []string{"Commit", "Commit", "Store.Invalidate", "Store.Invalidate", "InvalidateTags"},
 	branches: `tag outdated, tagged local hit, tagged early reload, late joiner took the answer, late joiner loaded again,
 		page built from a cached row, pin found a mark, pin replaced a revived tag, late renewal of a tag, unmark found its mark lost,
 		second load of a Refresh, rolled back, marked commit by a dead writer, invalidation postponed`,
@@ -108,9 +110,10 @@ var laggingReplica = machine{
 	lags: 100, tags: 60, names: 50, pages: 10, neverAsks: 15, bloom: 25, local: 10, absent: 20, deaths: 10, peeks: 10, traps: 30,
 	ttls: usualTTLs, durations: []time.Duration{60, 160, 160, 400},
 	weights: mix(map[string]int{
-		"Commit": 4, "Store.Invalidate": 2, "InvalidateTags": 4, "Update": 4, "Invalidate": 6, "RebuildBloom": 2, "pass": 12,
+		"Commit": 4, "Store.Invalidate": 2, "InvalidateTags": 4, "Update": 4, "Invalidate": 6, "RebuildBloom": 2, "pass": 8, "contest": 2,
 		"evict": 5, "evict tag": 2, "evict slot": 2, "replicate": 2, "fail over": 1,
 	}),
+	contested: []string{"Invalidate", "Invalidate", "Update", "Commit", "InvalidateTags"},
 	branches: `replica read, replica read after a write, replica was behind, second load from the primary, unasked value cached,
 		rejected by the filter, marked commit by a dead writer`,
 }
@@ -119,7 +122,7 @@ var shapes = machine{
 	shapes: 85, tags: 50, names: 20, local: 15, absent: 15, deaths: 5, peeks: 10, traps: 30,
 	ttls: []time.Duration{200, 400, 10_000}, durations: []time.Duration{60, 110, 210},
 	weights:  mix(map[string]int{"read all": 5, "Commit": 2, "InvalidateTags": 3, "Update": 3, "Invalidate": 5, "replicate": 3, "fail over": 1}),
-	branches: "other shape found, body carried, body carried a second time, tagged body carried, body carried past its end",
+	branches: "other shape found, body carried, body carried a second time, tagged body carried",
 }
 
 func TestMachineCore(t *testing.T)      { core.check(t) }

@@ -80,11 +80,13 @@ func (w *world) checkUnasked(key string, s sim.Section) {
 // ageTags makes every tag, and waits until a load may read the replica.
 func (w *world) ageTags() {
 	w.begin("GetMany", w.instances[0], keyNames, step{names: tagNames})
-	w.net.Pass(w.setup.lag + w.setup.lag/10)
+	w.outlastLag()
 	for _, key := range keyNames {
 		w.net.Do("del", idOf(key))
 	}
 }
+
+func (w *world) outlastLag() { w.net.Pass(w.setup.lag + w.setup.lag/10) }
 
 // evictSlot takes the hidden tag of one row's slot.
 func (w *world) evictSlot(pick int) {

@@ -10,7 +10,7 @@ import (
 // heldEntry is an entry, with the time at which Redis will drop it.
 type heldEntry struct {
 	sim.Entry
-	id string
+	id   string
 	ends time.Time
 }
 

@@ -28,6 +28,7 @@ type step struct {
 	rollsBack bool
 	neverAsks bool            // a loader does not call MustReadPrimary
 	within    context.Context // of the loader that makes the call, if any
+	parts     []step          // of a contest
 }
 
 func (s step) GoString() string { return s.kind }
@@ -55,33 +56,41 @@ func (m machine) steps(d dice) *rapid.Generator[step] {
 	var kinds []string
 	for _, kind := range slices.Sorted(maps.Keys(m.weights)) {
 		factor := oneOf(d, 0, 0, 1, 1, 3)
-		if kind == "Get" || kind == "resume" || kind == "pass" {
+		if kind == "Get" || kind == "contest" || kind == "resume" || kind == "pass" {
 			factor = max(factor, 1)
 		}
 		kinds = append(kinds, slices.Repeat([]string{kind}, factor*m.weights[kind])...)
 	}
 	return rapid.Custom(func(t *rapid.T) step {
 		d := newDice(t)
-		s := step{kind: oneOf(d, kinds...), slot: d.IntN(6), pick: d.IntN(60), keys: keyNames[:1], deletes: d.chance(m.absent)}
-		s.duration, s.peeks, s.dies = oneOf(d, m.durations...)*time.Millisecond, d.extra(m.peeks), d.extra(m.deaths)
-		switch both, other := d.extra(15), d.extra(15); {
-		case s.kind == "GetMany", s.kind == "Clear", both && (s.kind == "Update" || s.kind == "Invalidate"):
-			s.keys = keyNames
-		case other:
-			s.keys = keyNames[1:]
+		kind := oneOf(d, kinds...)
+		if kind == "contest" {
+			return m.contest(d)
 		}
-		if pause := oneOf(d, pauseAfter, pauseAfter, pauseBefore, pauseBefore|pauseAfter); d.extra(50) {
-			s.pause = pause
-		}
-		if commands := commandsOf[s.kind]; commands != nil && (d.extra(m.traps) || s.kind == "trap") {
-			s.command, s.fate = oneOf(d, commands...), oneOf(d, fates...)
-		}
-		s.watched = s.keys[0]
-		if m.tags+m.lags+m.shapes > 0 {
-			m.addTags(d, &s)
-		}
-		return s
+		return m.step(d, kind)
 	})
+}
+
+func (m machine) step(d dice, kind string) step {
+	s := step{kind: kind, slot: d.IntN(6), pick: d.IntN(60), keys: keyNames[:1], deletes: d.chance(m.absent)}
+	s.duration, s.peeks, s.dies = oneOf(d, m.durations...)*time.Millisecond, d.extra(m.peeks), d.extra(m.deaths)
+	switch both, other := d.extra(15), d.extra(15); {
+	case s.kind == "GetMany", s.kind == "Clear", both && (s.kind == "Update" || s.kind == "Invalidate"):
+		s.keys = keyNames
+	case other:
+		s.keys = keyNames[1:]
+	}
+	if pause := oneOf(d, pauseAfter, pauseAfter, pauseBefore, pauseBefore|pauseAfter); d.extra(50) {
+		s.pause = pause
+	}
+	if commands := commandsOf[s.kind]; commands != nil && (d.extra(m.traps) || s.kind == "trap") {
+		s.command, s.fate = oneOf(d, commands...), oneOf(d, fates...)
+	}
+	s.watched = s.keys[0]
+	if m.tags+m.lags+m.shapes > 0 {
+		m.addTags(d, &s)
+	}
+	return s
 }
 
 // addTags gives a step its tags and pages, and may move its trap to a tag's script.
@@ -150,9 +159,19 @@ func (w *world) apply(s step) {
 	case "Get", "GetMany", "Peek", "Refresh", "Update", "Commit":
 		w.begin(s.kind, in, s.keys, s)
 	case "read all": // twice, since only a hit leaves a local copy
-		for _, in := range slices.Repeat(w.instances, 2) {
-			w.begin("Get", in, s.keys, step{names: s.names})
-			w.net.Pass(tick)
+		w.readEverywhere(s)
+		w.readEverywhere(s)
+	case "read once":
+		w.readEverywhere(s)
+	case "contest":
+		for _, part := range s.parts {
+			w.apply(part)
+		}
+	case "outlast the lag":
+		w.outlastLag()
+	case "resume last":
+		if last := len(w.pauses) - 1; last >= 0 {
+			w.resume(0, func(p *pause) bool { return p == w.pauses[last] })
 		}
 	case "resume":
 		w.resume(s.pick, func(*pause) bool { return true })
@@ -170,6 +189,13 @@ func (w *world) apply(s step) {
 	w.net.Pass(tick)
 	if s.peeks {
 		w.peek(s.watched)
+		w.net.Pass(tick)
+	}
+}
+
+func (w *world) readEverywhere(s step) {
+	for _, in := range w.instances {
+		w.begin("Get", in, s.keys, step{names: s.names, neverAsks: s.neverAsks})
 		w.net.Pass(tick)
 	}
 }
