@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/model"
-	"github.com/resicache/resicache-go/model/internal/sim"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -63,7 +62,7 @@ func (w *world) begin(kind string, in *instance, keys []string, s step) *call {
 	row := ""
 	for _, key := range keys {
 		c.reads[key] = w.keys[key].BeginRead(in.id)
-		row = sim.Row(int(w.keys[key].Origin().Version))
+		row = in.textOf(w.keys[key].Origin(), nil)
 	}
 	if w.promisesOrigin(c) {
 		w.beginWrites(c)
@@ -108,9 +107,7 @@ func (w *world) finish(c *call, r result) {
 	if c.isRead() {
 		w.checkReadError(c, r.err)
 		w.reachOutcome(c, r.outcome)
-		if r.outcome.Miss == resicache.MissCorrupt {
-			w.violate("two shapes", "%s could not decode its entry", c.name)
-		}
+		w.checkShape(c, r)
 	} else {
 		w.finishWrite(c, r.err)
 	}

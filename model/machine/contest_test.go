@@ -3,22 +3,17 @@ package machine
 import "pgregory.net/rapid"
 
 // contest is one write, with every instance reading between its stages. Steps that are drawn
-// one by one seldom get that far. Each part but the write may be left out, also by shrinking.
+// one by one seldom get that far. Shrinking can take away each part but the write.
 func (m machine) contest(d dice) step {
-	write := m.step(d, oneOf(d, m.contested...))
-	write.pause = pauseBefore
-	write.rollsBack = false
-	write.command = oneOf(d, commandsOf[write.kind]...)
-	if m.lags > 0 && d.chance(50) {
-		write.command = "tag_renew" // of the key's slot
-	}
-	write.fate = oneOf(d, heldAlone, heldAlone, heldAlone, refused, refused, replyHeld)
-
-	readAll := step{kind: "read once", keys: []string{write.watched}, names: write.names, neverAsks: write.neverAsks}
-	slowRead := readAll
-	slowRead.kind, slowRead.slot, slowRead.pause = "Get", d.IntN(6), pauseAfter
-	evict := step{kind: "evict", watched: write.watched}
-	evictMark := oneOf(d, step{kind: "evict", watched: rowOf(write.watched)}, step{kind: "evict tag", pick: d.IntN(len(tagNames))})
+	write := m.contestedWrite(d)
+	read := step{kind: "read once", keys: []string{write.watched}, names: write.names, neverAsks: write.neverAsks}
+	slowRead := read
+	slowRead.kind = "Get"
+	slowRead.slot = d.IntN(6)
+	slowRead.pause = pauseAfter
+	evictRow := step{kind: "evict", watched: rowOf(write.watched)}
+	evictTag := step{kind: "evict tag", pick: d.IntN(len(tagNames))}
+	refuseRenewal := step{kind: "trap", slot: write.slot, command: "tag_renew", fate: refused}
 	resume := step{kind: "resume last"}
 
 	var parts []step
@@ -28,13 +23,41 @@ func (m machine) contest(d dice) step {
 		}
 	}
 	maybe(m.lags/2, step{kind: "outlast the lag"})
-	maybe(100, readAll, readAll)
-	maybe(25, evict, slowRead)
+	maybe(100, read, read)
+	maybe(30, step{kind: "evict", watched: write.watched}, slowRead)
 	maybe(15, step{kind: "replicate"})
+	if write.fate == refused {
+		maybe(70, refuseRenewal)
+	}
 	parts = append(parts, write)
-	maybe(40, evictMark, readAll)
-	maybe(100, resume, readAll)
-	maybe(100, resume, readAll)
-	maybe(5, step{kind: "fail over"}, readAll)
+	maybe(50, oneOf(d, evictRow, evictRow, evictTag), read)
+	maybe(100, resume, read)
+	maybe(100, resume, read)
+	maybe(5, step{kind: "fail over"}, read)
 	return step{kind: "contest", parts: parts}
+}
+
+// contestedWrite waits before its commit, and has a trap set for it.
+func (m machine) contestedWrite(d dice) step {
+	s := m.step(d, oneOf(d, m.contested...))
+	s.pause = pauseBefore
+	s.rollsBack = false
+	s.command = oneOf(d, commandsOf[s.kind]...)
+	s.fate = oneOf(d, heldAlone, heldAlone, refused, refused, replyHeld)
+	switch {
+	case m.lags > 0 && d.chance(50):
+		s.command = "tag_renew" // of the key's slot
+	case s.kind == "InvalidateTags" && d.chance(50):
+		s.command = "mark"
+		s.fate = refused
+	case (s.kind == "Commit" || s.kind == "Store.Invalidate") && d.chance(m.pages):
+		// The page's tag changes first, and its row later.
+		s.keys = []string{"x"}
+		s.watched = "X"
+		s.tags = []string{"n"}
+		s.names = s.tags
+		s.command = "unmark or invalidate"
+		s.fate = oneOf(d, heldAlone, heldAlone, heldAlone, refusedAlone)
+	}
+	return s
 }

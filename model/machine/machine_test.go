@@ -97,7 +97,7 @@ var failover = machine{
 var tags = machine{
 	tags: 100, names: 50, pages: 40, local: 30, absent: 10, deaths: 8, peeks: 20, traps: 30, ttls: usualTTLs, durations: []time.Duration{60, 110, 210, 400},
 	weights: mix(map[string]int{
-		"Commit": 10, "Store.Invalidate": 6, "InvalidateTags": 6, "Update": 2, "Invalidate": 2, "Clear": 1, "read all": 2, "pass": 4, "contest": 3,
+		"Commit": 10, "Store.Invalidate": 6, "InvalidateTags": 6, "Update": 2, "Invalidate": 2, "Clear": 1, "read all": 2, "pass": 4, "contest": 4,
 		"evict": 4, "evict tag": 4, "replicate": 3, "fail over": 1, "cut off": 1, "reconnect": 2, "lose a message": 1,
 	}),
 	contested: []string{"Commit", "Commit", "Store.Invalidate", "Store.Invalidate", "InvalidateTags"},

@@ -2,9 +2,11 @@ package machine
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/resicache/resicache-go/model/internal/sim"
+	"github.com/resicache/resicache-go/resicache"
 )
 
 // heldEntry is an entry, with the time at which Redis will drop it.
@@ -23,6 +25,18 @@ func (w *world) held(id string) heldEntry {
 		e.ends = time.Now().Add(w.net.TTL(id))
 	}
 	return e
+}
+
+// checkShape demands that a read takes no body of another shape for its own.
+func (w *world) checkShape(c *call, r result) {
+	if r.outcome.Miss == resicache.MissCorrupt {
+		w.violate("two shapes", "%s could not decode its entry", c.name)
+	}
+	for _, text := range r.rows {
+		if text != "" && strings.Contains(text, "[") != (c.on.tagging != untagged) {
+			w.violate("two shapes", "%s took a tagged value for an untagged one, or the reverse", c.name)
+		}
+	}
 }
 
 // checkCarried demands that a second body comes from the very entry that the fill's lease replaced, and ends no later.

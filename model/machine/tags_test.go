@@ -51,13 +51,15 @@ func (l *load) namedTags(key string) []string {
 	return l.call.step.names
 }
 
+func (l *load) textOf(key string, a model.Answer) string { return l.on.textOf(a, l.namedTags(key)) }
+
 // textOf spells out the tags that the loader named, so that the checks need not trust the entry's list.
-func (l *load) textOf(key string, a model.Answer) string {
+func (in *instance) textOf(a model.Answer, named []string) string {
 	row := sim.Row(int(a.Version))
-	if names := l.namedTags(key); names != nil {
-		return "[" + strings.Join(names, " ") + "]" + row
+	if in.tagging == untagged {
+		return row
 	}
-	return row
+	return "[" + strings.Join(named, " ") + "]" + row
 }
 
 // answerIn reads the text of a value, which may follow other bytes. An empty one is an absence.

@@ -10,19 +10,20 @@ import (
 
 // What can happen to a request. One that is held past the timeout runs late.
 const (
-	held       = "held"
-	heldAlone  = "run, but for one command that is held"
-	replyHeld  = "run, and its reply held"
-	dropped    = "dropped"
-	duplicated = "sent again, and the first copy held"
-	runTwice   = "run, and sent again"
-	refused    = "refused"
-	replyLost  = "run, and answered with an error"
+	held         = "held"
+	heldAlone    = "run, but for one command that is held"
+	replyHeld    = "run, and its reply held"
+	dropped      = "dropped"
+	duplicated   = "sent again, and the first copy held"
+	runTwice     = "run, and sent again"
+	refused      = "refused"
+	refusedAlone = "run, but for one command that is refused"
+	replyLost    = "run, and answered with an error"
 )
 
 var fates = []string{held, held, replyHeld, replyHeld, duplicated, duplicated, dropped, runTwice, refused, replyLost}
 
-// trap waits for an instance's next command of one name.
+// trap waits for an instance's next command of one name, or of "one or another".
 type trap struct {
 	on            *instance
 	command, fate string
@@ -34,9 +35,7 @@ func (w *world) onRequest(r *sim.Request) {
 	for _, c := range r.Commands {
 		in.noteSent(c)
 	}
-	has := func(name string) bool {
-		return slices.ContainsFunc(r.Commands, func(c *sim.Command) bool { return c.Name == name })
-	}
+	has := func(names string) bool { return slices.ContainsFunc(r.Commands, isNamed(names)) }
 	sprung := slices.IndexFunc(w.traps, func(t trap) bool { return t.on == in && has(t.command) })
 	if in.cutOff || in.losesProbes && has("identify") {
 		w.fault(in)
@@ -54,9 +53,13 @@ func (w *world) onRequest(r *sim.Request) {
 	case held:
 		w.hold(r, "runs", func() { w.answer(r, w.run(r)) })
 	case heldAlone: // as when the others go to another node
-		named, others := r.Split(command)
+		named, others := r.Split(isNamed(command))
 		w.answer(others, w.run(others))
 		w.hold(named, "runs", func() { w.answer(named, w.run(named)) })
+	case refusedAlone:
+		named, others := r.Split(isNamed(command))
+		w.answer(others, w.run(others))
+		refuse(named)
 	case replyHeld:
 		replies := w.run(r)
 		w.hold(r, "is answered", func() { w.answer(r, replies) })
@@ -67,13 +70,22 @@ func (w *world) onRequest(r *sim.Request) {
 	case runTwice:
 		w.run(r)
 		r.Commands[0].Break()
-	case replyLost, refused:
-		if fate == replyLost {
-			w.run(r)
-		}
-		for _, c := range r.Commands {
-			c.Fail()
-		}
+	case replyLost:
+		w.run(r)
+		refuse(r)
+	case refused:
+		refuse(r)
+	}
+}
+
+func isNamed(names string) func(*sim.Command) bool {
+	all := strings.Split(names, " or ")
+	return func(c *sim.Command) bool { return slices.Contains(all, c.Name) }
+}
+
+func refuse(r *sim.Request) {
+	for _, c := range r.Commands {
+		c.Fail()
 	}
 }
 

@@ -134,17 +134,17 @@ func (r *Request) Copy() *Request {
 	return copied
 }
 
-// Split returns the commands of one name, and the others. The client gets its replies once both are answered.
-func (r *Request) Split(name string) (named, others *Request) {
-	named, others = &Request{From: r.From, conn: r.conn}, &Request{From: r.From, conn: r.conn}
+// Split returns the commands that pass, and the others. The client gets its replies once both are answered.
+func (r *Request) Split(pass func(*Command) bool) (passed, others *Request) {
+	passed, others = &Request{From: r.From, conn: r.conn}, &Request{From: r.From, conn: r.conn}
 	for _, c := range r.Commands {
-		if c.Name == name {
-			named.Commands = append(named.Commands, c)
+		if pass(c) {
+			passed.Commands = append(passed.Commands, c)
 		} else {
 			others.Commands = append(others.Commands, c)
 		}
 	}
-	return named, others
+	return passed, others
 }
 
 // String names the instance, and each command with its keys.
