@@ -6,7 +6,7 @@ import "pgregory.net/rapid"
 // one by one seldom get that far. Shrinking can take away each part but the write.
 func (m machine) contest(d dice) step {
 	write := m.contestedWrite(d)
-	read := step{kind: "read once", keys: []string{write.watched}, names: write.names, neverAsks: write.neverAsks}
+	read := step{kind: "read once", slot: d.IntN(6), keys: []string{write.watched}, names: write.names, neverAsks: write.neverAsks}
 	slowRead := read
 	slowRead.kind = "Get"
 	slowRead.slot = d.IntN(6)
@@ -30,7 +30,8 @@ func (m machine) contest(d dice) step {
 		maybe(70, refuseRenewal)
 	}
 	parts = append(parts, write)
-	maybe(50, oneOf(d, evictRow, evictRow, evictTag), read)
+	maybe(50, oneOf(d, evictRow, evictRow, evictTag))
+	maybe(100, read)
 	maybe(100, resume, read)
 	maybe(100, resume, read)
 	maybe(5, step{kind: "fail over"}, read)

@@ -159,10 +159,10 @@ func (w *world) apply(s step) {
 	case "Get", "GetMany", "Peek", "Refresh", "Update", "Commit":
 		w.begin(s.kind, in, s.keys, s)
 	case "read all": // twice, since only a hit leaves a local copy
-		w.readEverywhere(s)
-		w.readEverywhere(s)
+		w.readEverywhere(s, 0)
+		w.readEverywhere(s, 0)
 	case "read once":
-		w.readEverywhere(s)
+		w.readEverywhere(s, slot)
 	case "contest":
 		for _, part := range s.parts {
 			w.apply(part)
@@ -193,8 +193,8 @@ func (w *world) apply(s step) {
 	}
 }
 
-func (w *world) readEverywhere(s step) {
-	for _, in := range w.instances {
+func (w *world) readEverywhere(s step, first int) {
+	for _, in := range slices.Concat(w.instances[first:], w.instances[:first]) {
 		w.begin("Get", in, s.keys, step{names: s.names, neverAsks: s.neverAsks})
 		w.net.Pass(tick)
 	}
