@@ -22,6 +22,7 @@ func (m machine) contest(d dice) step {
 			parts = append(parts, steps...)
 		}
 	}
+	maybe(80, step{kind: "resume all"}) // or earlier writes' marks would keep everything uncached
 	maybe(m.lags/2, step{kind: "outlast the lag"})
 	maybe(100, read, read)
 	maybe(30, step{kind: "evict", watched: write.watched}, slowRead)
@@ -30,7 +31,7 @@ func (m machine) contest(d dice) step {
 		maybe(70, refuseRenewal)
 	}
 	parts = append(parts, write)
-	maybe(50, oneOf(d, evictRow, evictRow, evictTag))
+	maybe(50, oneOf(d, evictRow, evictRow, evictRow, evictTag))
 	maybe(100, read)
 	maybe(100, resume, read)
 	maybe(100, resume, read)
@@ -51,14 +52,14 @@ func (m machine) contestedWrite(d dice) step {
 	case s.kind == "InvalidateTags" && d.chance(50):
 		s.command = "mark"
 		s.fate = refused
-	case (s.kind == "Commit" || s.kind == "Store.Invalidate") && d.chance(m.pages):
+	case (s.kind == "Commit" || s.kind == "Store.Invalidate") && m.pages > 0 && d.chance(60):
 		// The page's tag changes first, and its row later.
 		s.keys = []string{"x"}
 		s.watched = "X"
 		s.tags = []string{"n"}
 		s.names = s.tags
 		s.command = "unmark or invalidate"
-		s.fate = oneOf(d, heldAlone, heldAlone, heldAlone, refusedAlone)
+		s.fate = oneOf(d, heldAlone, heldAlone, refusedAlone)
 	}
 	return s
 }

@@ -169,6 +169,11 @@ func (w *world) apply(s step) {
 		}
 	case "outlast the lag":
 		w.outlastLag()
+	case "resume all":
+		w.traps = nil
+		for w.resume(0, func(*pause) bool { return true }) {
+			w.net.Pass(0)
+		}
 	case "resume last":
 		if last := len(w.pauses) - 1; last >= 0 {
 			w.resume(0, func(p *pause) bool { return p == w.pauses[last] })
