@@ -13,7 +13,9 @@ func (m machine) contest(d dice) step {
 	slowRead.pause = pauseAfter
 	evictRow := step{kind: "evict", watched: rowOf(write.watched)}
 	evictTag := step{kind: "evict tag", pick: d.IntN(len(tagNames))}
-	refuseRenewal := step{kind: "trap", slot: write.slot, command: "tag_renew", fate: refused}
+	trap := func(command, fate string) step {
+		return step{kind: "trap", slot: write.slot, command: command, fate: fate}
+	}
 	resume := step{kind: "resume last"}
 
 	var parts []step
@@ -27,12 +29,19 @@ func (m machine) contest(d dice) step {
 	maybe(100, read, read)
 	maybe(30, step{kind: "evict", watched: write.watched}, slowRead)
 	maybe(15, step{kind: "replicate"})
-	if write.fate == refused {
-		maybe(70, refuseRenewal)
+	retried := write.command == "mark" && write.fate == refused
+	switch {
+	case retried: // its attempt to take the marks back fails too
+		maybe(80, trap("unmark or tag_renew", refused), trap("unmark or invalidate", heldAlone))
+	case write.fate == refused:
+		maybe(70, trap("tag_renew", refusedAlone))
 	}
 	parts = append(parts, write)
 	maybe(50, oneOf(d, evictRow, evictRow, evictRow, evictTag))
 	maybe(100, read)
+	if retried {
+		maybe(80, step{kind: "await the traps"}, read)
+	}
 	maybe(100, resume, read)
 	maybe(100, resume, read)
 	maybe(5, step{kind: "fail over"}, read)
@@ -60,6 +69,10 @@ func (m machine) contestedWrite(d dice) step {
 		s.names = s.tags
 		s.command = "unmark or invalidate"
 		s.fate = oneOf(d, heldAlone, heldAlone, refusedAlone)
+		if s.kind == "Store.Invalidate" && d.chance(40) {
+			s.command = "mark"
+			s.fate = refused
+		}
 	}
 	return s
 }

@@ -119,7 +119,7 @@ func (m machine) setups() *rapid.Generator[setup] {
 func (m machine) addShapes(d dice, s *setup) {
 	s.pages, s.shapes = m.pages > 0, m.shapes > 0
 	if d.chance(m.lags) {
-		s.lag = oneOf(d, 150*time.Millisecond, 150*time.Millisecond, 700*time.Millisecond)
+		s.lag = oneOf(d, 150*time.Millisecond, 150*time.Millisecond, 1200*time.Millisecond) // the last outlasts a mark
 	}
 	s.keyTags = map[string][]string{
 		"x": oneOf(d, []string{"a"}, []string{"a"}, []string{"a", "b"}, nil), "y": oneOf(d, []string{"a"}, nil),
