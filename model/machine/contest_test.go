@@ -33,7 +33,7 @@ func (m machine) contest(d dice) step {
 	switch {
 	case retried: // its attempt to take the marks back fails too
 		maybe(80, trap("unmark or tag_renew", refused), trap("unmark or invalidate", heldAlone))
-	case write.fate == refused:
+	case write.fate == refused, write.fate == refusedAlone:
 		maybe(70, trap("tag_renew", refusedAlone))
 	}
 	parts = append(parts, write)
@@ -58,6 +58,7 @@ func (m machine) contestedWrite(d dice) step {
 	switch {
 	case m.lags > 0 && d.chance(50):
 		s.command = "tag_renew" // of the key's slot
+		s.fate = oneOf(d, heldAlone, refusedAlone)
 	case s.kind == "InvalidateTags" && d.chance(50):
 		s.command = "mark"
 		s.fate = refused
