@@ -24,7 +24,7 @@ type call struct {
 	cancel     context.CancelFunc
 
 	reads    map[string]model.Read
-	writes   []model.Write
+	writes   map[string]model.Write
 	late     bool // its instance was loading one of its keys already
 	loads    []*load
 	returned chan result
@@ -90,8 +90,9 @@ func (w *world) promisesOrigin(c *call) bool {
 }
 
 func (w *world) beginWrites(c *call) {
+	c.writes = map[string]model.Write{}
 	for key, k := range w.keys {
-		c.writes = append(c.writes, k.BeginWrite(w.covered(c, key)...))
+		c.writes[key] = k.BeginWrite(w.covered(c, key)...)
 	}
 }
 

@@ -3,7 +3,10 @@ package sim
 import "strings"
 
 // The names of the caches that instances may have.
-const Rows, Pages = "c", "p"
+const (
+	Rows  = "c"
+	Pages = "p"
+)
 
 // What the Redis key of each kind of entry starts with.
 const (
