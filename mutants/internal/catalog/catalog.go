@@ -38,6 +38,9 @@ const (
 	bloomMachine    = "TestMachineBloom"
 	tierMachine     = "TestMachineLocalTier"
 	failoverMachine = "TestMachineFailover"
+	tagsMachine     = "TestMachineTags"
+	replicaMachine  = "TestMachineReplica"
+	shapesMachine   = "TestMachineShapes"
 
 	flightSpec = "TestReplaySingleFlight/"
 	fenceSpec  = "TestReplayStaleTaskFence/"

@@ -4,12 +4,12 @@ var replicas = []Mutant{
 	{
 		Name: "slot-not-written", Promise: "P1", Bug: "A write leaves the tag of its slot alone",
 		File: write + "task.go", Old: `left |= changeSlot`, New: "",
-		Race: "TestWriteSendsLoadsToThePrimaryUntilTheLagIsOver",
+		Race: "TestWriteSendsLoadsToThePrimaryUntilTheLagIsOver", Machine: replicaMachine,
 	},
 	{
 		Name: "slot-not-marked", Promise: "P2", Bug: "A write renews its slot, but does not mark it",
 		File: write + "task.go", Old: `change != nil && w.hasSlot(key)`, New: `change != nil && !change.Marks() && w.hasSlot(key)`,
-		Race: "TestCrashedWritersCommitIsNotHiddenByTheReplica",
+		Race: "TestCrashedWritersCommitIsNotHiddenByTheReplica", Machine: replicaMachine,
 	},
 	{
 		Name: "entry-goes-with-slot", Promise: "P1", Bug: "An entry can go before its slot is renewed",
@@ -24,17 +24,17 @@ var replicas = []Mutant{
 	{
 		Name: "replica-without-grant", Promise: "P1", Bug: "A load with no grant, and so no evidence, may read a replica",
 		File: "pin.go", Old: `!it.granted || it.written`, New: `it.written`,
-		Race: "TestLoadWithoutAGrantReadsThePrimary",
+		Race: "TestLoadWithoutAGrantReadsThePrimary", Machine: replicaMachine,
 	},
 	{
 		Name: "replica-ignores-tags", Promise: "P1", Bug: "A load may read a replica although its tag was just written",
 		File: "pin.go", Old: `max(it.written, pin.Written)`, New: `it.written`,
-		Race: "TestWrittenTagOfTheKeySendsTheLoadToThePrimary",
+		Race: "TestWrittenTagOfTheKeySendsTheLoadToThePrimary", Machine: replicaMachine,
 	},
 	{
 		Name: "marked-tag-is-quiet", Promise: "P2", Bug: "A tag that is marked or out of reach counts as not written lately",
 		File: tags + "pins.go", Old: `ErrFenced), Written: now`, New: `ErrFenced)`,
-		Race: "TestWrittenTagOfTheLoaderHasItLoadAgainOnThePrimary",
+		Race: "TestWrittenTagOfTheLoaderHasItLoadAgainOnThePrimary", Machine: replicaMachine,
 	},
 	{
 		Name: "young-primary-is-quiet", Promise: "P1", Bug: "A young primary's tag is evidence for a replica",
@@ -44,7 +44,7 @@ var replicas = []Mutant{
 	{
 		Name: "no-second-load", Promise: "P1", Bug: "A replica's answer stands although the loader named a tag that was just written",
 		File: "load.go", Old: `readReplica && !`, New: `false && readReplica && !`,
-		Race: "TestWrittenTagOfTheLoaderHasItLoadAgainOnThePrimary",
+		Race: "TestWrittenTagOfTheLoaderHasItLoadAgainOnThePrimary", Machine: replicaMachine,
 	},
 	{
 		Name: "lag-judged-after-load", Promise: "P1", Bug: "A named tag need only be older than the lag when the load ends",
@@ -54,7 +54,7 @@ var replicas = []Mutant{
 	{
 		Name: "unasked-value-lives-on", Promise: "P4", Bug: "A loader that never asked has its value cached past the lag",
 		File: "load.go", Old: `!l.choices.asked`, New: `false`,
-		Race: "TestLoaderThatNeverAsksIsCachedOnlyUntilTheLagIsOver",
+		Race: "TestLoaderThatNeverAsksIsCachedOnlyUntilTheLagIsOver", Machine: replicaMachine,
 	},
 	{
 		Name: "refresh-reads-replica", Promise: "P4", Bug: "`Refresh` may store what a replica has",
@@ -64,7 +64,7 @@ var replicas = []Mutant{
 	{
 		Name: "clear-ignores-lag", Promise: "P1", Bug: "`Clear` sweeps before the replicas have caught up",
 		File: write + "clear.go", Old: ` + w.ReplicaLag`, New: "",
-		Race: "TestClearWaitsOutTheLag",
+		Race: "TestClearWaitsOutTheLag", Machine: replicaMachine,
 	},
 	{
 		Name: "build-ignores-lag", Promise: "P6", Bug: "The filter is built before the replicas have caught up",

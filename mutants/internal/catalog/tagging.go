@@ -4,17 +4,17 @@ var tagging = []Mutant{
 	{
 		Name: "tag-version-ignored", Promise: "P1", Bug: "A hit takes any version of its tag",
 		File: tags + "reading.go", Old: ` || s.version != listed`, New: "",
-		Race: "TestEachTagOfAValueOutdatesIt",
+		Race: "TestEachTagOfAValueOutdatesIt", Machine: tagsMachine,
 	},
 	{
 		Name: "missing-tag-vouches", Promise: "P1", Bug: "A hit counts although its tag is gone",
 		File: tags + "reading.go", Old: `s.version == "" ||`, New: `s.version != "" &&`,
-		Race: "TestEvictedTagNeverGetsItsOldVersionBack",
+		Race: "TestEvictedTagNeverGetsItsOldVersionBack", Machine: tagsMachine,
 	},
 	{
 		Name: "marked-tag-vouches", Promise: "P2", Bug: "A hit counts while its tag is being written",
 		File: tags + "reading.go", Old: `return Marked, s.err`, New: `return Current, s.err`,
-		Race: "TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing",
+		Race: "TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing", Machine: tagsMachine,
 	},
 	{
 		Name: "key-tag-not-required", Promise: "P1", Bug: "A hit need not list a tag that its key gives",
@@ -34,7 +34,7 @@ var tagging = []Mutant{
 	{
 		Name: "tag-version-repeats", Promise: "P1", Bug: "A tag that is made again gets a version that it had before",
 		File: scripts + "lib/tag.lua", Old: `token .. stamp`, New: `'-----------0000000000000000'`,
-		Race: "TestEvictedTagNeverGetsItsOldVersionBack",
+		Race: "TestEvictedTagNeverGetsItsOldVersionBack", Machine: tagsMachine,
 	},
 	{
 		Name: "young-tag-lives-on", Promise: "P1", Bug: "A young primary's tag gets its whole life",
@@ -49,7 +49,7 @@ var tagging = []Mutant{
 	{
 		Name: "pin-ignores-marks", Promise: "P2", Bug: "`tag_pin` replaces a mark by a version",
 		File: scripts + "tag_pin.lua", Old: `live_marks(key).count > 0`, New: `false`,
-		Race: "TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing",
+		Race: "TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing", Machine: tagsMachine,
 	},
 	{
 		Name: "pin-keeps-revived-tag", Promise: "P3", Bug: "`tag_pin` keeps another primary's version, under which nothing is a hit",
@@ -59,17 +59,17 @@ var tagging = []Mutant{
 	{
 		Name: "tag-renew-drops-all-marks", Promise: "P2", Bug: "`tag_renew` removes other writers' marks",
 		File: scripts + "tag_renew.lua", Old: `remove(marks, token)`, New: `marks.count = 0`,
-		Race: "TestTagStaysMarkedUntilItsLastWriterEnds",
+		Race: "TestTagStaysMarkedUntilItsLastWriterEnds", Machine: tagsMachine,
 	},
 	{
 		Name: "tag-newer-than-load", Promise: "P4", Bug: "A value is stored under a tag that was written during its load",
 		File: "pin.go", Old: `!pin.OlderThan(l.began)`, New: `false`,
-		Race: "TestSlowLoadAfterAWriteOfItsTagIsNeverAHit",
+		Race: "TestSlowLoadAfterAWriteOfItsTagIsNeverAHit", Machine: tagsMachine,
 	},
 	{
 		Name: "tag-seen-after-load-began", Promise: "P4", Bug: "A version counts as older than a load although the store first saw it later",
 		File: tags + "pins.go", Old: `<= m.count`, New: `<= m.count+1`,
-		Race: "TestNewTagThatALaterLoadHasPinnedIsStillNewerThanASlowLoad",
+		Race: "TestNewTagThatALaterLoadHasPinnedIsStillNewerThanASlowLoad", Machine: tagsMachine,
 	},
 	{
 		Name: "pins-ignore-deadline", Promise: "P5", Bug: "A Redis that hangs while tags are pinned uses up the caller's deadline",
@@ -84,12 +84,12 @@ var tagging = []Mutant{
 	{
 		Name: "late-joiner-unchecked", Promise: "P1", Bug: "A caller that joined by the grant takes an answer whose tag has changed",
 		File: "tagcheck.go", Old: `verdict != tags.Current ||`, New: "",
-		Race: "TestCallerAfterAWriteOfATagDoesNotTakeAnAnswerWhoseTagsWerePinnedBefore",
+		Race: "TestCallerAfterAWriteOfATagDoesNotTakeAnAnswerWhoseTagsWerePinnedBefore", Machine: tagsMachine,
 	},
 	{
 		Name: "late-joiner-takes-no-list", Promise: "P1", Bug: "Such a caller takes an answer that has no list of tags",
 		File: "tagcheck.go", Old: ` || it.flight.Data.item.unlisted != nil`, New: "",
-		Race: "TestCallerAfterAWriteOfATagDoesNotTakeTheOldFlightsAnswer",
+		Race: "TestCallerAfterAWriteOfATagDoesNotTakeTheOldFlightsAnswer", Machine: tagsMachine,
 	},
 	{
 		Name: "no-grant-has-a-list", Promise: "P1", Bug: "A load beside another's lease passes for one with no tags",
@@ -109,7 +109,7 @@ var tagging = []Mutant{
 	{
 		Name: "copy-ignores-tags", Promise: "P1", Bug: "A local copy outlives the announcement of its tag",
 		File: roster + "copies.go", Old: `tags: found.Tags,`, New: "",
-		Race: "TestLocalTierIsNeverStaleUnderATag",
+		Race: "TestLocalTierIsNeverStaleUnderATag", Machine: tagsMachine,
 	},
 	{
 		Name: "tag-snapshot-after-read", Promise: "P1", Bug: "A read of a tag that an announcement overtook vouches for a copy",
