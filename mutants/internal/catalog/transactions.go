@@ -33,7 +33,7 @@ var transactions = []Mutant{
 	},
 	{
 		Name: "lost-mark-not-repeated", Promise: "P1", Bug: "A commit that lost a mark leaves a page that was built from the old row",
-		File: write + "update.go", Old: `repeatIfLost(own.ctx, held)`, New: `nil`,
+		File: write + "update.go", Old: `m.lost.Load()`, New: `false`,
 		Race: "TestCommitThatLostAMarkLeavesNoPageThatWasBuiltFromAnOldRow",
 	},
 	{

@@ -53,22 +53,27 @@ func (w *Writer) Update(ctx context.Context, keys []wire.Key, commit func(contex
 			return nil
 		}
 	}
-	err = endAll(held, (*marks).unmark)
-	return cmp.Or(err, repeatIfLost(own.ctx, held))
+	return repeatIfLost(own.ctx, held, endAll(held, (*marks).unmark))
 }
 
 // repeatIfLost guards against this: Redis loses a row's mark, the old row is cached again, the
 // commit lands, a page is unmarked and built from that row, and only then is the row unmarked.
-func repeatIfLost(ctx context.Context, held []*marks) (failure error) {
-	if !slices.ContainsFunc(held, func(m *marks) bool { return m.lost.Load() }) {
+// An unmark that has failed cannot say whether its mark was lost.
+func repeatIfLost(ctx context.Context, held []*marks, unmarkErr error) error {
+	if unmarkErr == nil && !slices.ContainsFunc(held, func(m *marks) bool { return m.lost.Load() }) {
 		return nil
 	}
 	byWriter := map[*Writer][]wire.Key{}
 	for _, m := range held {
 		byWriter[m.writer] = append(byWriter[m.writer], m.keys...)
 	}
+	failure := unmarkErr
 	for w, keys := range byWriter {
-		if mayBeBuiltOnEachOther(keys) || len(byWriter) > 1 {
+		switch {
+		case len(byWriter) == 1 && !mayBeBuiltOnEachOther(keys):
+		case unmarkErr != nil:
+			_ = w.postponeTogether(keys, unmarkErr) // the caller gets that error
+		default:
 			failure = cmp.Or(failure, w.InvalidateTogether(ctx, keys))
 		}
 	}

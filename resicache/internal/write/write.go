@@ -65,9 +65,13 @@ func (w *Writer) Invalidate(ctx context.Context, keys []wire.Key) error {
 func (w *Writer) InvalidateTogether(ctx context.Context, keys []wire.Key) error {
 	held, err := w.mark(ctx, keys)
 	if err != nil {
-		return w.postpone(w.tasksOf(wire.Invalidate, keys), debt{together: true}, err)
+		return w.postponeTogether(keys, err)
 	}
 	return held.unmark()
+}
+
+func (w *Writer) postponeTogether(keys []wire.Key, cause error) error {
+	return w.postpone(w.tasksOf(wire.Invalidate, keys), debt{together: true}, cause)
 }
 
 // afterCommit makes a change, or else postpones it.
