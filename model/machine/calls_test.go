@@ -170,10 +170,10 @@ func (w *world) finishWrite(c *call, err error) {
 	w.reach("Set or Refresh overtaken", errors.Is(err, resicache.ErrFenced) && c.kind != "RebuildBloom")
 	w.reach("invalidation postponed", notInvalidated)
 	w.reach("whole cache bypassed", c.on.Store.Health().BypassedCaches > 0)
-	for key, write := range c.writes {
+	for _, write := range c.writes {
 		if err == nil {
 			write.Succeed()
-		} else if notInvalidated && !c.mayLeaveStale(key) {
+		} else if notInvalidated {
 			write.Postpone(c.on.id)
 			w.postponed = append(w.postponed, postponed{c.on, write})
 		}
@@ -183,10 +183,6 @@ func (w *world) finishWrite(c *call, err error) {
 		w.peek(c.step.watched)
 	}
 }
-
-// mayLeaveStale is a known limit. An unmark that fails cannot report that its mark was lost,
-// so the backlog owes the row, but not a page that is built from its old value meanwhile.
-func (c *call) mayLeaveStale(key string) bool { return isPage(key) && c.kind == "Commit" }
 
 func (w *world) reachOutcome(c *call, o resicache.Outcome) {
 	w.reach("local hit", o.Local)
