@@ -397,3 +397,22 @@ func TestCommitInDoubtThatLostItsMarksLeavesNoPageThatWasBuiltFromAnOldRow(t *te
 		s.page().gives(w, "new")
 	})
 }
+
+func TestCommitThatLostItsMarksAndCannotUnmarkLeavesNoPageThatWasBuiltFromAnOldRow(t *testing.T) {
+	inBubble(t, func(w *world) {
+		s := w.site()
+		is(w, s.writer.Commit(w.ctx, s.changes, func(context.Context) error {
+			w.evict(id("k"))
+			w.evict("rc:pages:k")
+			s.rows.holds("k", "old")
+			s.writer.wire.set(severed)
+			return nil
+		}), resicache.ErrNotInvalidated)
+		synctest.Wait()
+		pageRead := s.commitRow()
+		s.writer.heal()
+		receive(w, pageRead).gives(w, "old")
+		s.writer.awaitRecovery()
+		s.page().gives(w, "new")
+	})
+}

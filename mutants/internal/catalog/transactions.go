@@ -32,6 +32,11 @@ var transactions = []Mutant{
 		Race: "TestCommitInDoubtThatLostItsMarksLeavesNoPageThatWasBuiltFromAnOldRow",
 	},
 	{
+		Name: "failed-unmark-owed-alone", Promise: "P1", Bug: "A commit that cannot unmark a row does not owe the pages that may be built from it",
+		File: write + "update.go", Old: `w.postponeTogether(keys, unmarkErr)`, New: `unmarkErr`,
+		Race: "TestCommitThatLostItsMarksAndCannotUnmarkLeavesNoPageThatWasBuiltFromAnOldRow",
+	},
+	{
 		Name: "lost-mark-not-repeated", Promise: "P1", Bug: "A commit that lost a mark leaves a page that was built from the old row",
 		File: write + "update.go", Old: `m.lost.Load()`, New: `false`,
 		Race: "TestCommitThatLostAMarkLeavesNoPageThatWasBuiltFromAnOldRow",
