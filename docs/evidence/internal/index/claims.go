@@ -21,38 +21,44 @@ func holds(config string, properties ...string) spec { return spec{config, prope
 var claims = []claim{
 	{
 		ID: "P1", Title: "Fresh",
-		Claim: "Once `Invalidate`, `Update` or `Clear` has returned nil, a read that begins later, on any instance and any tier, " +
-			"returns something that the origin held at or after that call began (for `Update`: at or after its commit).",
+		Claim: "Once `Invalidate`, `Commit`, `Update` or `Clear` has returned nil for a key or a tag, a read that begins later, on any instance and any tier, " +
+			"returns something that the origin held at or after that call began (for `Commit` and `Update`: at or after its commit).",
 		Assumes: "[A1, A2, A4, A5, A6](#assumptions)",
 		Specs: []spec{
 			holds("StaleTaskFence/invalidate", "Fresh"), holds("StaleTaskFence/set-and-clear", "Fresh"),
 			holds("SingleFlight/invalidate", "Fresh"), holds("LocalTier/invalidate", "Fresh"),
 			holds("Failover/tier", "Fresh"), holds("Failover/witness", "Fresh"), holds("Failover/switch", "FreshAfterSwitch"),
 			holds("Clear/faults", "NothingIsLeft"),
+			holds("Tags/key-invalidate", "Fresh"), holds("Tags/loader-invalidate", "Fresh"), holds("TagFailover/failover", "Fresh"),
+			holds("Pages/invalidate-key-and-tag", "Fresh"), holds("Replica/invalidate", "Fresh"), holds("Shapes/invalidate", "Fresh"),
 		},
 		Tests: []string{
 			"TestCallerAfterInvalidationDoesNotJoinTheOldFlight", "TestLookupDoesNotJoinABatchAlreadySent",
 			"TestLocalTierIsNeverStale", "TestMemberThatHearsNothingIsNeverStale", "TestFailoverThatLosesAnInvalidation",
-			"TestFirstReadAfterARestartIsFresh",
+			"TestFirstReadAfterARestartIsFresh", "TestCallerAfterAWriteOfATagDoesNotTakeTheOldFlightsAnswer",
+			"TestInvalidateLeavesNoPageThatWasBuiltFromAnOldRow", "TestMostLoadsGoToTheReplicaAndNoneIsStale", "TestEveryWriteRemovesBothShapes",
 		},
 		Scenarios: []string{"late-joiner", "read-after-invalidate", "clear", "paused-peer", "blackholed-pubsub", "sentinel-lost-invalidation"},
-		Mutants:   []string{"join-any-flight", "writer-does-not-wait", "identity-not-checked"},
+		Mutants:   []string{"join-any-flight", "writer-does-not-wait", "identity-not-checked", "late-joiner-unchecked", "entry-goes-with-slot"},
 	},
 	{
 		ID: "P2", Title: "Linearizable",
-		Claim: "If every origin write goes through `Update`, the reads and writes of a key are linearizable, even if a writer " +
+		Claim: "If every origin write goes through `Commit` or `Update`, the reads and writes of a key are linearizable, even if a writer " +
 			"crashes after its commit. If Redis loses the write mark before the commit, P1 remains.",
 		Assumes: "[A1 to A6](#assumptions)",
 		Specs: []spec{
 			holds("StaleTaskFence/update", "Linearizable", "MarkedAtCommit"), holds("StaleTaskFence/overlapping-writers", "Linearizable"),
 			holds("LocalTier/update", "Linearizable"), holds("BloomGuard/update", "Linearizable"), holds("Doubt/marks-kept", "CommitInTime"),
+			holds("Tags/key-commit", "Linearizable"), holds("Tags/loader-commit", "Linearizable"),
+			holds("Pages/commit-key-and-tag", "Linearizable"), holds("Replica/update", "Linearizable"), holds("Shapes/update", "Linearizable"),
 		},
 		Tests: []string{
 			"TestReadDuringUpdateSeesTheCommitAndCachesNothing", "TestWriterCrashesAfterItsCommit", "TestMarkSurvivesOtherWriters",
 			"TestLostMarkStillLeavesUpdateFresh", "TestUpdateEmptiesTiersBeforeItsWrite",
+			"TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing", "TestCrashedWritersCommitIsNotHiddenByTheReplica",
 		},
 		Scenarios: []string{"killed-writer", "late-commands", "duplicates", "cluster-reshard"},
-		Mutants:   []string{"no-mark", "invalidate-drops-marks", "mark-not-announced"},
+		Mutants:   []string{"no-mark", "invalidate-drops-marks", "mark-not-announced", "pin-ignores-marks"},
 	},
 	{
 		ID: "P3", Title: "One load",
@@ -141,8 +147,8 @@ var claims = []claim{
 type assumption struct{ ID, Text, Test, Config string }
 
 var assumptions = []assumption{
-	{"A1", "The loader reads committed, current data", "TestAssumptionLoaderReadsCurrentData", "StaleTaskFence/assume-loader-is-current"},
-	{"A2", "`write` has committed when it returns, and `Invalidate` comes after the commit", "TestAssumptionWriteHasCommittedWhenItReturns", "StaleTaskFence/assume-write-has-committed"},
+	{"A1", "The loader reads committed, current data. It reads a replica only if `MustReadPrimary` allows it, and that replica is within `ReplicaLag`", "TestAssumptionLoaderReadsCurrentData", "StaleTaskFence/assume-loader-is-current"},
+	{"A2", "`write` has committed when it returns, and `Invalidate` comes after the commit. A write that returns `RolledBack` has changed nothing", "TestAssumptionWriteHasCommittedWhenItReturns", "StaleTaskFence/assume-write-has-committed"},
 	{"A3", "A commit whose outcome is unknown lands within `MarkTTL` of its write's failure or crash", "TestAssumptionCommitInDoubtLandsWithinMarkTTL", "Doubt/assume-commit-within-mark-ttl"},
 	{"A4", "Clock rates are roughly right, and Redis's clock does not jump", "TestAssumptionRedisClockDoesNotJump", "LocalTier/assume-redis-clock-is-steady"},
 	{"A5", "One primary answers at a time. Where [two do](../operations.md#two-primaries-at-once), the old one stops taking writes within `SwitchTime`", "TestAssumptionOldPrimaryStopsWithinSwitchTime", "Failover/assume-switch-in-time"},
