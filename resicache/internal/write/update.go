@@ -68,9 +68,9 @@ func repeatIfLost(ctx context.Context, held []*marks, unmarkErr error) error {
 		byWriter[m.writer] = append(byWriter[m.writer], m.keys...)
 	}
 	failure := unmarkErr
-	for w, keys := range byWriter {
+	for w, keys := range byWriter { // two stores share no backlog, so nothing orders the keys of one against the other's
 		switch {
-		case len(byWriter) == 1 && !mayBeBuiltOnEachOther(keys):
+		case !mayBeBuiltOnEachOther(keys):
 		case unmarkErr != nil:
 			_ = w.postponeTogether(keys, unmarkErr) // the caller gets that error
 		default:
