@@ -100,7 +100,10 @@ func (r *run) lostAnnouncements() {
 func (r *run) crashAfterCommit() {
 	i := rand.N(len(r.members))
 	before := r.tally.count(notInvalidated)
-	lost := r.inject(r.members[i].Load().instance, proxy.Rule{Fault: proxy.Reset, ScriptName: "unmark"})
+	in := r.members[i].Load().instance
+	// A proxy knows a script's name only once it has seen the source, which another instance may have sent.
+	r.inject(in, proxy.Rule{Fault: proxy.NoScript, When: func(c *proxy.Command) bool { return c.ScriptName() == "" }})
+	lost := r.inject(in, proxy.Rule{Fault: proxy.Reset, ScriptName: "unmark"})
 	r.await("a commit whose unmark is lost", func() bool { return lost.Fired() > 0 && r.tally.count(notInvalidated) > before })
 	r.crashMember(i)
 	time.Sleep(faultTime)

@@ -42,8 +42,8 @@ func (p plain[K, V]) del(ctx context.Context, key K) { p.rdb.Del(ctx, p.prefix+f
 
 // sweep deletes every key, which takes a scan of all of Redis.
 func (p plain[K, V]) sweep(ctx context.Context) {
-	for keys := p.rdb.Scan(ctx, 0, p.prefix+"*", 1000).Iterator(); keys.Next(ctx); {
-		p.rdb.Del(ctx, keys.Val())
+	for key := range p.rdb.Scan(ctx, 0, p.prefix+"*", 1000).Iterator().Vals(ctx) {
+		p.rdb.Del(ctx, key)
 	}
 }
 
