@@ -189,7 +189,7 @@ func TestRedisFailsBetweenCommitAndUnmark(t *testing.T) {
 	s.expect(in, "PUT /shops/1", cafe, 503, "nothing was written")
 	s.expect(in, "GET /shops/1", "", 200, `"version":2`)
 	s.expect(in, "GET /healthz", "", 200, `"status":"degraded"`)
-	s.expect(in, "GET /metrics", "", 200, "\nresicache_backlog 3\n") // the row and its two slugs
+	s.expect(in, "GET /metrics", "", 200, "\nresicache_backlog 5\n") // the row, two slugs and two tags
 
 	s.proxy.Heal()
 	s.await(in, "GET /healthz", `"status":"ok"`)
