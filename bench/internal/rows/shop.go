@@ -52,10 +52,6 @@ func (get readOnly) Get(ctx context.Context, id int64, _ func(context.Context, i
 	return get(ctx, int(id))
 }
 
-func (readOnly) Update(context.Context, int64, func(context.Context) error) error {
-	return errors.ErrUnsupported
-}
-
 func serveShop(s *site) error {
 	shops := make([]example.Shop, s.scaled(2000))
 	db, err := seedShops(s.env, shops)
