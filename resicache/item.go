@@ -57,7 +57,7 @@ type progress[K comparable, V any] struct {
 	shared     bool // other callers may want its answer
 	granted    bool
 	loaded     bool
-	reloads    bool      // its first load was of no use
+	repeated   bool      // its first load was of no use
 	body       wire.Body // the answer as stored, from which followers decode theirs
 	original   *V        // a private copy of an answer that is too large to have a body
 	unstorable error

@@ -73,7 +73,7 @@ func (g *group[K, V]) newLoad(items []*item[K, V]) *load[K, V] {
 	l.choices.keys = &c.keys
 	l.choices.tagged = c.tagged()
 	// A Refresh often follows a write that was not announced.
-	wantsPrimary := g.call.op == OpRefresh || items[0].reloads
+	wantsPrimary := g.call.op == OpRefresh || items[0].repeated
 	l.choices.replicaWillDo = !wantsPrimary && c.replicaWillDo(c.store.link.Now(), items...)
 	ctx := g.ctx
 	ctx, l.turn = c.startTurn(ctx, &g.call, "load", OrderLoad, items)
@@ -183,7 +183,7 @@ func (g *group[K, V]) endLoad() (again []*item[K, V]) {
 			it.fail(LoadFailed, r.err)
 		case l.mustRepeat(it, ofKey):
 			it.tagging = ofKey
-			it.reloads = true
+			it.repeated = true
 			again = append(again, it)
 		default:
 			l.takeRow(it, r)
@@ -198,7 +198,7 @@ func (l *load[K, V]) mustRepeat(it *item[K, V], ofKey tagging) bool {
 	replicaWasBehind := readReplica && !l.cache.replicaWillDo(l.began.Time, it)
 	// A Refresh is for storing, and now its tags are older than a load would be.
 	refreshInVain := l.call.op == OpRefresh && ofKey.unlisted == nil && errors.Is(it.unlisted, ErrFenced)
-	return !it.reloads && (replicaWasBehind || refreshInVain)
+	return !it.repeated && (replicaWasBehind || refreshInVain)
 }
 
 func (l *load[K, V]) takeRow(it *item[K, V], r row[V]) {
