@@ -137,10 +137,10 @@ func (w *world) run(r *sim.Request) (replies []sim.Reply) {
 		}
 		for i, e := range before {
 			w.reachReply(c.Name, reply.Texts[i], !r.Awaited(), e.Entry)
+			after := w.held(c.Keys[i])
+			w.checkCarried(c.Name, e, after) // also if two flights ask for one key in this call, of which one replaces it
 			if !slices.Contains(c.Keys[:i], c.Keys[i]) && !slices.Contains(c.Keys[i+1:], c.Keys[i]) {
-				after := w.held(c.Keys[i])
 				w.checkScript(c.Name, c.Args(i), e.Entry, after.Entry)
-				w.checkCarried(c.Name, e, after)
 			}
 			if key, _ := sim.NameOf(c.Keys[i]); w.keys[key] != nil { // else it is a tag or a canary
 				w.checkStored(key)
