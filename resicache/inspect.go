@@ -239,7 +239,7 @@ func (s *Store) InspectTag(ctx context.Context, tag string) (TagInspection, erro
 	}
 	key := s.tags.Space.Key(tag)
 	in := TagInspection{RedisKey: key.ID, Owed: s.writer.AnythingIsOwed(key)}
-	reply := s.link.Do(ctx, wire.Lookup(key.ID, 0))
+	reply := s.link.Do(ctx, wire.LookupTag(key.ID))
 	if reply.Err == nil {
 		in.take(reply, reply.View.Clock(s.link.Now()))
 	}

@@ -78,13 +78,14 @@ func (g *group[K, V]) pinNamedTags(l *load[K, V]) *tags.Pins {
 		longest = max(longest, l.choices.of(it.id).ttl)
 	}
 	life := c.tagLife(longest)
+	outlivesKeyTags := life > c.tagLife(0)
 	pins := all.NewPins()
 	for _, it := range l.items {
 		if !it.granted {
 			continue
 		}
 		for _, name := range slices.Concat(it.keyTags, l.choices.of(it.id).tags) {
-			if life > c.tagLife(0) || !slices.Contains(it.keyTags, name) {
+			if outlivesKeyTags || !slices.Contains(it.keyTags, name) {
 				pins.Want(all.Space.Key(name), life)
 			}
 		}
