@@ -121,8 +121,12 @@ func (w *world) writer(c *call) error {
 	name := "write of " + c.name
 	changed := w.changed(c.step)
 	ready := func() bool { return w.mayCommit(changed) }
+	begin := func() int {
+		c.wrote = !c.on.Crashed() // a crashed instance's goroutines run on, but a dead process begins no write
+		return c.step.pause
+	}
 	commit := func() {
-		if c.step.rollsBack {
+		if c.step.rollsBack || !c.wrote {
 			return
 		}
 		marked := c.markedUntil.IsZero() || time.Now().Before(c.markedUntil)
@@ -139,9 +143,7 @@ func (w *world) writer(c *call) error {
 			w.disturbInstance("crash", slot)
 		}
 	}
-	err := w.visit(w.ctx, pause{name: name, ready: ready},
-		func() int { c.wrote = true; return c.step.pause },
-		commit,
+	err := w.visit(w.ctx, pause{name: name, ready: ready}, begin, commit,
 		func(committed bool) {
 			if c.unrenewed(); !committed {
 				w.pauses = append(w.pauses, &pause{name: name, ready: ready, resume: func() {
