@@ -387,17 +387,13 @@ func TestNoExtraRoundTripWithoutATier(t *testing.T) {
 
 // The member notices nothing, and the restarted server has no sign of it.
 func TestFreshWriterWaitsOutTheTiersOfAServerThatRestarted(t *testing.T) {
-	onReal(t, func(w *world) {
+	inBubble(t, func(w *world) {
 		reader := w.cache(tiered)
-		reader.unwell = true
 		reader.holds("k", "old")
-		reader.fault(proxy.Rule{Fault: proxy.BlackholeRequests})
-		reader.fault(proxy.Rule{Fault: proxy.BlackholeReplies})
-		ok(w, w.servers.Nodes()[0].Restart(w.ctx))
-		w.cache(options{}).changes("k", "new")
-		ctx, cancel := context.WithTimeout(w.ctx, time.Second)
-		defer cancel()
-		value, outcome, _ := reader.Peek(ctx, "k")
-		check(w, !outcome.Local, "the tier serves %q", value)
+		reader.wire.set(frozen)
+		ok(w, w.redis.FlushAll(w.ctx).Err())
+		ok(w, w.redis.ScriptFlush(w.ctx).Err())
+		between(w, timed(func() { w.cache(options{}).changes("k", "new") }), time.Second, 1100*time.Millisecond)
+		reader.reads("k", "new")
 	})
 }
