@@ -41,25 +41,21 @@ func parseRecord(text string) Record {
 		atSince      = 19
 		atYoungUntil = 32
 		size         = 45
-		millisBits   = 43 // more would overflow a Duration
 	)
 	if len(text) != size {
 		return Record{Text: text}
 	}
-	since, err := strconv.ParseUint(text[atSince:atYoungUntil], 10, millisBits)
-	if err != nil {
-		return Record{Text: text}
-	}
-	youngUntil, err := strconv.ParseUint(text[atYoungUntil:], 10, millisBits)
-	if err != nil {
+	since, hasSince := parseMillis(text[atSince:atYoungUntil])
+	youngUntil, hasYoungUntil := parseMillis(text[atYoungUntil:])
+	if !hasSince || !hasYoungUntil {
 		return Record{Text: text}
 	}
 	return Record{
 		Text:       text,
 		Identity:   text[:atToken],
 		Token:      text[atToken:atSince],
-		Since:      time.Duration(since) * time.Millisecond,
-		YoungUntil: time.Duration(youngUntil) * time.Millisecond,
+		Since:      since,
+		YoungUntil: youngUntil,
 	}
 }
 
@@ -92,19 +88,18 @@ type Identified struct {
 // ParseIdentified reports false if the reply is malformed.
 func ParseIdentified(reply string) (Identified, bool) {
 	const (
-		atNamed    = 16
-		atRecord   = 24
-		microsBits = 53 // more would overflow a Duration
+		atNamed  = 16
+		atRecord = 24
 	)
 	if len(reply) < atRecord {
 		return Identified{}, false
 	}
-	micros, err := strconv.ParseUint(reply[:atNamed], 10, microsBits)
-	if err != nil {
+	clock, ok := parseMicros(reply[:atNamed])
+	if !ok {
 		return Identified{}, false
 	}
 	return Identified{
-		Clock:  time.Duration(micros) * time.Microsecond,
+		Clock:  clock,
 		Named:  reply[atNamed:atRecord],
 		Record: parseRecord(reply[atRecord:]),
 	}, true

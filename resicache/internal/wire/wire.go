@@ -4,6 +4,7 @@
 package wire
 
 import (
+	"math"
 	"strconv"
 	"time"
 
@@ -30,7 +31,7 @@ func formatMillis(d time.Duration) string { return strconv.FormatInt(d.Milliseco
 func parseMillis(digits string) (time.Duration, bool) { return parseTime(digits, time.Millisecond) }
 func parseMicros(digits string) (time.Duration, bool) { return parseTime(digits, time.Microsecond) }
 
-// parseTime reads a field of digits, which is too short to overflow in this century.
+// parseTime reads a field of at most 18 digits. It reports false for a time that no Duration holds.
 func parseTime(digits string, unit time.Duration) (time.Duration, bool) {
 	var n time.Duration
 	for _, digit := range []byte(digits) {
@@ -38,6 +39,9 @@ func parseTime(digits string, unit time.Duration) (time.Duration, bool) {
 			return 0, false
 		}
 		n = n*10 + time.Duration(digit-'0')
+	}
+	if n > math.MaxInt64/unit {
+		return 0, false
 	}
 	return n * unit, true
 }
