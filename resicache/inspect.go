@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/link"
-	"github.com/resicache/resicache-go/resicache/internal/tags"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -58,28 +56,6 @@ type Shape struct {
 	Tags        []TagCheck
 }
 
-// TagCheck says whether a tag still vouches for a value.
-type TagCheck struct {
-	Name  string
-	State TagState
-}
-
-// TagState is the result of a [TagCheck]. A hit needs every tag to be current.
-type TagState uint8
-
-// The states.
-const (
-	TagCurrent  TagState = iota
-	TagOutdated          // it was invalidated, evicted or lost in a failover since the value was loaded
-	TagMarked            // someone is writing it
-	TagUnlisted          // the key gives it, but no value of this cache lists it
-	TagOwed              // its invalidation is in this store's backlog
-)
-
-func (s TagState) String() string {
-	return label(s, "current", "outdated", "marked", "unlisted", "owed")
-}
-
 // Inspect tells what the cache has for a key, and what a read would make of it. It writes and
 // loads nothing, keeps no local copy, and is not counted or observed. If Redis fails, it returns
 // RedisKey, Local and Owed with the error.
@@ -122,21 +98,20 @@ func (c *Cache[K, V]) inspectEntry(ctx context.Context, in *Inspection, it *item
 		in.Refreshing = f.entry.RefreshFrom > redisNow
 	}
 
-	checker := tagChecker{tags: c.store.tags, reading: c.store.tags.NewReading(0, nil)}
-	checker.read(ctx, it.keyTags, described.Shapes)
-	in.Tags = checker.checkAll(it.keyTags, f.entry.Tags)
+	reading, err := c.store.readTags(ctx, it.keyTags, described.Shapes)
+	if err != nil {
+		return err
+	}
+	in.Tags = tagChecks(reading, it.keyTags, f.entry.Tags)
 	for _, s := range described.Shapes {
 		in.Shapes = append(in.Shapes, Shape{
 			Fingerprint: s.Fingerprint, Size: s.PayloadSize, Own: s.Readable, Absent: s.Kind == wire.Absent,
-			Damaged: s.Damaged, Tagged: s.Tagged, Tags: checker.checkAll(nil, s.Tags),
+			Damaged: s.Damaged, Tagged: s.Tagged, Tags: tagChecks(reading, nil, s.Tags),
 		})
-	}
-	if checker.err != nil {
-		return checker.err
 	}
 
 	var tagIsOwed error // any other failure has been returned
-	f.tags, tagIsOwed = checker.reading.Judge(it.keyTags, f.entry.Tags)
+	f.tags, tagIsOwed = reading.Judge(it.keyTags, f.entry.Tags)
 	c.takeEntry(it, f)
 	in.Miss = it.outcome.Miss
 	in.State = stateOf(f, in.Miss)
@@ -172,90 +147,4 @@ func timesUntil(deadlines []time.Duration, now time.Duration) (times []time.Dura
 		times = append(times, deadline-now)
 	}
 	return times
-}
-
-// tagChecker has the read path judge one tag at a time.
-type tagChecker struct {
-	tags    *tags.Tags
-	reading *tags.Reading
-	err     error // why a tag could not be read
-}
-
-func (t *tagChecker) read(ctx context.Context, ofKey []string, shapes []wire.Shape) {
-	t.reading.Want(ofKey...)
-	for _, shape := range shapes {
-		t.reading.WantListed(shape.Tags)
-	}
-	t.reading.Read(ctx)
-}
-
-func (t *tagChecker) checkAll(ofKey []string, list wire.TagList) (checks []TagCheck) {
-	for name, version := range list.All() {
-		checks = append(checks, TagCheck{name, t.check(name, wire.TagList("").With(name, version))})
-	}
-	for _, name := range ofKey {
-		if !list.Has(name) {
-			checks = append(checks, TagCheck{name, t.check(name, "")})
-		}
-	}
-	return checks
-}
-
-// check takes a list that has the tag alone, or is empty.
-func (t *tagChecker) check(name string, list wire.TagList) TagState {
-	verdict, err := t.reading.Judge([]string{name}, list)
-	switch {
-	case err != nil && t.tags.Owed(t.tags.Space.Key(name)):
-		return TagOwed
-	case err != nil:
-		t.err = err
-	case verdict == tags.Current:
-		return TagCurrent
-	case verdict == tags.Marked:
-		return TagMarked
-	case list == "":
-		return TagUnlisted
-	}
-	return TagOutdated
-}
-
-// TagInspection is what [Store.InspectTag] found.
-type TagInspection struct {
-	RedisKey string
-	// State is [EntryValue] if the tag has a version. In any other state, every value that lists it is a miss.
-	State   EntryState
-	Age     time.Duration   // of the version: the tag has not been invalidated for this long
-	Writers []time.Duration // as in [Inspection]
-	Owed    bool            // an invalidation of the tag is in this store's backlog
-}
-
-// InspectTag is [Cache.Inspect] for a tag. A tag does not know which values list it.
-func (s *Store) InspectTag(ctx context.Context, tag string) (TagInspection, error) {
-	if s.closed() {
-		return TagInspection{}, ErrClosed
-	}
-	if err := tags.CheckName(tag); err != nil {
-		return TagInspection{}, err
-	}
-	key := s.tags.Space.Key(tag)
-	in := TagInspection{RedisKey: key.ID, Owed: s.writer.AnythingIsOwed(key)}
-	reply := s.link.Do(ctx, wire.LookupTag(key.ID))
-	if reply.Err == nil {
-		in.take(reply, reply.View.Clock(s.link.Now()))
-	}
-	return in, reply.Err
-}
-
-func (in *TagInspection) take(reply link.Reply, redisNow time.Duration) {
-	version, marked := wire.ParseTag(reply.Text, redisNow)
-	switch {
-	case marked:
-		in.State = EntryMarked
-		in.Writers = timesUntil(wire.Writers(reply.Text, redisNow), redisNow)
-	case version != "" && reply.View.Trusts(version.Identity()):
-		in.State = EntryValue
-		in.Age = max(redisNow-version.Born(), 0)
-	case reply.Text != "":
-		in.State = EntryUnusable
-	}
 }

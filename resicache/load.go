@@ -41,8 +41,9 @@ type load[K comparable, V any] struct {
 
 // row is the origin's answer for one key.
 type row[V any] struct {
-	value V
-	err   error
+	value  V
+	err    error
+	chosen choice // by the loader
 }
 
 // beginLoad runs the handlers that come before the load, and returns the items that they leave to load.
@@ -168,6 +169,9 @@ func (g *group[K, V]) endLoad() (again []*item[K, V]) {
 		}
 		return nil
 	}
+	for i, id := range l.ids {
+		l.rows[i].chosen = l.choices.of(id)
+	}
 	var pins *tags.Pins
 	if g.cache.tagged() {
 		pins = g.pinNamedTags(l)
@@ -176,7 +180,7 @@ func (g *group[K, V]) endLoad() (again []*item[K, V]) {
 		ofKey := it.tagging
 		r := l.rows[i]
 		if pins != nil {
-			r.err = cmp.Or(l.listNamedTags(it, pins), r.err)
+			r.err = cmp.Or(l.listNamedTags(it, r.chosen.tags, pins), r.err)
 		}
 		switch {
 		case r.err != nil && !errors.Is(r.err, ErrNotFound):
@@ -204,7 +208,7 @@ func (l *load[K, V]) mustRepeat(it *item[K, V], ofKey tagging) bool {
 func (l *load[K, V]) takeRow(it *item[K, V], r row[V]) {
 	c := l.cache
 	c.accept(it, r.value, r.err)
-	it.ttl = l.choices.of(it.id).ttl
+	it.ttl = r.chosen.ttl
 	if nested.Passed(r.err) { // it says that another row is missing, and no write of that row would remove this entry
 		it.ttl = notCached
 	}

@@ -74,17 +74,17 @@ func (c *Cache[K, V]) replicaWillDo(at time.Duration, items ...*item[K, V]) bool
 func (g *group[K, V]) pinNamedTags(l *load[K, V]) *tags.Pins {
 	c, all := g.cache, g.cache.store.tags
 	var longest time.Duration
-	for _, it := range l.items {
-		longest = max(longest, l.choices.of(it.id).ttl)
+	for _, r := range l.rows {
+		longest = max(longest, r.chosen.ttl)
 	}
 	life := c.tagLife(longest)
 	outlivesKeyTags := life > c.tagLife(0)
 	pins := all.NewPins()
-	for _, it := range l.items {
+	for i, it := range l.items {
 		if !it.granted {
 			continue
 		}
-		for _, name := range slices.Concat(it.keyTags, l.choices.of(it.id).tags) {
+		for _, name := range slices.Concat(it.keyTags, l.rows[i].chosen.tags) {
 			if outlivesKeyTags || !slices.Contains(it.keyTags, name) {
 				pins.Want(all.Space.Key(name), life)
 			}
@@ -96,8 +96,8 @@ func (g *group[K, V]) pinNamedTags(l *load[K, V]) *tags.Pins {
 
 // listNamedTags adds the loader's tags to an item's list. One that is not older than
 // the load may stand for a write that the load has missed, so the value is not stored.
-func (l *load[K, V]) listNamedTags(it *item[K, V], pins *tags.Pins) error {
-	all, err := tags.Add(slices.Clip(it.keyTags), l.choices.of(it.id).tags...)
+func (l *load[K, V]) listNamedTags(it *item[K, V], named []string, pins *tags.Pins) error {
+	all, err := tags.Add(slices.Clip(it.keyTags), named...)
 	if err != nil || !it.granted {
 		return err
 	}

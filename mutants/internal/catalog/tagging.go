@@ -3,22 +3,22 @@ package catalog
 var tagging = []Mutant{
 	{
 		Name: "tag-version-ignored", Promise: "P1", Bug: "A hit takes any version of its tag",
-		File: tags + "reading.go", Old: ` || s.version != listed`, New: "",
+		File: tags + "verdict.go", Old: ` || s.version != listed`, New: "",
 		Race: "TestEachTagOfAValueOutdatesIt", Machine: tagsMachine,
 	},
 	{
 		Name: "missing-tag-vouches", Promise: "P1", Bug: "A hit counts although its tag is gone",
-		File: tags + "reading.go", Old: `s.version == "" ||`, New: `s.version != "" &&`,
+		File: tags + "verdict.go", Old: `s.version == "" ||`, New: `s.version != "" &&`,
 		Race: "TestEvictedTagNeverGetsItsOldVersionBack", Machine: tagsMachine,
 	},
 	{
 		Name: "marked-tag-vouches", Promise: "P2", Bug: "A hit counts while its tag is being written",
-		File: tags + "reading.go", Old: `return Marked, s.err`, New: `return Current, s.err`,
+		File: tags + "verdict.go", Old: `c.Verdict = Marked`, New: `c.Verdict = Current`,
 		Race: "TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing", Machine: tagsMachine,
 	},
 	{
 		Name: "key-tag-not-required", Promise: "P1", Bug: "A hit need not list a tag that its key gives",
-		File: tags + "reading.go", Old: `list.Has(name)`, New: `true`,
+		File: tags + "verdict.go", Old: `list.Has(name)`, New: `true`,
 		Race: "TestValueThatLacksATagOfItsKeyIsAMiss",
 	},
 	{

@@ -2,6 +2,7 @@ package tags
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -126,58 +127,32 @@ func (s *state) take(reply link.Reply, now time.Duration) {
 		return
 	}
 	redisNow := reply.View.Clock(now)
-	version, marked := wire.ParseTag(reply.Text, redisNow)
-	s.marked = marked
-	if version == "" || !reply.View.Trusts(version.Identity()) {
+	s.version, s.marked = Parse(reply, redisNow)
+	if s.version == "" {
 		return
 	}
-	s.version = version
-	if born := version.Born(); reply.View.BornYoung(born) {
+	if born := s.version.Born(); reply.View.BornYoung(born) {
 		s.until = now + born + youngLife - redisNow
 	}
 }
 
-// Verdict is what tags say of a value.
-type Verdict uint8
-
-// The verdicts, from best to worst.
-const (
-	Current  Verdict = iota
-	Outdated         // a tag has another version or none, or the value lacks a tag that its key gives
-	Marked           // a write of a tag is under way
-)
-
-// Judge compares a value's list with the tags as they were read. Its error is why one could not be.
-func (r *Reading) Judge(ofKey []string, list wire.TagList) (Verdict, error) {
-	worst := Current
-	for name, version := range list.All() {
-		verdict, err := r.find(name).judge(version)
-		if err != nil {
-			return Outdated, err
-		}
-		worst = max(worst, verdict)
+// Parse reads the reply to a tag's lookup. A tag that is missing, marked or of another primary has no version.
+func Parse(reply link.Reply, redisNow time.Duration) (version wire.TagVersion, marked bool) {
+	version, marked = wire.ParseTag(reply.Text, redisNow)
+	if version == "" || !reply.View.Trusts(version.Identity()) {
+		return "", marked
 	}
-	for _, name := range ofKey {
-		if list.Has(name) {
-			continue
-		}
-		verdict, err := r.find(name).judge("")
-		if err != nil {
-			return Outdated, err
-		}
-		worst = max(worst, verdict)
-	}
-	return worst, nil
+	return version, false
 }
 
-func (s *state) judge(listed wire.TagVersion) (Verdict, error) {
-	switch {
-	case s.marked:
-		return Marked, s.err
-	case s.version == "" || s.version != listed:
-		return Outdated, s.err
+// Failure returns why Redis gave no answer for a tag, or nil. A tag that is merely owed is no failure.
+func (r *Reading) Failure() error {
+	for _, s := range r.states {
+		if s.err != nil && !errors.Is(s.err, errOwed) {
+			return s.err
+		}
 	}
-	return Current, s.err
+	return nil
 }
 
 // CopyTerms returns what a local copy of a current value depends on: its tags' snapshots, and the end of the first.
