@@ -52,9 +52,12 @@ func (c Command) Main() {
 
 // Run runs the command with args, and returns its exit status.
 func (c Command) Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	status, err := c.run(ctx, args, stdout, stderr)
-	if ctx.Err() != nil {
-		status, err = ExitInterrupted, errors.New("interrupted; the servers are stopped")
+	status, err := c.dispatch(ctx, args, stdout, stderr)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		return ExitPassed
+	case ctx.Err() != nil:
+		status, err = ExitInterrupted, errors.New("interrupted; all that it started is stopped")
 	}
 	if err != nil {
 		fmt.Fprintf(stderr, "%s: %v\n", c.Name, err)
@@ -65,8 +68,6 @@ func (c Command) Run(ctx context.Context, args []string, stdout, stderr io.Write
 func (c Command) run(ctx context.Context, args []string, stdout, stderr io.Writer) (int, error) {
 	s, err := c.parse(args, stderr)
 	switch {
-	case errors.Is(err, flag.ErrHelp):
-		return ExitPassed, nil
 	case err != nil:
 		return ExitUsage, err
 	case s.list:

@@ -27,16 +27,19 @@ type settings struct {
 	repeated       []string // the flags that a rerun needs
 }
 
-const usage = `Usage: %s [flags]
+const usage = `Usage: %[1]s [flags]
+       %[1]s COMMAND [flags]
 
 Starts Redis servers of its own on loopback, runs caches against them under faults, and checks what they returned.
 Exit status: 0 passed, 1 a promise was violated, 2 bad flags or no servers, 3 inconclusive, 130 interrupted.
 
+Commands, each with its own -h:
+%[2]s
+Flags:
 `
 
 func (c Command) parse(args []string, stderr io.Writer) (s settings, err error) {
 	flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard) // the error is printed once, by the caller
 	subjects := flags.String("subject", cmp.Or(c.Default, "*"), "the caches to test: `names` or patterns, separated by commas")
 	scenarios := flags.String("scenario", "*", "the scenarios to run: `names` or patterns, separated by commas; soak and 100-restarts run only when named")
 	flags.Uint64Var(&s.Seed, "seed", 0, "fixes the workload and the choice of faults (default: random)")
@@ -47,16 +50,12 @@ func (c Command) parse(args []string, stderr io.Writer) (s settings, err error) 
 	flags.StringVar(&s.image, "image", os.Getenv("RESICACHE_REDIS_IMAGE"), "the Redis or Valkey image; implies -servers docker (default: the official Redis 8)")
 	flags.StringVar(&s.Dir, "out", "out/chaos", "the `directory` for report.html, report.json, junit.xml and histories")
 	flags.BoolVar(&s.list, "list", false, "list the subjects and scenarios, and run nothing")
-	if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintf(stderr, usage, c.Name)
-		flags.SetOutput(stderr)
-		flags.PrintDefaults()
+	operands, err := parseFlags(flags, fmt.Sprintf(usage, c.Name, c.subcommandList()), args, stderr)
+	if err != nil {
 		return s, err
-	} else if err != nil {
-		return s, fmt.Errorf("%w (-h lists the flags)", err)
 	}
-	if flags.NArg() > 0 {
-		return s, fmt.Errorf("unexpected argument %q; name scenarios with -scenario", flags.Arg(0))
+	if len(operands) > 0 {
+		return s, fmt.Errorf("unexpected argument %q; name scenarios with -scenario (-h lists the commands)", operands[0])
 	}
 	flags.Visit(func(f *flag.Flag) {
 		if slices.Contains([]string{"duration", "min-ops", "servers", "image"}, f.Name) {
