@@ -25,16 +25,21 @@ type Instance struct {
 	deaf, crashed bool
 }
 
-// Start adds an instance.
-func (n *Network) Start(name string, store resicache.StoreOptions) *Instance {
-	in := &Instance{Name: name, network: n}
-	in.client = redis.NewClient(&redis.Options{
-		Dialer: in.dial, Protocol: 2, DisableIdentity: true,
+// ClientOptions suit a client whose connections are [Socket]s.
+func ClientOptions(dial func(ctx context.Context, network, addr string) (net.Conn, error)) *redis.Options {
+	return &redis.Options{
+		Dialer: dial, Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		MinRetryBackoff:          -1, MaxRetryBackoff: -1, // it is random
 		ReadBufferSize: 512, WriteBufferSize: 512,
-		PoolSize: 64, // never full: the timers of a full pool are shared between bubbles
-	})
+		PoolSize: 256, // never full: the timers of a full pool are shared between bubbles
+	}
+}
+
+// Start adds an instance.
+func (n *Network) Start(name string, store resicache.StoreOptions) *Instance {
+	in := &Instance{Name: name, network: n}
+	in.client = redis.NewClient(ClientOptions(in.dial))
 	in.Store = must(resicache.NewStore(in.client, store))
 	n.instances = append(n.instances, in)
 	return in
@@ -49,7 +54,7 @@ func (in *Instance) NewCache[V any](name string, options resicache.Options[strin
 
 func (in *Instance) dial(context.Context, string, string) (net.Conn, error) {
 	n := in.network
-	c := &conn{from: in, readable: make(chan struct{}, 1)}
+	c := &conn{Socket: NewSocket(n.Wake), from: in}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.conns = append(n.conns, c)
@@ -62,7 +67,7 @@ func (in *Instance) Deafen(deaf bool) {
 	in.deaf = deaf
 	for _, c := range in.network.connsOf(in) {
 		if !deaf && c.stalled != nil {
-			c.receive(c.stalled)
+			c.Receive(c.stalled)
 			c.stalled = nil
 		}
 	}
@@ -80,7 +85,7 @@ func (in *Instance) Hear(channel, message string) {
 // Disconnect breaks the instance's connections. It may make new ones.
 func (in *Instance) Disconnect() {
 	for _, c := range in.network.connsOf(in) {
-		c.cut()
+		c.Cut()
 	}
 }
 

@@ -20,7 +20,7 @@ type Memory struct {
 	mini    *miniredis.Miniredis
 	peer    *server.Peer
 	out     bytes.Buffer
-	scripts *scripts
+	scripts *Scripts
 	publish func(channel, message string) int
 	now     time.Time
 
@@ -34,7 +34,7 @@ func NewMemory() *Memory {
 	m := &Memory{mini: miniredis.NewMiniRedis()}
 	_ = must(m.mini.Dial()).Close() // starts it with no listener
 	m.peer = server.NewPeer(bufio.NewWriter(&m.out))
-	m.scripts = newScripts(m.dispatch)
+	m.scripts = NewScripts(m.dispatch)
 	return m
 }
 
@@ -45,11 +45,11 @@ func (m *Memory) Close() { m.mini.Close() }
 func (m *Memory) Do(publish func(channel, message string) int, args ...string) []byte {
 	if m.publish = publish; args[0] == "flushall" {
 		m.now, m.promotions = time.Now(), 0
-		m.scripts.forgetWitnesses()
+		m.scripts.ForgetWitnesses()
 	}
 	m.tick()
 	if args[0] == "eval" || args[0] == "evalsha" {
-		return m.scripts.eval(args)
+		return m.scripts.Eval(args)
 	}
 	return slices.Clone(m.dispatch(args))
 }
@@ -81,15 +81,15 @@ func (m *Memory) Identity() string { return fmt.Sprintf("%08x", 0xa0000000+m.pro
 // Promote makes this another server, which was a replica until now.
 func (m *Memory) Promote() {
 	m.promotions++
-	m.scripts.forgetWitnesses()
+	m.scripts.ForgetWitnesses()
 }
 
 // info gives every section at once.
 func (m *Memory) info() []byte {
 	if m.DeniesInfo {
-		return failure("NOPERM this user has no permissions to run the 'info' command")
+		return Failure("NOPERM this user has no permissions to run the 'info' command")
 	}
-	return bulk(fmt.Sprintf("uptime_in_seconds:3600\r\nrole:master\r\nmaster_replid:%s\r\nsecond_repl_offset:%d\r\n",
+	return Bulk(fmt.Sprintf("uptime_in_seconds:3600\r\nrole:master\r\nmaster_replid:%s\r\nsecond_repl_offset:%d\r\n",
 		strings.Repeat(m.Identity(), 5), m.promotions-1))
 }
 

@@ -34,6 +34,14 @@ type Network struct {
 	conns []*conn
 }
 
+// conn is a socket, and what the network knows of it.
+type conn struct {
+	*Socket
+	from     *Instance
+	channels []string
+	stalled  []byte // messages that have yet to get through
+}
+
 // NewNetwork empties Redis. The caller sets the three functions, and defers Close.
 func NewNetwork(redis Redis) *Network {
 	n := &Network{redis: redis, written: make(chan struct{}, 1)}
@@ -85,7 +93,7 @@ func (n *Network) collect() (found bool) {
 	var requests []*Request
 	n.mu.Lock()
 	n.conns = slices.DeleteFunc(n.conns, func(c *conn) bool {
-		sent, open := c.take()
+		sent, open := c.Take()
 		if len(sent) > 0 {
 			if found = true; !c.from.crashed {
 				requests = append(requests, n.split(c, sent)...)
@@ -114,7 +122,7 @@ func (n *Network) split(c *conn, sent []byte) []*Request {
 		case command.Name == "subscribe":
 			for _, channel := range command.args[1:] {
 				c.channels = append(c.channels, channel)
-				c.push(fmt.Appendf(nil, "*3\r\n%s%s:%d\r\n", bulk("subscribe"), bulk(channel), len(c.channels)))
+				c.push(fmt.Appendf(nil, "*3\r\n%s%s:%d\r\n", Bulk("subscribe"), Bulk(channel), len(c.channels)))
 			}
 		case command.Name == "ping" && c.channels != nil:
 			c.push(resp.AppendCommand(nil, "pong", ""))
@@ -125,9 +133,9 @@ func (n *Network) split(c *conn, sent []byte) []*Request {
 	if !known { // as after SCRIPT FLUSH: the same request comes again, with the scripts' text
 		for _, command := range r.Commands {
 			if command.IsCheck() {
-				c.receive(command.Run().Raw)
+				c.Receive(command.Run().Raw)
 			} else {
-				c.receive(noScript)
+				c.Receive(noScript)
 			}
 		}
 	}
@@ -140,7 +148,7 @@ func (n *Network) split(c *conn, sent []byte) []*Request {
 func (n *Network) connsOf(in *Instance) []*conn {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(n.conns), func(c *conn) bool { return c.from != in || !c.open() })
+	return slices.DeleteFunc(slices.Clone(n.conns), func(c *conn) bool { return c.from != in || !c.Open() })
 }
 
 func (n *Network) publish(channel, message string) (listeners int) {
@@ -160,7 +168,7 @@ func (c *conn) push(frame []byte) {
 	if c.from.deaf {
 		c.stalled = append(c.stalled, frame...)
 	} else {
-		c.receive(frame)
+		c.Receive(frame)
 	}
 }
 

@@ -54,9 +54,11 @@ func texts(frame resp.Frame) []string {
 	return all
 }
 
-func bulk(text string) []byte { return []byte("$" + strconv.Itoa(len(text)) + "\r\n" + text + "\r\n") }
+// Bulk returns a string as RESP.
+func Bulk(text string) []byte { return []byte("$" + strconv.Itoa(len(text)) + "\r\n" + text + "\r\n") }
 
-func failure(text string) []byte { return []byte("-" + text + "\r\n") }
+// Failure returns an error as RESP.
+func Failure(text string) []byte { return []byte("-" + text + "\r\n") }
 
 // must is for errors that only a broken harness can have.
 func must[T any](value T, err error) T {

@@ -9,7 +9,7 @@ import (
 	"github.com/resicache/resicache-go/internal/resp"
 )
 
-var noScript = failure("NOSCRIPT No matching script. Please use EVAL.")
+var noScript = Failure("NOSCRIPT No matching script. Please use EVAL.")
 
 // sources has the text of every script that a client has sent, by its SHA.
 var sources sync.Map
@@ -47,7 +47,7 @@ func parse(r *Request, args []string) (c *Command, known bool) {
 		c.Name, c.Keys = "lookup", args[1:]
 	case "eval", "evalsha":
 		if args[0] == "eval" {
-			sha := shaOf(args[1])
+			sha := SHAOf(args[1])
 			sources.Store(sha, args[1])
 			args[0], args[1], c.withSource = "evalsha", sha, true
 		}
@@ -92,7 +92,7 @@ func (c *Command) Answer() {
 		return
 	}
 	for _, c := range r.Commands {
-		r.conn.receive(c.raw)
+		r.conn.Receive(c.raw)
 	}
 }
 
@@ -104,7 +104,7 @@ func (c *Command) AnswerWith(texts ...string) {
 
 // AnswerText answers with a string of the test's own.
 func (c *Command) AnswerText(text string) {
-	c.raw = bulk(text)
+	c.raw = Bulk(text)
 	c.Answer()
 }
 
@@ -115,15 +115,15 @@ func (c *Command) IsCheck() bool {
 
 // Fail answers with an error, whether or not the command has run.
 func (c *Command) Fail() {
-	c.raw = failure("ERR injected")
+	c.raw = Failure("ERR injected")
 	c.Answer()
 }
 
 // Break closes the command's connection, upon which go-redis sends it again.
-func (c *Command) Break() { c.request.conn.cut() }
+func (c *Command) Break() { c.request.conn.Cut() }
 
 // Awaited reports whether the client is still reading from the request's connection.
-func (r *Request) Awaited() bool { return r.conn != nil && r.conn.open() }
+func (r *Request) Awaited() bool { return r.conn != nil && r.conn.Open() }
 
 // Copy returns the same request, with nobody waiting for its replies.
 func (r *Request) Copy() *Request {

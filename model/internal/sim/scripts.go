@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"encoding/hex"
 	"strconv"
@@ -9,18 +10,20 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
-// scripts is EVAL and EVALSHA, with Redis's conversions for the types that the
+// Scripts is EVAL and EVALSHA, with Redis's conversions for the types that the
 // cache's scripts use.
-type scripts struct {
+type Scripts struct {
 	state     *lua.LState
 	bySHA     map[string]*lua.LFunction
 	witnesses []string // their SHAs
 	dispatch  func(args []string) []byte
 	decoder   decoder
+	refusal   string // the error of the command that has ended the script
 }
 
-func newScripts(dispatch func([]string) []byte) *scripts {
-	s := &scripts{state: lua.NewState(), bySHA: map[string]*lua.LFunction{}, dispatch: dispatch}
+// NewScripts takes what runs a command of a script, and returns its reply as RESP.
+func NewScripts(dispatch func([]string) []byte) *Scripts {
+	s := &Scripts{state: lua.NewState(), bySHA: map[string]*lua.LFunction{}, dispatch: dispatch}
 	s.state.SetGlobal("redis", s.state.SetFuncs(s.state.NewTable(), map[string]lua.LGFunction{
 		"call":  func(l *lua.LState) int { return s.call(l, false) },
 		"pcall": func(l *lua.LState) int { return s.call(l, true) },
@@ -28,23 +31,25 @@ func newScripts(dispatch func([]string) []byte) *scripts {
 	return s
 }
 
-// forgetWitnesses is all that another server's script cache changes: other scripts are just sent again.
-func (s *scripts) forgetWitnesses() {
+// ForgetWitnesses is all that another server's script cache changes: other scripts are just sent again.
+func (s *Scripts) ForgetWitnesses() {
 	for _, sha := range s.witnesses {
 		delete(s.bySHA, sha)
 	}
 	s.witnesses = nil
 }
 
-func shaOf(source string) string {
+// SHAOf returns the digest by which EVALSHA names a script.
+func SHAOf(source string) string {
 	sum := sha1.Sum([]byte(source))
 	return hex.EncodeToString(sum[:])
 }
 
-func (s *scripts) eval(args []string) []byte {
+// Eval runs an EVAL or an EVALSHA.
+func (s *Scripts) Eval(args []string) []byte {
 	l, sha := s.state, args[1]
 	if args[0] == "eval" {
-		if sha = shaOf(args[1]); s.bySHA[sha] == nil {
+		if sha = SHAOf(args[1]); s.bySHA[sha] == nil {
 			s.bySHA[sha] = must(l.LoadString(args[1]))
 			if strings.HasPrefix(args[1], "-- witness") {
 				s.witnesses = append(s.witnesses, sha)
@@ -58,13 +63,14 @@ func (s *scripts) eval(args []string) []byte {
 	l.SetGlobal("KEYS", s.list(args[3:keys]))
 	l.SetGlobal("ARGV", s.list(args[keys:]))
 	defer l.SetTop(0)
+	s.refusal = ""
 	if err := l.CallByParam(lua.P{Fn: s.bySHA[sha], NRet: 1, Protect: true}); err != nil {
-		return failure("ERR " + strings.Join(strings.Fields(err.Error()), " "))
+		return Failure(cmp.Or(s.refusal, "ERR "+strings.Join(strings.Fields(err.Error()), " ")))
 	}
 	return encode(l.Get(-1))
 }
 
-func (s *scripts) list(texts []string) *lua.LTable {
+func (s *Scripts) list(texts []string) *lua.LTable {
 	table := s.state.CreateTable(len(texts), 0)
 	for _, text := range texts {
 		table.Append(lua.LString(text))
@@ -72,7 +78,7 @@ func (s *scripts) list(texts []string) *lua.LTable {
 	return table
 }
 
-func (s *scripts) call(l *lua.LState, protected bool) int {
+func (s *Scripts) call(l *lua.LState, protected bool) int {
 	args := make([]string, l.GetTop())
 	for i := range args {
 		l.CheckType(i+1, lua.LTString) // some servers print a large number with an exponent
@@ -90,7 +96,8 @@ func (s *scripts) call(l *lua.LState, protected bool) int {
 		l.Push(lua.LNumber(must(strconv.Atoi(string(frame.Elems[0])))))
 	case '-':
 		if !protected {
-			l.RaiseError("%s", frame.Elems[0])
+			s.refusal = string(frame.Elems[0])
+			l.RaiseError("%s", s.refusal)
 		}
 		table := l.NewTable()
 		table.RawSetString("err", lua.LString(frame.Elems[0]))
@@ -111,10 +118,13 @@ func textOrFalse(element []byte) lua.LValue {
 func encode(value lua.LValue) []byte {
 	switch value := value.(type) {
 	case lua.LString:
-		return bulk(string(value))
+		return Bulk(string(value))
 	case lua.LNumber:
 		return []byte(":" + strconv.Itoa(int(value)) + "\r\n")
 	case *lua.LTable:
+		if text, failed := value.RawGetString("err").(lua.LString); failed {
+			return Failure(string(text))
+		}
 		raw := []byte("*" + strconv.Itoa(value.Len()) + "\r\n")
 		for i := range value.Len() {
 			raw = append(raw, encode(value.RawGetInt(i+1))...)
