@@ -21,13 +21,13 @@ model-long: ## Run 100,000 sequences of the state machines; it resumes where it 
 		touch $$marks/$$0'
 
 model-redis: ## Replay every transition of the specs' replay configurations on a real redis-server
-	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay/^($(MODEL_GRAPHS))$$' -count 1 -timeout 30m -redis $(MODEL_FLAGS)
+	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay/^($(MODEL_GRAPHS))$$' -count 1 -timeout 30m -all -redis $(MODEL_FLAGS)
 
 model-graphs: ## Export TLC's state graphs again after a change to the specs; needs Java and TLA2TOOLS
 	cd model/replay && go run ./generate $(abspath $(TLA2TOOLS))
 
 evidence-model: model-long ## Write the figures of docs/evidence/model.md
 	rm -rf $(MODEL_OUT)/replay && mkdir -p $(MODEL_OUT)/replay
-	go test ./model/replay -run '^TestReplay' -count 1 -report $(MODEL_OUT)/replay
+	go test ./model/replay -run '^TestReplay' -count 1 -all -report $(MODEL_OUT)/replay
 	$(MAKE) model-redis MODEL_FLAGS='-report $(MODEL_OUT)/replay'
 	go run ./model/evidence $(MODEL_OUT)

@@ -1,69 +1,19 @@
-// Package replay ties the TLA+ specs to the code. It keeps TLC's state graphs of
-// the specs' replay configurations, and its tests walk every transition against
-// the real cache and scripts, comparing the facts in tla/Facts.tla after each.
 package replay
 
 import (
 	"compress/gzip"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 )
-
-// Paths are relative to this package's directory.
-const specDir = "../../specs/tla"
-
-// Config is the path of one of the specs' replay configurations.
-type Config string
-
-// Configs lists those of one spec, or of all for "*".
-func Configs(spec string) (configs []Config) {
-	paths, _ := filepath.Glob(filepath.Join(specDir, spec, "replay-*.cfg")) // fails only for a bad pattern
-	for _, path := range paths {
-		configs = append(configs, Config(path))
-	}
-	return configs
-}
-
-// Spec is the name of the module that the configuration is for.
-func (c Config) Spec() string { return filepath.Base(filepath.Dir(string(c))) }
-
-// Name tells it from the spec's others.
-func (c Config) Name() string {
-	return strings.TrimSuffix(strings.TrimPrefix(filepath.Base(string(c)), "replay-"), ".cfg")
-}
-
-// Sources lists all that its graph depends on. The last is the configuration.
-func (c Config) Sources() []string {
-	return []string{
-		specDir + "/Rules.tla", specDir + "/Redis.tla", specDir + "/" + c.Spec() + ".tla",
-		"tla/Facts.tla", "tla/Replay" + c.Spec() + ".tla", string(c),
-	}
-}
-
-// Hash covers its sources.
-func (c Config) Hash() (string, error) {
-	hash := sha256.New()
-	for _, path := range c.Sources() {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			return "", err
-		}
-		hash.Write(text)
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil)), nil
-}
 
 func (c Config) file() string { return "testdata/" + c.Spec() + "-" + c.Name() + ".json.gz" }
 
 // Graph is a state graph. State 0 is the initial one.
 type Graph struct {
 	Hash   string
-	Warm   bool // a value is cached at the start
 	States int
 	Texts  []string // steps and facts, which edges name by index
 	Edges  []Edge
@@ -73,6 +23,22 @@ type Graph struct {
 type Edge struct {
 	From, To, Step int
 	Facts          []int
+}
+
+// Steps spells out a path of edges.
+func (g *Graph) Steps(behaviour []int) []Step {
+	steps := make([]Step, len(behaviour))
+	for i, edge := range behaviour {
+		steps[i] = parseStep(g.Texts[g.Edges[edge].Step])
+		for _, fact := range g.Edges[edge].Facts {
+			if hint, ok := strings.CutPrefix(g.Texts[fact], "hint "); ok {
+				steps[i].Hints = append(steps[i].Hints, hint)
+			} else {
+				steps[i].Facts = append(steps[i].Facts, g.Texts[fact])
+			}
+		}
+	}
+	return steps
 }
 
 // Save writes the configuration's graph.

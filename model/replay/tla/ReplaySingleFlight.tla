@@ -1,10 +1,10 @@
 ------------------------- MODULE ReplaySingleFlight -------------------------
-EXTENDS SingleFlight, Facts
+EXTENDS SingleFlight, RedisFacts
 
 Calling == {c \in Callers : caller[c].pc \in {"lookup", "flying", "inline"}}
 
 State ==
-  RedisFacts \cup LoaderFacts(flight) \cup {"calling " \o c : c \in Calling}
+  SharedFacts \cup LoaderFacts(flight) \cup {"calling " \o c : c \in Calling}
   \cup {"loading " \o c : c \in {d \in Callers : caller[d].pc = "inline"}}
   \cup (IF inVain THEN {"entry follows a load in vain"} ELSE {})
 
@@ -12,5 +12,5 @@ Result(s) == CASE s.pc = "done" -> Row(s.value) [] s.pc = "failed" -> " error" [
 
 Returned == {"returned " \o c \o Result(caller'[c]) : c \in {d \in Calling \ Calling' : caller'[d].pc # "crashed"}}
 
-Edge == PrintEdge(View, View', State' \cup Returned)
+Edge == PrintEdge(View, View', step', State' \cup Returned)
 =============================================================================

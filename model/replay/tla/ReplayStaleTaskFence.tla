@@ -1,10 +1,10 @@
 ------------------------ MODULE ReplayStaleTaskFence ------------------------
-EXTENDS StaleTaskFence, Facts
+EXTENDS StaleTaskFence, RedisFacts
 
 Calling == {t \in Tasks : task[t].calling}
 
 State ==
-  RedisFacts \cup LoaderFacts(task) \cup {"calling " \o t : t \in Calling}
+  SharedFacts \cup LoaderFacts(task) \cup {"calling " \o t : t \in Calling}
   \cup {"writing " \o t : t \in {u \in Tasks : task[u].pc \in {"write", "committed"}}}
 
 \* The spec judges an answer as it is given and keeps none, so it is read off the step.
@@ -18,5 +18,5 @@ Result(t) ==
 
 Returned == IF step'[1] = "Crash" THEN {} ELSE {"returned " \o t \o Result(t) : t \in Calling \ Calling'}
 
-Edge == PrintEdge(View, View', State' \cup Returned)
+Edge == PrintEdge(View, View', step', State' \cup Returned)
 =============================================================================

@@ -1,14 +1,15 @@
-package replay
+// Package onekey drives SingleFlight and StaleTaskFence, the two specs that extend Redis.tla.
+package onekey
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/resicache/resicache-go/model/internal/sim"
+	"github.com/resicache/resicache-go/model/replay"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -27,18 +28,23 @@ const (
 
 var errOrigin = errors.New("the origin failed")
 
-// step is the spec's step variable, with the facts that hold after it.
-type step struct {
-	action, who, what string
-	facts             []string
-}
+// The specs.
+var (
+	SingleFlight = replay.Spec{
+		Name: "SingleFlight", Start: start, Sample: 300, OnRedis: true,
+		Undriven: map[string]string{
+			"broken-most-leaders": "its limit is one leader, and the code's is three: the schedule has too few callers to reach that",
+		},
+	}
+	StaleTaskFence = replay.Spec{Name: "StaleTaskFence", Start: start, Sample: 300, OnRedis: true}
+)
 
 // run is the real system during one behaviour.
 type run struct {
 	net    *sim.Network
 	flying bool // the spec is SingleFlight
-	steps  []step
-	now    step
+	setup  replay.Setup
+	now    replay.Step
 	ctx    context.Context
 	end    context.CancelFunc
 
@@ -56,13 +62,14 @@ type run struct {
 	mu       sync.Mutex
 	calling  map[string]bool
 	returned []string // facts, of this step
+	loads    int
 	visits   []*visit
 	failure  string
 }
 
-func newRun(redis sim.Redis, flying bool, steps []step) *run {
+func start(setup replay.Setup) replay.Driver {
 	r := &run{
-		net: sim.NewNetwork(redis), flying: flying, steps: steps, names: newNames(),
+		net: sim.NewNetwork(setup.Redis), flying: setup.Constants["Callers"] != "", setup: setup, names: newNames(),
 		instances: map[string]*sim.Instance{}, wakes: map[*sim.Instance][2]string{},
 		caches:  map[*sim.Instance]*resicache.Cache[string, string]{},
 		cancels: map[string]context.CancelFunc{}, calling: map[string]bool{},
@@ -73,10 +80,19 @@ func newRun(redis sim.Redis, flying bool, steps []step) *run {
 		r.wakes[to] = [2]string{channel, message}
 		return false
 	}
+	if !r.flying && setup.Constants.Bool("StartWarm") {
+		r.now = replay.Step{Who: warm}
+		cache := r.caches[r.instance(setup.Steps[0].Who)]
+		r.running.Go(func() { r.check(cache.Set(r.ctx, key, sim.Row(0))) })
+		r.net.Pass(0)
+	}
+	if setup.Directed() {
+		return newJudge(r)
+	}
 	return r
 }
 
-func (r *run) close() {
+func (r *run) Close() {
 	r.end()
 	r.net.Close()
 	r.running.Wait()
@@ -94,8 +110,8 @@ func (r *run) home(who string) string {
 }
 
 func (r *run) count(home string, actions ...string) (n int) {
-	for _, s := range r.steps {
-		if slices.Contains(actions, s.action) && (home == "" || r.home(s.who) == home) {
+	for _, s := range r.setup.Steps {
+		if slices.Contains(actions, s.Action) && (home == "" || r.home(s.Who) == home) {
 			n++
 		}
 	}
@@ -127,30 +143,23 @@ func (r *run) instance(who string) *sim.Instance {
 	return in
 }
 
-// replay returns the first step after which the system and the spec differ, and how; or -1.
-func (r *run) replay(startWarm bool) (at int, difference string) {
-	if startWarm {
-		r.now = step{who: warm}
-		cache := r.caches[r.instance(r.steps[0].who)]
-		r.running.Go(func() { r.check(cache.Set(r.ctx, key, sim.Row(0))) })
-		r.net.Pass(0)
+func (r *run) Do(step replay.Step) error {
+	r.now = step
+	if r.setup.Directed() && !r.canTake(step) {
+		return replay.ErrRefused
 	}
-	for at, r.now = range r.steps {
-		r.perform(r.now)
-		r.net.Pass(sim.Flush)
-		if got := r.facts(); r.failure != "" {
-			return at, r.failure
-		} else if want := slices.DeleteFunc(slices.Clone(r.now.facts), isHint); !slices.Equal(got, want) {
-			return at, "the spec has:\n\t" + strings.Join(want, "\n\t") + "\nthe code has:\n\t" + strings.Join(got, "\n\t")
-		}
+	if err := r.perform(step); err != nil {
+		return err
 	}
-	return -1, ""
+	r.net.Pass(sim.Flush)
+	if r.failure != "" {
+		return errors.New(r.failure)
+	}
+	return nil
 }
 
-// isHint is for what shows only in the steps that may follow.
-func isHint(fact string) bool { return strings.HasPrefix(fact, "waiting ") }
-
-func (r *run) expects(fact string) bool { return slices.Contains(r.now.facts, fact) }
+// Promise is the judge's to answer.
+func (r *run) Promise() error { return errors.ErrUnsupported }
 
 func (r *run) fail(text string) {
 	r.mu.Lock()

@@ -1,4 +1,4 @@
-package replay
+package onekey
 
 import (
 	"fmt"
@@ -66,19 +66,22 @@ func (r *run) onCommand(from *sim.Instance, raw *sim.Command) {
 	if c.Name == "acquire" || c.Name == "renew" || c.Name == "mark" {
 		c.Args(0)[1] = millis(long) // also where the client's own timer is short
 	}
+	if c.Name == "shorten" {
+		r.names.shortens = r.names.versions[c.Args(0)[0]]
+	}
 	renewal := c.Name == "renew" || c.text == "mark" && slices.Contains(r.visitFacts(), "writing "+c.by)
 	switch {
 	case c.by == writer || c.by == warm:
 		r.runCommand(raw)
 		c.Answer()
-	case c.Name == "acquire" && (r.expects("waiting "+c.by) || r.now.action == "GiveUp"):
+	case c.Name == "acquire" && r.isAsleep(c.by):
 		// A waiter also asks when the spec has it asleep: once after signing up for
 		// wake-ups, and while time passes for another step. It learns nothing new.
 		c.AnswerWith(r.names.lastReply[c.by]...)
-	case renewal && (r.now.action != "RenewalDue" || r.now.who != c.by || r.renewed),
+	case renewal && (r.now.Action != "RenewalDue" || r.now.Who != c.by || r.renewed),
 		(c.Name == "invalidate" || c.Name == "scan" || c.Name == "mark") && !r.isCalling(c.by): // the backlog is another spec's
 		c.Fail()
-	case !renewal && r.awaited(c.by) == nil && r.expects(c.fact()):
+	case !renewal && r.awaited(c.by) == nil && r.isAwaited(c):
 		r.wire = append(r.wire, c)
 	default:
 		r.renewed = r.renewed || renewal
@@ -88,11 +91,29 @@ func (r *run) onCommand(from *sim.Instance, raw *sim.Command) {
 	}
 }
 
+// isAsleep reports whether the spec has a flight waiting for a wake-up or a poll.
+func (r *run) isAsleep(who string) bool {
+	if r.setup.Directed() {
+		asks := r.now.Who == who && slices.Contains([]string{"Wake", "Poll", "Resend"}, r.now.Action)
+		return r.waitsFor(who) != "" && !asks
+	}
+	return r.now.Expects("waiting "+who) || r.now.Action == "GiveUp"
+}
+
+// isAwaited reports whether the sender of a new command waits for its reply.
+func (r *run) isAwaited(c *command) bool {
+	if r.setup.Directed() {
+		return r.now.Action != "Timeout" || c.Name != "release" && c.Name != "unmark"
+	}
+	return r.now.Expects(c.fact())
+}
+
 // names gives the real tokens, grants and versions the spec's names.
 type names struct {
 	tokens, grants, versions map[string]string
 	stamps                   map[string]int
 	lastReply                map[string][]string
+	shortens                 string // the version that the last shorten named
 }
 
 func newNames() names {
@@ -104,7 +125,7 @@ func newNames() names {
 
 // sender names a command's task. A new token belongs to the one whose step it is.
 func (r *run) sender(from *sim.Instance, c *sim.Command) string {
-	by := r.now.who
+	by := r.now.Who
 	if !r.flying && by != warm {
 		by = from.Name
 	}

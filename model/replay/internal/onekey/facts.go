@@ -1,4 +1,4 @@
-package replay
+package onekey
 
 import (
 	"bytes"
@@ -9,8 +9,8 @@ import (
 	"github.com/resicache/resicache-go/model/internal/sim"
 )
 
-// facts says of the real system what tla/Facts.tla says of the spec.
-func (r *run) facts() []string {
+// Facts says of the real system what tla/RedisFacts.tla says of the spec.
+func (r *run) Facts() []string {
 	if r.entry == nil {
 		r.entry = r.entryFacts()
 	}
@@ -18,8 +18,7 @@ func (r *run) facts() []string {
 	for _, c := range r.wire {
 		facts = append(facts, c.fact())
 	}
-	slices.Sort(facts)
-	return slices.Compact(facts)
+	return facts
 }
 
 func (r *run) entryFacts() (facts []string) {

@@ -1,4 +1,4 @@
-package replay
+package onekey
 
 import (
 	"context"
@@ -37,6 +37,9 @@ func (r *run) visit(ctx context.Context, who string, writing bool) (string, erro
 	v := &visit{ctx: ctx, who: who, writing: writing, named: writing, left: make(chan error)}
 	r.mu.Lock()
 	r.visits = append(r.visits, v)
+	if !writing {
+		r.loads++
+	}
 	r.mu.Unlock()
 	defer func() {
 		r.mu.Lock()
@@ -56,7 +59,12 @@ func (r *run) visit(ctx context.Context, who string, writing bool) (string, erro
 func (r *run) visitOf(who string) *visit {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.visits[slices.IndexFunc(r.visits, func(v *visit) bool { return v.who == who })]
+	for _, v := range r.visits {
+		if v.who == who {
+			return v
+		}
+	}
+	return nil
 }
 
 func (r *run) visitFacts() (facts []string) {
@@ -82,7 +90,7 @@ func (r *run) visitFacts() (facts []string) {
 func (r *run) name(v *visit) {
 	for _, who := range []string{v.who, "a1", "a2", "a3", "b1", "b2"} {
 		taken := slices.ContainsFunc(r.visits, func(other *visit) bool { return other.named && other.who == who })
-		if !v.named && !taken && r.home(who) == r.home(v.who) && r.expects("loading "+who) {
+		if !v.named && !taken && r.home(who) == r.home(v.who) && r.now.Expects("loading "+who) {
 			v.who, v.named = who, true
 		}
 	}

@@ -1,53 +1,55 @@
-package replay
+package onekey
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/resicache/resicache-go/model/internal/sim"
+	"github.com/resicache/resicache-go/model/replay"
 )
 
 // perform does what the spec's environment does in a step. What the code does
 // in answer is for the facts to show.
-func (r *run) perform(s step) {
-	if s.who == writer {
-		r.write(s.action)
-		return
+func (r *run) perform(s replay.Step) error {
+	if s.Who == writer {
+		r.write(s.Action)
+		return nil
 	}
-	switch s.action {
+	switch s.Action {
 	case "Begin":
-		r.begin(s.who, s.what)
+		r.begin(s.Who, s.What)
 	case "Cancel":
-		r.cancels[s.who]()
+		r.cancels[s.Who]()
 	case "Crash":
-		r.crash(r.instance(s.who))
+		r.crash(r.instance(s.Who))
 	case "Commit":
 		r.origin++
 
 	case "ReadOrigin":
-		r.visitOf(s.who).read(r.origin)
+		r.visitOf(s.Who).read(r.origin)
 	case "LoadInline":
-		r.visitOf(s.who).read(r.origin).leave(nil)
+		r.visitOf(s.Who).read(r.origin).leave(nil)
 	case "LoaderReturns", "WriteReturns":
-		r.visitOf(s.who).leave(nil)
+		r.visitOf(s.Who).leave(nil)
 	case "LoaderFails", "WriteFails":
-		r.visitOf(s.who).leave(errorOf(s.what))
+		r.visitOf(s.Who).leave(errorOf(s.What))
 
 	case "Deliver":
-		r.deliver(r.awaited(s.who))
+		r.deliver(r.awaited(s.Who))
 	case "Timeout", "Resend":
-		r.interrupt(r.awaited(s.who), s.action == "Resend")
+		r.interrupt(r.awaited(s.Who), s.Action == "Resend")
 
 	case "Wake":
-		in := r.instance(s.who)
+		in := r.instance(s.Who)
 		in.Hear(r.wakes[in][0], r.wakes[in][1])
 	case "LoseWake": // every wake-up is kept back until a Wake
 	case "Poll":
-		r.net.PassUntil(poll, func() bool { return r.awaited(s.who) != nil })
+		r.net.PassUntil(poll, func() bool { return r.awaited(s.Who) != nil })
 	case "GiveUp":
-		r.net.PassUntil(time.Minute, func() bool { return slices.Contains(r.visitFacts(), "loading "+s.who) })
+		r.net.PassUntil(time.Minute, func() bool { return slices.Contains(r.visitFacts(), "loading "+s.Who) })
 	case "RenewalDue":
 		r.renewed = false
 		if !r.net.PassUntil(poll, func() bool { return r.renewed }) {
@@ -62,11 +64,14 @@ func (r *run) perform(s step) {
 	case "GrantExpires":
 		r.edit("setrange", id, strconv.Itoa(sim.AtDeadline), overdue)
 	case "MarkExpires":
-		r.expireMark(s.who)
+		r.expireMark(s.Who)
 
+	case "Lookup", "Scan", "Acquire", "Renew", "Fill", "Release", "Shorten", "Invalidate", "Mark", "Unmark":
+		return r.execute(s)
 	default:
-		r.execute(s)
+		return errors.ErrUnsupported
 	}
+	return nil
 }
 
 // overdue is a deadline in 1970.
@@ -93,14 +98,13 @@ func (r *run) expireMark(who string) {
 }
 
 // execute runs the command that the step takes off the wire.
-func (r *run) execute(s step) {
+func (r *run) execute(s replay.Step) error {
 	at := slices.IndexFunc(r.wire, func(c *command) bool {
-		return c.by == s.who && c.Name == strings.ToLower(s.action) && c.reply == "" &&
-			c.late == (s.what == "late") && !r.expects(c.fact())
+		return c.by == s.Who && c.Name == strings.ToLower(s.Action) && c.reply == "" &&
+			c.late == (s.What == "late") && !r.now.Expects(c.fact())
 	})
 	if at < 0 {
-		r.fail("the step is unknown, or has no command")
-		return
+		return replay.ErrRefused
 	}
 	c := r.wire[at]
 	reply := r.runCommand(c.Command)
@@ -108,6 +112,7 @@ func (r *run) execute(s step) {
 		// The spec's wire is a set: equal copies are one.
 		r.wire = slices.DeleteFunc(r.wire, func(other *command) bool { return other.late && other.by == c.by && other.text == c.text })
 	}
+	return nil
 }
 
 func (r *run) deliver(c *command) {
