@@ -1,7 +1,12 @@
 # The names of the mutants to run, after any flags (-jobs N, -timeout D). With no name, all run.
 MUTANTS ?=
+# See go run ./mutants/mechanical -h.
+MUTATION_FLAGS ?=
 
-.PHONY: mutants
+.PHONY: mutants mutation
 
 mutants: ## Seed bugs in the core and check that the tests catch each; needs redis-server, and rewrites docs/evidence/mutants.md
 	go run ./mutants $(MUTANTS)
+
+mutation: ## Mutate the protocol's Go and Lua mechanically, and record the score; needs redis-server, and resumes where it stopped
+	go run ./mutants/mechanical $(MUTATION_FLAGS)
