@@ -55,6 +55,15 @@ func (m Mutation) Total() MutationScore {
 	return total
 }
 
+// Kills returns the kill of each mutant, by its name. A survivor has nil.
+func (m Mutation) Kills() map[string]*Kill {
+	kills := map[string]*Kill{}
+	for _, mutant := range m.Mutants {
+		kills[mutant.Name] = mutant.Kill
+	}
+	return kills
+}
+
 // MutationResult is what became of a mechanical mutant that compiles.
 type MutationResult struct {
 	Name   string `json:"name"`

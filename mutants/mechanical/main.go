@@ -105,7 +105,7 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer s.close()
-	s.remember(edits, earlier[results.LatestMutation].Result.Mutants)
+	s.remember(edits, earlier[results.LatestMutation].Result.Kills())
 
 	chosen := slices.DeleteFunc(slices.Clone(edits), func(e seed.Edit) bool { return o.only != nil && !o.only.MatchString(e.Name) })
 	group, groupCtx := errgroup.WithContext(ctx)

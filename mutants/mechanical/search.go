@@ -56,13 +56,9 @@ func (s *search) close() {
 }
 
 // remember takes the earlier kills from the journal, or else from the record.
-func (s *search) remember(edits []seed.Edit, recorded []results.MutationResult) {
-	kills := map[string]*results.Kill{}
-	for _, m := range recorded {
-		kills[m.Name] = m.Kill
-	}
+func (s *search) remember(edits []seed.Edit, recorded map[string]*results.Kill) {
 	for _, e := range edits {
-		kill := kills[e.Name]
+		kill := recorded[e.Name]
 		if h, found := s.histories.Get(e.Name); found && h.Kill != nil {
 			kill = h.Kill
 		}

@@ -29,7 +29,8 @@ const hangFactor = 5
 // Attempt runs a test against a mutant. The outcome's CPU time is that of all its runs.
 //
 // A failure must repeat to be a kill. If the test is on the real clock, or was stopped, a busy machine
-// may be the cause, so it must also pass with no mutant between the two failures.
+// may be the cause, so it must also pass with no mutant between the two failures. So must a whole
+// long test, of which the survey saw only the beginning.
 func Attempt(ctx context.Context, b *seed.Bench, mutant seed.Variant, p *Profile, limits Options) (Outcome, error) {
 	var spent time.Duration
 	run := func(v seed.Variant) (Outcome, error) {
@@ -46,7 +47,7 @@ func Attempt(ctx context.Context, b *seed.Bench, mutant seed.Variant, p *Profile
 	if err != nil || !failed(first) {
 		return first, err
 	}
-	if !p.Virtual || first.Ending == Stopped {
+	if !p.Virtual || first.Ending == Stopped || p.Long() && !sliced {
 		control, err := run(b.Original())
 		if err != nil || failed(control) {
 			control.Ending = Unclear
