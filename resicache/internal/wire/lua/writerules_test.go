@@ -1,0 +1,88 @@
+package lua_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
+)
+
+// without returns an entry's live writers but one, and the reply that says whether that one was among them.
+func (e entry) without(token string) (rest []markRecord, reply string) {
+	rest = slices.DeleteFunc(e.liveWriters(), func(w markRecord) bool { return w.token == token })
+	if len(rest) == len(e.liveWriters()) {
+		return rest, "SA"
+	}
+	return rest, "S"
+}
+
+// markOf lives until its last writer's deadline. With no writers it is no entry.
+func markOf(writers []markRecord) (mark entry) {
+	for _, w := range writers {
+		mark = entry{kind: "M", writers: writers, life: max(mark.life, w.deadline-now)}
+	}
+	return mark
+}
+
+func TestInvalidateInEveryState(t *testing.T) {
+	inEveryState(t, lua.Invalidate, rule{full: true, does: func(_ primary, e entry) effect {
+		return effect{reply: "S", after: markOf(e.liveWriters()), wakes: e.awaited()}
+	}})
+}
+
+func markRule(token, replaces string) rule {
+	const life = 500
+	return rule{args: []any{token, life, replaces}, full: true, does: func(_ primary, e entry) effect {
+		writers, _ := e.without(replaces)
+		_, reply := e.without(token)
+		if i := slices.IndexFunc(writers, func(w markRecord) bool { return w.token == token }); i >= 0 {
+			writers[i].deadline = max(writers[i].deadline, now+life)
+		} else {
+			writers = append(writers, markRecord{token, now + life})
+		}
+		return effect{reply: reply, after: markOf(writers), wakes: e.awaited()}
+	}}
+}
+
+func TestMarkInEveryState(t *testing.T) {
+	inEveryState(t, lua.Mark, markRule(alice, ""), markRule(inDoubt, alice))
+}
+
+func TestUnmarkInEveryState(t *testing.T) {
+	inEveryState(t, lua.Unmark, rule{args: []any{alice}, full: true, does: func(_ primary, e entry) effect {
+		rest, reply := e.without(alice)
+		return effect{reply: reply, after: markOf(rest), wakes: e.awaited()}
+	}})
+}
+
+func (p primary) newTag(life int64) entry {
+	version := p.identity + alice + stamp
+	return entry{kind: "1T", grant: version, life: p.lifetime(version, life)}
+}
+
+func TestTagRenewInEveryState(t *testing.T) {
+	const life = 6000
+	inEveryState(t, lua.TagRenew, rule{args: []any{alice, life}, full: true, does: func(p primary, e entry) effect {
+		rest, reply := e.without(alice)
+		if text := e.stored().text; len(rest) == 0 && text != "" && text != otherType {
+			return effect{reply: reply, after: p.newTag(life), wakes: e.awaited()}
+		}
+		return effect{reply: reply, after: markOf(rest)}
+	}})
+}
+
+func pinRule(life int64) rule {
+	return rule{args: []any{alice, life}, does: func(p primary, e entry) effect {
+		switch {
+		case len(e.liveWriters()) > 0:
+			return effect{reply: "M", after: e}
+		case e.kind != "1T" || !p.trusts(e.grant):
+			e = p.newTag(life)
+		default:
+			e.life = max(e.life, p.lifetime(e.grant, life))
+		}
+		return effect{reply: stamp + e.grant, after: e}
+	}}
+}
+
+func TestTagPinInEveryState(t *testing.T) { inEveryState(t, lua.TagPin, pinRule(1999), pinRule(2001)) }
