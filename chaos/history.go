@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ func (t *trial) checkHistory(minOps int) {
 	if len(history.Ops) == 0 {
 		return
 	}
+	endRunningCalls(history)
 	succeeded := t.judge(history, Fresh, minOps)
 	t.update(func(r *Result) { r.Ops += succeeded })
 	if t.scenario.losesData {
@@ -30,6 +32,18 @@ func (t *trial) checkHistory(minOps int) {
 	history.Ops = slices.DeleteFunc(history.Ops, func(op linearizability.Op) bool { return !strings.HasPrefix(op.Key, updatedPrefix) })
 	if len(history.Ops) > 0 {
 		t.judge(history, Linearizable, 1)
+	}
+}
+
+// endRunningCalls keeps a write that a scenario broke off from counting as one whose writer died.
+func endRunningCalls(history linearizability.History) {
+	var end int64
+	for _, op := range history.Ops {
+		end = max(end, op.Call, op.Commit, op.Return)
+	}
+	for i := range history.Ops {
+		op := &history.Ops[i]
+		op.Return = cmp.Or(op.Return, end)
 	}
 }
 

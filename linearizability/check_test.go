@@ -12,8 +12,6 @@ import (
 
 func TestCheckFails(t *testing.T) {
 	good := play("update:a, read:a")
-	uncommitted := play("update:a, read:a")
-	uncommitted.Ops[0].Commit = 0
 	for name, c := range map[string]struct {
 		history History
 		opts    Options
@@ -27,7 +25,6 @@ func TestCheckFails(t *testing.T) {
 		"short and violated": {play("read:a"), Options{}, ErrViolation},
 		"timeout":            {workload{ops: 5000, clients: 4, keys: 1}.run(1), Options{Timeout: time.Nanosecond}, ErrTimeout},
 		"repeated value":     {play("update:a, update:a, read:a"), anySize, ErrInvalid},
-		"no commit stamp":    {uncommitted, anySize, ErrInvalid},
 		"dropped operations": {History{Ops: good.Ops, Dropped: 1}, anySize, ErrInvalid},
 		"bad kind":           {play("get:a"), anySize, ErrInvalid},
 		"failed but commits": {play("u=update:a, u commit, u failed"), anySize, ErrInvalid},
@@ -61,6 +58,9 @@ func TestSharedStampsAreConcurrent(t *testing.T) {
 
 func TestConfirmRefusesAWrongOrder(t *testing.T) {
 	write := access{write: true, value: "a", from: 2, to: 3}
+	if confirm(append(slices.Repeat([]access{{write: true, to: 9, follows: 4, precedes: 5}}, 512), write)) {
+		t.Error("accepted an order against that of the commits")
+	}
 	if confirm([]access{write, {value: "a", from: 0, to: 1}}) {
 		t.Error("accepted an order against time")
 	}
@@ -148,20 +148,23 @@ func TestHTMLShowsFaultsAndKeepsTextAsText(t *testing.T) {
 }
 
 func BenchmarkCheckMillion(b *testing.B) {
-	for _, promise := range promises {
-		for _, want := range []error{nil, ErrViolation} {
-			b.Run(fmt.Sprintf("%s/violated=%v", promise, want != nil), func(b *testing.B) {
+	for _, c := range []struct {
+		unstamped float64
+		want      error
+	}{{0, nil}, {0, ErrViolation}, {0.5, nil}, {1, nil}, {1, ErrViolation}} {
+		for _, promise := range promises {
+			b.Run(fmt.Sprintf("%s/unstamped=%v/violated=%v", promise, c.unstamped, c.want != nil), func(b *testing.B) {
 				w := hotKeys
-				w.aside = promise == Fresh
+				w.aside, w.unstamped = promise == Fresh, c.unstamped
 				h := w.run(1)
-				if want != nil {
+				if c.want != nil {
 					plantStaleRead(h)
 				}
 				b.ReportAllocs()
 				for b.Loop() {
 					// The default timeout of a minute makes a slower check fail.
 					result, err := Check(h, promise, Options{})
-					if !errors.Is(err, want) {
+					if !errors.Is(err, c.want) {
 						b.Fatal(err, result)
 					}
 					b.ReportMetric(float64(result.Ops), "operations")
@@ -188,7 +191,7 @@ func TestOneAbsenceTooManyForTheUnknownDeletions(t *testing.T) {
 }
 
 func TestAViolationKeepsTheDeletionThatItsReadsCouldSee(t *testing.T) {
-	h := play("update:-, update:a, d=update:-, read:-, update:b, read:-, d ok, update:-")
+	h := play("update:-, update:a, d=update:-, read:-, update:b, read:-, d unseen, update:-")
 	result, err := Check(h, Linearizable, anySize)
 	if !errors.Is(err, ErrViolation) || !slices.Equal(result.Violations[0].Ops, h.Ops[1:6]) {
 		t.Errorf("want all but the first and last deletion, got %v\n%v", err, result)

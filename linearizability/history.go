@@ -39,7 +39,7 @@ const MaxOps = 5_000_000
 const MaxFaults = 100_000
 
 // maxStamp leaves room to tell apart the events that share a stamp.
-const maxStamp = 1 << 60
+const maxStamp = 1 << 61
 
 // An Op is one operation. Its stamps are positive, and only their order matters. Operations that
 // share a stamp are concurrent.
@@ -108,6 +108,11 @@ func quote(value string) string {
 
 func (o Op) writes() bool { return o.Kind == Write || o.Kind == Update }
 
+func (o Op) mayCommit() bool { return o.writes() && o.Outcome != Failed }
+
+// invalidates reports whether Fresh holds later reads to o.
+func (o Op) invalidates() bool { return o.Outcome == OK && o.Kind != Read && o.Kind != Write }
+
 func (o Op) validate() error {
 	switch {
 	case !o.writes() && o.Kind != Read && o.Kind != Invalidate && o.Kind != Clear:
@@ -122,7 +127,7 @@ func (o Op) validate() error {
 		return errors.New("return is missing or before call")
 	case o.Commit == 0:
 		return nil
-	case !o.writes() || o.Outcome == Failed:
+	case !o.mayCommit():
 		return errors.New("only a write or update that did not fail can have a commit")
 	case o.Commit < o.Call || o.Outcome == OK && o.Commit > o.Return:
 		return errors.New("commit is outside call and return")

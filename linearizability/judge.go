@@ -11,23 +11,25 @@ import (
 
 // A row is the state of the model.
 type row struct {
-	value string
-	turn  int // of the latest unknown deletion
+	value   string
+	follows int64 // the greatest so far
+	turn    int   // of the latest unknown deletion
+}
+
+// step applies an access, if the row allows it.
+func (r row) step(a access) (next row, ok bool) {
+	next = row{a.value, max(r.follows, a.follows), max(r.turn, a.turn)}
+	inOrder := a.precedes >= r.follows && (a.turn == 0 || a.turn == r.turn+1)
+	return next, inOrder && (a.write || a.value == r.value)
 }
 
 // register is the porcupine model of one row. Each operation's Input is an access.
-func register(initial string) porcupine.Model {
+func register(initial row) porcupine.Model {
 	return porcupine.Model{
-		Init: func() any { return row{value: initial} },
+		Init: func() any { return initial },
 		Step: func(state, input, _ any) (bool, any) {
-			r, a := state.(row), input.(access)
-			switch {
-			case !a.write:
-				return a.value == r.value, state
-			case a.turn == 0:
-				return true, row{a.value, r.turn}
-			}
-			return a.turn == r.turn+1, row{a.value, a.turn}
+			next, ok := state.(row).step(input.(access))
+			return ok, next
 		},
 	}
 }
@@ -65,18 +67,18 @@ func confirm(order []access) bool {
 	}
 	// Porcupine's memory is quadratic in the length of a history, so it gets a piece at a time.
 	const piece = 512
-	state := Absent
+	var state row
 	ops := make([]porcupine.Operation, 0, piece)
 	for chunk := range slices.Chunk(order, piece) {
 		model := register(state)
 		ops = ops[:0]
 		for i, a := range chunk {
 			ops = append(ops, porcupine.Operation{Input: a, Call: int64(2 * i), Return: int64(2*i + 1)})
+			state, _ = state.step(a)
 		}
 		if !porcupine.CheckOperations(model, ops) {
 			return false
 		}
-		state = chunk[len(chunk)-1].value
 	}
 	return true
 }
@@ -88,7 +90,7 @@ func search(ctx context.Context, accesses []access) porcupine.CheckResult {
 	if left <= 0 {
 		return porcupine.Unknown
 	}
-	return porcupine.CheckOperationsTimeout(register(Absent), operations(accesses), left)
+	return porcupine.CheckOperationsTimeout(register(row{}), operations(accesses), left)
 }
 
 // operations gives each access a row of porcupine's view. Unknown deletions differ only in when they

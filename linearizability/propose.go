@@ -6,115 +6,50 @@ import (
 	"sort"
 )
 
-// A group is accesses that are adjacent in any linearization: the write of a value and its reads.
-// Absent is not unique, so each deletion, and each read of it, is a group alone.
-//
-// from is the latest start of a member and to the earliest end. If from < to the group can take
-// effect at one instant between them. If not, its value is pinned: held all the time from to until from.
-type group struct {
-	role     role
-	members  []access // the write first
-	from, to int64
-	placed   bool
-}
-
-// Roles are in the order that is best when they fall due together.
-type role int
+// The state of a group in a sweep.
+type state int
 
 const (
-	put role = iota
-	deletion
-	absentRead
-	pinned
+	ahead   state = iota // its time has not come
+	waiting              // it may be placed
+	forced               // it must be placed, after those that precede it
+	placed
 )
-
-// groupsOf fails if a value was read but not written, or only later.
-func groupsOf(accesses []access) ([]group, bool) {
-	var groups []group
-	byValue := map[string]int{}
-	for i, a := range accesses {
-		g := group{members: accesses[i : i+1 : i+1], from: a.from, to: a.to}
-		switch {
-		case a.value != Absent && !a.write:
-			continue
-		case a.value != Absent:
-			byValue[a.value] = len(groups)
-		case a.write:
-			g.role = deletion
-		default:
-			g.role = absentRead
-		}
-		groups = append(groups, g)
-	}
-	for _, a := range accesses {
-		if a.write || a.value == Absent {
-			continue
-		}
-		i, ok := byValue[a.value]
-		if !ok || a.to < groups[i].members[0].from {
-			return nil, false
-		}
-		g := &groups[i]
-		g.members, g.from, g.to = append(g.members, a), max(g.from, a.from), min(g.to, a.to)
-		if g.to < g.from {
-			g.role = pinned
-		}
-	}
-	return groups, true
-}
-
-// avoidPins brings forward each end that falls where a value is pinned. It fails if a group lies wholly there.
-func avoidPins(groups []group) bool {
-	type pin struct{ start, end int64 }
-	var pins []pin
-	for _, g := range groups {
-		if g.role == pinned {
-			pins = append(pins, pin{g.to, g.from})
-		}
-	}
-	slices.SortFunc(pins, func(a, b pin) int { return cmp.Compare(a.start, b.start) })
-	for i := 1; i < len(pins); i++ {
-		if pins[i].start < pins[i-1].end {
-			return false
-		}
-	}
-	for i := range groups {
-		g := &groups[i]
-		n := sort.Search(len(pins), func(i int) bool { return pins[i].start >= g.to })
-		if g.role != pinned && n > 0 && g.to < pins[n-1].end {
-			if g.to = pins[n-1].start; g.to < g.from {
-				return false
-			}
-		}
-	}
-	return true
-}
 
 // propose looks for a linearization in one sweep through time.
 //
 // Outside the pins only reads of absence remain to be satisfied, so a put can only harm and a
-// deletion only help. Both therefore wait until they are due; when one goes, every waiting put goes
-// first, where it does no further harm. A read that falls due spends the deletion that is due soonest.
+// deletion only help. Both therefore wait until they are due, or precede one that is. When one goes,
+// every waiting put that can goes first, where it does no further harm. A read that falls due spends
+// the deletion that is needed soonest.
+//
+// That choice can be wrong if deletions overlap and some have no commit stamp. So a failure is only a suspicion.
 func propose(accesses []access) ([]access, bool) {
 	groups, ok := groupsOf(accesses)
 	if !ok || !avoidPins(groups) {
 		return nil, false
 	}
+	s := sweep{order: make([]access, 0, len(accesses)), absent: true}
 	var byStart, byEnd []*group
 	for i := range groups {
-		if byEnd = append(byEnd, &groups[i]); groups[i].role != pinned {
-			byStart = append(byStart, &groups[i])
+		g := &groups[i]
+		byEnd = append(byEnd, g)
+		if g.role != pinned {
+			byStart = append(byStart, g)
+		}
+		if g.precedes != never {
+			s.leaders = append(s.leaders, g)
 		}
 	}
 	slices.SortFunc(byStart, func(a, b *group) int { return cmp.Compare(a.from, b.from) })
 	slices.SortFunc(byEnd, func(a, b *group) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.role, b.role)) })
+	slices.SortFunc(s.leaders, func(a, b *group) int { return cmp.Compare(a.precedes, b.precedes) })
 
-	s := sweep{order: make([]access, 0, len(accesses)), absent: true}
 	for _, due := range byEnd {
 		for ; len(byStart) > 0 && byStart[0].from < due.to; byStart = byStart[1:] {
 			s.start(byStart[0])
 		}
-		if !due.placed && !s.finish(due) {
+		if due.state != placed && !s.force(due) {
 			return nil, false
 		}
 	}
@@ -125,46 +60,113 @@ type sweep struct {
 	order       []access
 	absent      bool
 	puts, reads []*group // started, not placed
-	deletions   []*group // likewise, the one due soonest last
+	deletions   []*group // likewise, the one needed soonest last
+	leaders     []*group // the groups that precede others, in that order
 }
 
 func (s *sweep) start(g *group) {
+	g.state = waiting
 	switch {
 	case g.role == put:
 		s.puts = append(s.puts, g)
 	case g.role == deletion:
-		i := sort.Search(len(s.deletions), func(i int) bool { return s.deletions[i].to < g.to })
+		i := sort.Search(len(s.deletions), func(i int) bool { return neededSooner(s.deletions[i], g) })
 		s.deletions = slices.Insert(s.deletions, i, g)
-	case s.absent:
+	case s.absent && s.blocker(g) == nil:
 		s.place(g)
 	default:
 		s.reads = append(s.reads, g)
 	}
 }
 
-// finish places a group that is due, if it can.
-func (s *sweep) finish(due *group) bool {
-	s.place(s.puts...)
-	s.puts = s.puts[:0]
-	if due.role == pinned {
-		s.place(due)
+func neededSooner(a, b *group) bool {
+	return cmp.Or(cmp.Compare(min(a.precedes, a.to), min(b.precedes, b.to)), cmp.Compare(a.to, b.to)) < 0
+}
+
+// blocker returns a group that must be placed before g, or nil.
+func (s *sweep) blocker(g *group) *group {
+	for len(s.leaders) > 0 && s.leaders[0].state == placed {
+		s.leaders = s.leaders[1:]
 	}
-	for !due.placed {
-		last := len(s.deletions) - 1
-		if last < 0 {
+	for _, leader := range s.leaders {
+		if leader.precedes > g.follows {
+			break
+		}
+		if leader != g && leader.state != placed {
+			return leader
+		}
+	}
+	return nil
+}
+
+// force places g now, if it can.
+func (s *sweep) force(g *group) bool {
+	g.state = forced
+	for g.state != placed {
+		s.placePuts()
+		first := s.blocker(g)
+		switch {
+		case g.state == placed:
+			return true
+		case first == nil && g.role != absentRead:
+			s.placeWrite(g)
+			return true
+		case first == nil:
+			first = s.freeDeletion()
+		}
+		if first == nil || first.state != waiting || !s.force(first) {
 			return false
 		}
-		s.place(s.deletions[last])
-		s.place(s.reads...)
-		s.deletions, s.reads = s.deletions[:last], s.reads[:0]
 	}
 	return true
 }
 
-func (s *sweep) place(groups ...*group) {
-	for _, g := range groups {
-		slices.SortFunc(g.members[1:], func(a, b access) int { return cmp.Compare(a.from, b.from) })
-		s.order = append(s.order, g.members...)
-		g.placed, s.absent = true, g.members[0].value == Absent
+func (s *sweep) freeDeletion() *group {
+	for _, g := range slices.Backward(s.deletions) {
+		if s.blocker(g) == nil {
+			return g
+		}
 	}
+	return nil
+}
+
+// placePuts places the waiting puts, of which each may unblock others.
+func (s *sweep) placePuts() {
+	for before := 0; before != len(s.puts); {
+		before = len(s.puts)
+		s.puts = s.placeUnblocked(s.puts)
+	}
+}
+
+// placeWrite places a pinned group, or a deletion and the reads that waited for one.
+func (s *sweep) placeWrite(g *group) {
+	s.place(g)
+	if g.role != deletion {
+		return
+	}
+	i := len(s.deletions) - 1
+	for s.deletions[i] != g {
+		i--
+	}
+	s.deletions = slices.Delete(s.deletions, i, i+1)
+	s.reads = s.placeUnblocked(s.reads)
+}
+
+// placeUnblocked returns the groups that it could not place.
+func (s *sweep) placeUnblocked(groups []*group) []*group {
+	blocked := groups[:0]
+	for _, g := range groups {
+		if s.blocker(g) == nil {
+			s.place(g)
+		} else {
+			blocked = append(blocked, g)
+		}
+	}
+	return blocked
+}
+
+func (s *sweep) place(g *group) {
+	slices.SortFunc(g.members[1:], func(a, b access) int { return cmp.Compare(a.from, b.from) })
+	s.order = append(s.order, g.members...)
+	g.state, s.absent = placed, g.members[0].value == Absent
 }

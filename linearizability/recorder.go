@@ -36,10 +36,12 @@ func (r *Recorder) Begin(client int, kind Kind, key, value string) Pending {
 	return Pending{r, r.round, len(r.history.Ops) - 1}
 }
 
-// Committed stamps the commit of an Update or Write. Call it as soon as the origin has the value,
-// best under the origin's lock, and always before the cache learns of it. [Fresh] counts from this
-// stamp, so it needs one on every successful Update. A committed operation that ends as Unknown, as
-// when its process is killed, did happen: [Linearizable] demands that it shows once both are stamped.
+// Committed stamps the commit of an Update or Write, and so its place in the origin's order.
+// Call it once the origin has the value, and before any other write of the key can commit: under the
+// origin's lock. Where the commit cannot be seen like that, leave it out. A stamp that is out of order
+// has a correct history rejected.
+//
+// A committed operation did happen, even if it ends as Unknown or never ends.
 func (p Pending) Committed() {
 	p.change(func(op *Op) {
 		if op.Commit == 0 && op.Outcome == Unknown {
@@ -102,7 +104,8 @@ func (r *Recorder) Len() int {
 	return len(r.history.Ops)
 }
 
-// Take returns what was recorded, and starts an empty round.
+// Take returns what was recorded, and starts an empty round. A write that is still running
+// counts as one whose writer died, so let writes end first.
 func (r *Recorder) Take() History {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -32,7 +32,9 @@ func shrink(ctx context.Context, accesses []access) []access {
 // couldSee reports whether a read of absence could have seen a deletion, with no value certainly between them.
 func couldSee(read, deletion access, values []group) bool {
 	return deletion.from < read.to && !slices.ContainsFunc(values, func(g group) bool {
-		return deletion.to < g.from && g.to < read.from
+		afterDeletion := deletion.to < g.from || deletion.precedes < g.follows
+		beforeRead := g.to < read.from || g.precedes < read.follows
+		return afterDeletion && beforeRead
 	})
 }
 

@@ -11,6 +11,8 @@ type workload struct {
 	// aside selects commit-then-invalidate over a fenced cache, which is Fresh and no more.
 	// Otherwise reads see the origin itself, which is Linearizable.
 	aside bool
+	// unstamped is the chance that a commit is not seen.
+	unstamped float64
 	// Chances, of an operation or of a write.
 	writes, clears, deletes, unknown float64
 }
@@ -79,7 +81,13 @@ func (s *simulation) write(client int, key, value string) []func() {
 		kind = Write
 	}
 	op := s.rec.Begin(client, kind, key, value)
-	commit := func() { s.origin[key] = value }
+	unseen := func() { s.origin[key] = value }
+	commit := func() {
+		unseen()
+		if !s.chance(s.unstamped) {
+			op.Committed()
+		}
+	}
 	invalidate := func() { delete(s.cache, key) }
 	end := func() { op.End(OK) }
 	switch {
@@ -87,12 +95,12 @@ func (s *simulation) write(client int, key, value string) []func() {
 		return [][]func(){
 			{func() { op.End(Failed) }},
 			{func() { op.End(Unknown) }},
-			{func() { op.End(Unknown) }, func() { s.strays = append(s.strays, commit) }},
+			{func() { op.End(Unknown) }, func() { s.strays = append(s.strays, unseen) }},
 			{commit},
-			{commit, op.Committed, func() { op.End(Unknown) }},
+			{commit, func() { op.End(Unknown) }},
 		}[s.IntN(5)]
 	case kind == Write:
 		return []func(){commit, end, func() { op = s.rec.Begin(client, Invalidate, key, "") }, invalidate, end}
 	}
-	return []func(){commit, op.Committed, invalidate, end}
+	return []func(){commit, invalidate, end}
 }

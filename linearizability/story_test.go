@@ -15,6 +15,7 @@ import (
 //	kind[@key][:value]        a whole, successful operation; the key is k0, and the value "-" is Absent
 //	name=kind[@key][:value]   begin one
 //	name commit|ok|failed|unknown
+//	name unseen               end as ok, with no commit stamp
 func play(script string) History {
 	type running struct {
 		Pending
@@ -34,9 +35,12 @@ func play(script string) History {
 	}
 	for client, step := range strings.Split(script, ", ") {
 		if name, verb, ok := strings.Cut(step, " "); ok {
-			if verb == "commit" {
+			switch verb {
+			case "commit":
 				open[name].Committed()
-			} else {
+			case "unseen":
+				open[name].End(OK)
+			default:
 				finish(open[name], Outcome(verb))
 			}
 			continue
@@ -76,7 +80,20 @@ var stories = []story{
 	{"concurrent writes seen in both orders", "u=update:a, v=update:b, u ok, v ok, read:a, read:b", false, false},
 	{"unknown write undone", "update:a, u=write:b, u unknown, read:b, invalidate, read:a", false, false},
 	{"stale after a crashed commit and Invalidate", "update:a, u=update:b, u commit, u unknown, invalidate, read:a", false, false},
+	{"the earlier of two commits", "u=update:a, v=update:b, u commit, v commit, u ok, v ok, read:a", false, false},
+	{"the earlier of two commits, called and returned later", "v=update:b, u=update:a, u commit, v commit, v ok, u ok, read:a", false, false},
+	{"a deletion that committed earlier", "u=update:-, v=update:b, u commit, v commit, u ok, v ok, read:-", false, false},
+	{"a value that committed before a deletion", "u=update:a, v=update:-, u commit, v commit, u ok, v ok, read:a", false, false},
+	{"an earlier commit of a writer that never returned", "u=update:a, u commit, update:b, read:a", false, false},
+	{"an unstamped write that ended before a commit", "u=update:b, write:a, u commit, u ok, read:a", false, false},
+	{"stale after an unstamped Update", "update:a, u=update:b, u unseen, read:a", false, false},
+	{"stale after an unstamped Update, beside an unknown one", "v=update:c, update:a, u=update:b, u unseen, read:a", false, false},
+	{"unstamped Updates seen in both orders", "u=update:a, v=update:b, u unseen, v unseen, read:a, read:b", false, false},
+	{"stale after Invalidate and a writer that never returned", "update:a, u=update:b, u commit, invalidate, read:a", false, false},
 
+	{"two commits seen in the wrong order", "u=update:a, v=update:b, u commit, v commit, read:b, read:a, u ok, v ok", true, false},
+	{"stale after a writer that never returned", "update:a, u=update:b, u commit, read:a", true, false},
+	{"a write that may have committed after an unstamped Update", "u=update:a, write:b, u unseen, read:b, read:a", true, false},
 	{"new then old before Invalidate", "update:a, write:b, read:b, read:a, invalidate, read:b", true, false},
 	{"new then old inside one call", "update:a, u=update:b, u commit, read:b, read:a, u ok, read:b", true, false},
 	{"stale while Invalidate runs", "update:a, write:b, i=invalidate, r=read:a, i ok, r ok", true, false},
@@ -94,6 +111,10 @@ var stories = []story{
 	{"unknown write never lands", "update:a, u=update:b, u unknown, invalidate, read:a", true, true},
 	{"unknown write lands late", "u=update:a, u unknown, update:b, read:b, read:a", true, true},
 	{"unknown deletion lands late", "u=update:-, update:a, read:a, read:-", true, true},
+	{"either of two unstamped Updates", "u=update:a, v=update:b, u unseen, v unseen, read:a", true, true},
+	{"read between a commit and its stamp", "update:a, u=update:b, read:b, u commit, u ok", true, true},
+	{"read between a deletion and its stamp", "update:a, u=update:-, read:-, u commit, u ok", true, true},
+	{"a writer that never returned, and was not seen to commit", "update:a, u=update:b, read:a", true, true},
 	{"failed read says nothing", "update:a, r=read:z, r failed, read:a", true, true},
 }
 

@@ -102,7 +102,7 @@ func (v Violation) cause(promise Promise) string {
 // and writes are on top, with the invalidations, faults and the key's other operations below.
 // Under [Fresh] a read's bar reaches back to the invalidation that it had to honour.
 func (v Violation) WriteHTML(w io.Writer) error {
-	model := register(Absent)
+	model := register(row{})
 	model.DescribeState = func(state any) string { return inert(quote(state.(row).value)) }
 	model.DescribeOperation = func(input, _ any) string { return label(v.Ops[input.(access).op]) }
 	model.DescribeOperationMetadata = func(op any) string { return inert(op.(Op).String()) }

@@ -88,7 +88,7 @@ func (r *run) startClients() {
 	}
 	r.repeat(250*time.Millisecond, func() { r.put(rand.N[tracked](commitGroups * groupSize)) })
 	r.repeat(250*time.Millisecond, r.create)
-	// One writer each, as the order of two commits cannot be seen from here, and P1 counts from a commit.
+	// One writer each, so that psql's commits can be stamped in their order.
 	for s := tracked(commitGroups * groupSize); s < writtenInOutages; s++ {
 		r.repeat(300*time.Millisecond, func() {
 			if rand.N(4) == 0 {
@@ -247,10 +247,7 @@ func (r *run) endRequest(w write, status int) {
 	case http.StatusUnprocessableEntity:
 		event, outcome = refusedLate, linearizability.Failed
 	}
-	if outcome == linearizability.OK {
-		w.committed()
-	}
-	w.end(outcome)
+	w.end(outcome) // with no commit stamp, since replies may come in another order than commits
 	r.tally.add(event, 1)
 }
 
