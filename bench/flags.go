@@ -9,16 +9,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/bench/internal/rows"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 type options struct {
-	run                    result.Run
+	run                    speed.Run
 	rows, contenders       regexp.Regexp
 	goals, list            bool
-	save, redraw           bool
-	dir                    string
+	save                   bool
+	root                   string
 	cpuProfile, memProfile string
 }
 
@@ -29,15 +29,14 @@ func parseFlags(args []string, out io.Writer) (o options, err error) {
 	flags.TextVar(&o.rows, "rows", all, "run the rows whose id matches this `regexp`")
 	flags.BoolVar(&o.goals, "goals", false, "run only the rows of the goals table")
 	flags.TextVar(&o.contenders, "contenders", all, "run the contenders whose name matches this `regexp`")
-	flags.IntVar(&o.run.Rounds, "rounds", result.MinRounds, "rounds for each contender")
+	flags.IntVar(&o.run.Rounds, "rounds", speed.MinRounds, "rounds for each contender")
 	flags.DurationVar(&o.run.Round, "round", 350*time.Millisecond, "length of a round; half of it outside the goals table")
 	flags.Float64Var(&o.run.Scale, "scale", 1, "multiplies the counts of keys and reads, for a quick trial")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile, from the first round on, to this `file`")
 	flags.StringVar(&o.memProfile, "memprofile", "", "write a profile of all allocations to this `file`")
 	flags.BoolVar(&o.list, "list", false, "list the rows, and run none")
-	flags.BoolVar(&o.save, "save", false, "merge the rows into the saved figures and redraw the page (default: only for a whole run)")
-	flags.BoolVar(&o.redraw, "redraw", false, "redraw the page from the saved figures, and run nothing")
-	flags.StringVar(&o.dir, "dir", "../docs/evidence", "where the page and its figures are")
+	flags.BoolVar(&o.save, "save", false, "save the rows in the record, beside the others (default: only for a whole run)")
+	flags.StringVar(&o.root, "root", "..", "the repository's root, which has the record")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
@@ -62,7 +61,7 @@ func parseFlags(args []string, out io.Writer) (o options, err error) {
 
 func (o options) selected() ([]rows.Row, error) {
 	selected := slices.DeleteFunc(rows.All(), func(r rows.Row) bool {
-		return !o.rows.MatchString(r.ID) || o.goals && r.Section != rows.GoalSection
+		return !o.rows.MatchString(r.ID) || o.goals && r.Section != speed.GoalSection
 	})
 	if len(selected) == 0 {
 		return nil, errors.New("-rows matches no row: see -list")

@@ -4,21 +4,19 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strings"
-	"time"
 
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 var reported = regexp.MustCompile(`^github.com/(?:redis/)?(go-redis|rueidis|go-redis/cache|rueidis/rueidisaside)(?:/v9)?$`)
 
-// describe notes the date, commit, hardware and software. It fails without a real server.
-func describe(ctx context.Context, run *result.Run) error {
+// describe notes the hardware and software. It fails without a real server.
+func describe(ctx context.Context, run *speed.Run) error {
 	redis, err := server.Start(ctx, server.Options{})
 	if err != nil {
 		return fmt.Errorf("the benchmarks need redis-server: %w", err)
@@ -38,10 +36,6 @@ func describe(ctx context.Context, run *result.Run) error {
 	}
 	run.Software = strings.Join(software, ", ")
 	run.Hardware = fmt.Sprintf("%d cores of %s, %s/%s", runtime.NumCPU(), processor(), runtime.GOOS, runtime.GOARCH)
-	run.Date, run.Commit = time.Now().UTC().Format(time.DateOnly), "unknown"
-	if commit, err := exec.CommandContext(ctx, "git", "describe", "--always", "--dirty").Output(); err == nil {
-		run.Commit = strings.TrimSpace(string(commit))
-	}
 	return nil
 }
 

@@ -1,7 +1,7 @@
 // Command bench measures ResiCache beside its peers, on Redis servers that it
-// starts itself, and writes docs/evidence/performance.md.
+// starts itself, and saves the record "performance".
 //
-//	go run .                                  every row; rewrites the page
+//	go run .                                  every row, saved
 //	go run . -rows '^hit-64$' -rounds 3       prints one row
 //	go run . -rows zipf -contenders '^Resi' -round 2s -cpuprofile cpu.out
 package main
@@ -12,20 +12,23 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/pprof"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/resicache/resicache-go/bench/internal/page"
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/bench/internal/rows"
+	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
+	"github.com/resicache/resicache-go/internal/speed"
 )
+
+var source = record.Source{
+	Harness: record.Paths{"bench", "chaos/server", "examples/shop", "internal/speed", "resicache/otelcache", "!bench/chaospeers", "!*_test.go"},
+	Renew:   "make bench",
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -51,43 +54,46 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 			fmt.Fprintf(out, "%-18s %s\n", row.ID, row.Title)
 		}
 		return nil
-	case o.redraw:
-		return publish(o, nil, nil, out)
+	case !o.save:
+		_, err := measure(ctx, o, selected, out)
+		return err
+	}
+	repo, err := record.Open(o.root)
+	if err != nil {
+		return err
+	}
+	stamp, err := repo.Stamp(source)
+	if err != nil {
+		return err
 	}
 	measured, err := measure(ctx, o, selected, out)
-	if !o.save || measured == nil || ctx.Err() != nil {
+	if measured == nil || ctx.Err() != nil {
 		return err
 	}
-	return errors.Join(err, publish(o, selected, measured, out))
+	return errors.Join(err, save(repo, stamp, measured))
 }
 
-// publish merges rows into the saved figures, and redraws the page.
-func publish(o options, tried []rows.Row, measured []result.Row, out io.Writer) error {
-	figures := filepath.Join(o.dir, "data", "performance.json")
-	saved, err := result.Load(figures)
-	if err != nil && (o.redraw || !errors.Is(err, fs.ErrNotExist)) {
+// save keeps the earlier figures of the other rows that still exist.
+func save(repo *record.Repo, stamp record.Stamp, measured []speed.Row) error {
+	parts, err := repo.Load[speed.Row](results.Performance)
+	if err != nil {
 		return err
 	}
-	for _, row := range tried { // earlier figures of a row would hide that it failed
-		saved = slices.DeleteFunc(saved, func(old result.Row) bool { return old.ID == row.ID })
+	for _, row := range measured {
+		parts[row.ID] = record.Part[speed.Row]{Stamp: stamp, Result: row}
 	}
-	var ids []string
-	for _, row := range rows.All() {
-		ids = append(ids, row.ID)
+	kept := record.Record[speed.Row]{}
+	for place, row := range rows.All() {
+		if part, ok := parts[row.ID]; ok {
+			part.Result.Place = place
+			kept[row.ID] = part
+		}
 	}
-	merged := result.Merge(ids, saved, measured)
-	if err := os.MkdirAll(filepath.Dir(figures), 0o755); err != nil {
-		return err
-	}
-	if err := errors.Join(result.Save(figures, merged), page.Write(o.dir, ids, merged)); err != nil {
-		return err
-	}
-	fmt.Fprintf(out, "\nwrote %s\n", filepath.Join(o.dir, page.File))
-	return nil
+	return repo.Save(results.Performance, kept)
 }
 
-// measure goes on after a row fails, and returns the rows that did not.
-func measure(ctx context.Context, o options, selected []rows.Row, out io.Writer) (measured []result.Row, err error) {
+// measure goes on after a row fails, which then has no figures: its earlier ones would hide the failure.
+func measure(ctx context.Context, o options, selected []rows.Row, out io.Writer) (measured []speed.Row, err error) {
 	if err := describe(ctx, &o.run); err != nil {
 		return nil, err
 	}
@@ -111,8 +117,9 @@ func measure(ctx context.Context, o options, selected []rows.Row, out io.Writer)
 		case failure != nil:
 			fmt.Fprintf(out, "\n== %s FAILED: %v\n", row.ID, failure)
 			err = errors.Join(err, fmt.Errorf("%s: %w", row.ID, failure))
+			measured = append(measured, speed.Row{Spec: row.Spec})
 		case len(figures.Series) > 0:
-			measured, err = append(measured, figures), errors.Join(err, page.Print(out, figures))
+			measured, err = append(measured, figures), errors.Join(err, figures.Print(out))
 			fmt.Fprintf(out, "took %.1f s, %.0f s so far\n", time.Since(began).Seconds(), time.Since(first).Seconds())
 		}
 	}

@@ -4,42 +4,62 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"go.uber.org/goleak"
 
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func TestTrialRunsMergeIntoOnePage(t *testing.T) {
+func TestTrialRunsMergeIntoOneRecord(t *testing.T) {
 	server.Require(t)
 	dir := t.TempDir()
+	harness := fstest.MapFS{"go.mod": {}}
+	for _, path := range source.Harness {
+		harness[path+"/a.go"] = &fstest.MapFile{}
+	}
+	if err := os.CopyFS(dir, harness); err != nil {
+		t.Fatal(err)
+	}
 	bench := func(args ...string) {
 		t.Helper()
 		var out strings.Builder
-		if err := run(t.Context(), append([]string{"-dir", dir, "-rounds", "2", "-round", "5ms", "-scale", "0.001"}, args...), &out); err != nil {
+		if err := run(t.Context(), append([]string{"-root", dir, "-rounds", "2", "-round", "5ms", "-scale", "0.001"}, args...), &out); err != nil {
 			t.Fatalf("%v\n%s", err, &out)
 		}
 	}
 
 	bench("-rows", "^zipf$", "-contenders", "^(ResiCache|rueidisaside)$")
-	if files, _ := os.ReadDir(dir); len(files) > 0 {
+	if files, _ := os.ReadDir(filepath.Join(dir, record.Dir)); len(files) > 0 {
 		t.Fatalf("a partial run wrote %v", files)
 	}
 	bench("-rows", "^(miss-64|clear)$", "-save")
 	bench("-rows", "^(hit-1|getmany-100)$", "-save")
 
-	saved, err := result.Load(filepath.Join(dir, "data", "performance.json"))
+	repo, err := record.Open(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
+	parts, err := repo.Load[speed.Row](results.Performance)
+	if err != nil {
+		t.Fatal(err)
+	}
+	saved := parts.Results()
+	slices.SortFunc(saved, func(a, b speed.Row) int { return a.Place - b.Place })
 	var ids []string
 	for _, row := range saved {
 		ids = append(ids, row.ID)
+		if !row.Run.Trial() {
+			t.Errorf("%s does not say that it is from a trial", row.ID)
+		}
 		for _, series := range row.Series {
 			for _, m := range row.Columns {
 				if got := len(series.Rounds[m.Name]); got != 2 {
@@ -48,17 +68,13 @@ func TestTrialRunsMergeIntoOnePage(t *testing.T) {
 			}
 		}
 		for _, v := range row.Verdicts() {
-			if v.Status == result.NotJudged {
+			if v.Status == speed.NotJudged {
 				t.Errorf("%s: %q was not judged", row.ID, v.Text)
 			}
 		}
 	}
 	if got := strings.Join(ids, " "); got != "hit-1 miss-64 getmany-100 clear" {
 		t.Errorf("saved rows: %s", got)
-	}
-	page, err := os.ReadFile(filepath.Join(dir, "performance.md"))
-	if err != nil || !strings.Contains(string(page), "Do not quote them") {
-		t.Errorf("the page does not say that it is from a trial: %v\n%s", err, page)
 	}
 }
 
@@ -76,7 +92,7 @@ func TestOnlyAWholeRunIsSavedUnasked(t *testing.T) {
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"-rows (": "-rows", "-rows nothing": "-rows", "-rounds 0": "-rounds", "-round 0s": "-round", "-scale 2": "-scale", "-scale NaN": "-scale",
-		"-contenders Resi -save": "-save", "zipf": "zipf", "-redraw -dir nowhere": "performance.json",
+		"-contenders Resi -save": "-save", "zipf": "zipf", "-root nowhere": "nowhere",
 	} {
 		if err := run(t.Context(), strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v", args, err)

@@ -5,9 +5,8 @@ CHAOS_FLAGS ?=
 CHAOS_IMAGES ?= resicache-redis:7.0 resicache-redis:8 resicache-valkey:8
 
 chaos-command = go run ./chaos/cmd/resicache-chaos
-chaos-record = go run ./chaos/internal/evidence
 
-.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers chaos-restarts soak evidence-chaos
+.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers chaos-restarts soak
 .PHONY: record-chaos record-chaos-images record-chaos-failover record-chaos-peers record-chaos-restarts record-soak
 
 chaos: ## Run every chaos scenario on three configurations of ResiCache, and some on four more (about 4 minutes; reports in out/chaos)
@@ -36,24 +35,24 @@ chaos-restarts: ## Restart Redis 100 times from old snapshots under load; no rea
 soak: ## Run 20 minutes and at least 10 million checked operations under faults; memory must stay flat
 	$(chaos-command) -servers $(CHAOS_SERVERS) -subject everything -scenario soak -duration 20m -min-ops 10000000 -out out/soak $(CHAOS_FLAGS)
 
-evidence-chaos: ## Rewrite docs/evidence/chaos.md and peers.md from the saved runs; the record-* targets save new ones
-	$(chaos-record)
+record-chaos:
+	$(save) chaos/suite-processes out/chaos/report.json $(MAKE) chaos-ci
 
-record-chaos: chaos-ci
-	$(chaos-record) suite-processes out/chaos/report.json
-
-record-chaos-images: chaos-docker
-	for name in $$(echo $(CHAOS_IMAGES) | tr :/ --); do $(chaos-record) suite-$$name out/chaos-$$name/report.json || exit 1; done
+record-chaos-images:
+	for image in $(CHAOS_IMAGES); do \
+		name=$$(echo $$image | tr :/ --); \
+		$(save) chaos/suite-$$name out/chaos-$$name/report.json $(MAKE) chaos-docker CHAOS_IMAGES=$$image || exit 1; \
+	done
 
 record-chaos-failover:
-	$(chaos-command) -servers process -subject 'resicache*,unfenced' -scenario '*-lost-invalidation,*old-snapshot*' -parallel 2 -out out/chaos-failover
-	$(chaos-record) failover out/chaos-failover/report.json
+	$(save) chaos/failover out/chaos-failover/report.json \
+		$(chaos-command) -servers process -subject 'resicache*,unfenced' -scenario '*-lost-invalidation,*old-snapshot*' -parallel 2 -out out/chaos-failover
 
-record-chaos-restarts: chaos-restarts
-	$(chaos-record) restarts out/chaos-restarts/report.json
+record-chaos-restarts:
+	$(save) chaos/restarts out/chaos-restarts/report.json $(MAKE) chaos-restarts
 
-record-chaos-peers: chaos-peers
-	$(chaos-record) peers out/chaos-peers/report.json
+record-chaos-peers:
+	$(save) peers/matrix out/chaos-peers/report.json $(MAKE) chaos-peers
 
-record-soak: soak
-	$(chaos-record) soak out/soak/report.json
+record-soak:
+	$(save) chaos/soak out/soak/report.json $(MAKE) soak

@@ -1,12 +1,22 @@
-.PHONY: evidence evidence-index size
+.PHONY: evidence evidence-pages evidence-fresh evidence-name-commit size
+
+render = go run ./docs/evidence/internal/render
+# Runs a check and saves its reports: $(save) RECORD/PART REPORTS COMMAND...
+save = go run ./docs/evidence/internal/save 'make $@'
 
 # One after another, even under -j: the benchmark needs an idle machine.
 evidence: ## Rerun every check and rewrite docs/evidence (about 100 minutes; needs Java, redis-server and Docker)
-	for target in tla tla-deep evidence-model mutants record-chaos record-chaos-images record-chaos-failover \
-		record-chaos-restarts record-chaos-peers record-soak evidence-chaos bench evidence-index; do $(MAKE) $$target || exit 1; done
+	for target in tla tla-deep record-machines record-replay mutants record-chaos record-chaos-images record-chaos-failover \
+		record-chaos-restarts record-chaos-peers record-soak bench evidence-pages; do $(MAKE) $$target || exit 1; done
 
-evidence-index: ## Rewrite the evidence index and the README's headlines from the recorded runs
-	go run ./docs/evidence/internal/index
+evidence-pages: ## Rewrite the evidence pages and the README's headlines from the records; needs only Go
+	$(render)
+
+evidence-fresh: ## For a release: fail unless every record is of today's code, and list the commands that renew the others
+	$(render) -outdated
+
+evidence-name-commit: ## Give the current commit to results that ran its code before it was committed or rebased
+	$(render) -name-commit
 
 # lines prints a layer's name and its lines of code, given its directories under resicache/.
 lines = printf '%5d %s\n' "$$(cd resicache && find $(2) -maxdepth 1 \( -name '*.go' -o -name '*.lua' \) ! -name '*_test.go' \

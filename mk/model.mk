@@ -6,14 +6,14 @@ MODEL_JOBS ?= 2
 # A pattern of the graphs that model-redis replays.
 MODEL_GRAPHS ?= .*
 
-.PHONY: model-long model-redis model-graphs evidence-model
+.PHONY: model-long model-redis model-graphs record-machines record-replay
 
 # A shard's mark names the test binary, so a run resumes only while the code is the same.
 model-long: ## Run 100,000 sequences of the state machines; it resumes where it stopped
 	@mkdir -p $(MODEL_OUT)
 	go test -c -o $(MODEL_OUT)/machine.test ./model/machine
 	@cd $(MODEL_OUT) && build=$$(cksum < machine.test | tr ' ' -) && \
-	if [ ! -d long/$$build ]; then rm -rf long && mkdir -p long/$$build && git -C $(CURDIR) describe --always --dirty > long/commit; fi && \
+	if [ ! -d long/$$build ]; then rm -rf long && mkdir -p long/$$build; fi && \
 	seq $(MODEL_SHARDS) | marks=long/$$build xargs -P $(MODEL_JOBS) -n 1 sh -c ' \
 		[ -e $$marks/$$0 ] && exit; \
 		echo "shard $$0 of $(MODEL_SHARDS)"; \
@@ -26,8 +26,11 @@ model-redis: ## Replay every transition of the specs' replay configurations on a
 model-graphs: ## Export TLC's state graphs again after a change to the specs; needs Java and TLA2TOOLS
 	cd model/replay && go run ./generate $(abspath $(TLA2TOOLS))
 
-evidence-model: model-long ## Write the figures of docs/evidence/model.md
+record-machines:
+	$(save) machines/long '$(MODEL_OUT)/long/*.json' $(MAKE) model-long
+
+record-replay:
 	rm -rf $(MODEL_OUT)/replay && mkdir -p $(MODEL_OUT)/replay
-	go test ./model/replay -run '^TestReplay' -count 1 -all -report $(MODEL_OUT)/replay
-	$(MAKE) model-redis MODEL_FLAGS='-report $(MODEL_OUT)/replay'
-	go run ./model/evidence $(MODEL_OUT)
+	$(save) replay/miniredis '$(MODEL_OUT)/replay/*-miniredis.json' go test ./model/replay -run '^TestReplay' -count 1 -all -report $(MODEL_OUT)/replay
+	rm $(MODEL_OUT)/replay/*
+	$(save) replay/redis '$(MODEL_OUT)/replay/*.json' $(MAKE) model-redis MODEL_FLAGS='-report $(MODEL_OUT)/replay'

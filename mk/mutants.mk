@@ -8,7 +8,7 @@ ROUND_FLAGS ?=
 
 .PHONY: mutants mutation round
 
-mutants: ## Seed bugs in the core and check that the tests catch each; needs redis-server, and rewrites docs/evidence/mutants.md
+mutants: ## Seed bugs in the core and check that the tests catch each, and record that; needs redis-server
 	go run ./mutants $(MUTANTS)
 
 mutation: ## Mutate the protocol's Go and Lua mechanically, and record the score; needs redis-server, and resumes where it stopped

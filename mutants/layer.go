@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
 )
 
@@ -39,7 +40,7 @@ type verdict string
 
 // Only caught counts for a mutant.
 const (
-	caught  verdict = "caught"
+	caught  verdict = results.Caught
 	passed  verdict = "passed"
 	skipped verdict = "skipped"
 	hung    verdict = "hung"

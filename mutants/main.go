@@ -1,6 +1,6 @@
 // Command mutants seeds bugs in the core, from outside, and runs the tests that
-// should catch them. It fails if one survives or no longer applies. It records
-// the results in docs/evidence, beside those of the mutants that it did not run.
+// should catch them. It fails if one survives or no longer applies. It saves
+// the results in the record "mutants", beside those of the mutants that it did not run.
 //
 // Run it from the repository's root, as `make mutants` does, with the names of
 // mutants or with none for all.
@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/resicache/resicache-go/internal/record"
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
 )
 
@@ -63,6 +64,14 @@ func run(ctx context.Context, names []string, jobs int, timeout time.Duration) e
 	if err != nil {
 		return err
 	}
+	repo, err := record.Open(root)
+	if err != nil {
+		return err
+	}
+	stamp, err := repo.Stamp(source)
+	if err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "mutants")
 	if err != nil {
 		return err
@@ -74,18 +83,18 @@ func run(ctx context.Context, names []string, jobs int, timeout time.Duration) e
 	}
 	fmt.Printf("built in %s\n", time.Since(began).Round(time.Second))
 
-	results, err := b.try(ctx, chosen, jobs)
+	tried, err := b.try(ctx, chosen, jobs)
 	if err != nil {
 		return err
 	}
 	var survivors []error
-	for _, r := range results {
-		if !r.Caught() {
+	for _, r := range tried {
+		if r.CaughtBy() == nil {
 			survivors = append(survivors, fmt.Errorf("%s SURVIVED; see %s", r.Name, logDir))
 		}
 	}
-	fmt.Printf("%d of %d mutants caught, in %s\n", len(results)-len(survivors), len(results), time.Since(began).Round(time.Second))
-	return errors.Join(append(survivors, save(root, results))...)
+	fmt.Printf("%d of %d mutants caught, in %s\n", len(tried)-len(survivors), len(tried), time.Since(began).Round(time.Second))
+	return errors.Join(append(survivors, save(repo, stamp, tried))...)
 }
 
 // prepare builds the layers that the chosen mutants need. It seeds them all,

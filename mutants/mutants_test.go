@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"errors"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -56,23 +53,5 @@ func TestOnlyAFailedAssertionIsACatch(t *testing.T) {
 		if got, _ := layers[0].judge("TestX", c.output, c.failed); got != c.want {
 			t.Errorf("%q is %s, want %s", c.output, got, c.want)
 		}
-	}
-}
-
-func TestEveryMutantIsRecordedAsCaught(t *testing.T) {
-	recorded, err := load(root)
-	results := current(recorded)
-	if err != nil || len(results) != len(catalog.All()) {
-		t.Fatalf("%d of %d mutants have a current result (%v): run make mutants", len(results), len(catalog.All()), err)
-	}
-	for _, r := range results {
-		if !r.Caught() {
-			t.Errorf("%s survived", r.Name)
-		}
-	}
-	want, err1 := render(results)
-	got, err2 := os.ReadFile(filepath.Join(root, pageFile))
-	if err := errors.Join(err1, err2); err != nil || !bytes.Equal(got, want) {
-		t.Errorf("%s is out of date (%v): run make mutants", pageFile, err)
 	}
 }

@@ -10,17 +10,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
 )
 
 // try runs each test with no mutant, where it must pass, and under each mutant that names it.
-func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]result, error) {
+func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]results.Mutant, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(jobs)
-	results := make([]result, len(mutants))
+	tried := make([]results.Mutant, len(mutants))
 	controlled := map[string]bool{}
 	for i, m := range mutants {
-		results[i] = resultOf(m)
+		tried[i] = resultOf(m)
 		for _, l := range layers {
 			test := l.test(m)
 			if test == "" {
@@ -36,14 +37,15 @@ func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]r
 					return err
 				})
 			}
-			t := results[i].Trials[l.name]
-			group.Go(func() (err error) {
-				t.Verdict, err = b.trial(ctx, l, test, m.Name)
+			t := tried[i].Trials[l.name]
+			group.Go(func() error {
+				v, err := b.trial(ctx, l, test, m.Name)
+				t.Verdict = string(v)
 				return err
 			})
 		}
 	}
-	return results, group.Wait()
+	return tried, group.Wait()
 }
 
 func (b bench) trial(ctx context.Context, l layer, test, mutant string) (verdict, error) {

@@ -36,6 +36,9 @@ type Part[R any] struct {
 	Result R     `json:"result"`
 }
 
+// Unread is a result of any type, for reading stamps alone.
+type Unread = jsontext.Value
+
 // Results lists the results in the order of their parts' names.
 func (r Record[R]) Results() (results []R) {
 	for _, name := range slices.Sorted(maps.Keys(r)) {

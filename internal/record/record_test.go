@@ -54,6 +54,9 @@ func (c checkout) stamp() Stamp {
 }
 
 func (c checkout) git(args ...string) string {
+	if _, err := exec.LookPath("git"); err != nil {
+		c.Skip("SKIPPED: git is not installed")
+	}
 	output, err := exec.Command("git", append([]string{"-C", c.root, "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...).Output()
 	c.check(err)
 	return strings.TrimSpace(string(output))
@@ -84,18 +87,15 @@ func TestTheCoreIsToldFromTheHarness(t *testing.T) {
 }
 
 func TestAStampSaysWhetherItsCommitHasItsCode(t *testing.T) {
-	if _, err := exec.LookPath("git"); err != nil {
-		t.Skip("SKIPPED: git is not installed")
-	}
 	c := newCheckout(t)
-	if stamp := c.stamp(); !stamp.Uncommitted || c.open().Current(stamp) {
+	if stamp := c.stamp(); !stamp.Uncommitted {
 		t.Errorf("with no commit: %+v", stamp)
 	}
 	c.git("init")
 	c.git("add", ".")
 	c.git("commit", "--no-gpg-sign", "-m", "First")
 	c.write("elsewhere/a.go", "b")
-	if stamp := c.stamp(); stamp.Commit != c.git("rev-parse", "--short", "HEAD") || !c.open().Current(stamp) {
+	if stamp := c.stamp(); stamp.Commit != c.git("rev-parse", "--short", "HEAD") || stamp.Uncommitted {
 		t.Errorf("with an edit of other code: %+v", stamp)
 	}
 	for _, file := range []string{"resicache/a.go", "rig/new.go"} {
@@ -104,6 +104,34 @@ func TestAStampSaysWhetherItsCommitHasItsCode(t *testing.T) {
 			t.Errorf("an edit of %s went unnoticed", file)
 		}
 		c.git("stash", "--include-untracked")
+	}
+}
+
+func TestOnlyAResultOfACommitsOwnCodeIsGivenItsName(t *testing.T) {
+	c := newCheckout(t)
+	c.git("init")
+	c.check(c.open().Put("runs", "other code", c.stamp(), 1))
+	c.write("resicache/a.go", "b")
+	c.check(c.open().Put("runs", "its code", c.stamp(), 2))
+	named := func() Record[int] {
+		c.check(c.open().NameCommit())
+		parts, err := c.open().Load[int]("runs")
+		c.check(err)
+		return parts
+	}
+	if part := named()["its code"]; !part.Stamp.Uncommitted {
+		t.Errorf("before the commit: %+v", part)
+	}
+	c.git("add", ".")
+	for _, args := range [][]string{{"-m", "First"}, {"--amend", "-m", "Renamed"}} {
+		c.git(append([]string{"commit", "--no-gpg-sign"}, args...)...)
+		parts := named()
+		if own := parts["its code"]; own.Stamp.Uncommitted || own.Stamp.Commit != c.git("rev-parse", "--short", "HEAD") || own.Result != 2 {
+			t.Errorf("after commit %v: %+v", args, own)
+		}
+		if other := parts["other code"]; !other.Stamp.Uncommitted {
+			t.Errorf("after commit %v: %+v", args, other)
+		}
 	}
 }
 

@@ -69,6 +69,11 @@ func (repo *Repo) askGit() {
 	repo.edited = slices.DeleteFunc(strings.Split(answers[1]+answers[2], "\x00"), func(file string) bool { return !isCode(file) })
 }
 
+// InHistory reports whether a commit is the checkout's, or one before it.
+func (repo *Repo) InHistory(commit string) bool {
+	return exec.Command("git", "-C", repo.Root, "merge-base", "--is-ancestor", "--end-of-options", commit, "HEAD").Run() == nil
+}
+
 // hash covers the names and the code of the files at the paths.
 func (repo *Repo) hash(paths Paths) string {
 	repo.mu.Lock()
@@ -113,6 +118,10 @@ func (paths Paths) unused(files []string) (pattern string, found bool) {
 }
 
 func matches(pattern, file string) bool {
+	if !strings.ContainsAny(pattern, "*?[") { // most patterns, and many times quicker
+		rest, found := strings.CutPrefix(file, pattern)
+		return found && (rest == "" || rest[0] == '/')
+	}
 	for ; file != "."; file = path.Dir(file) {
 		if matched, _ := path.Match(pattern, file); matched {
 			return true

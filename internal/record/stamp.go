@@ -49,10 +49,15 @@ func (repo *Repo) Stamp(source Source) (Stamp, error) {
 		stamp.Paths = slices.Concat(source.Harness, Paths{"go.mod"})
 	}
 	stamp.Harness = repo.hash(stamp.Paths)
-	stamp.Uncommitted = repo.commit == "" || slices.ContainsFunc(repo.edited, func(file string) bool {
-		return stamp.Paths.cover(file) || stamp.Core != "" && core.cover(file)
-	})
+	stamp.Uncommitted = !repo.committed(stamp)
 	return stamp, nil
+}
+
+// committed reports whether the files that the stamp covers are as the checkout's commit has them.
+func (repo *Repo) committed(s Stamp) bool {
+	return repo.commit != "" && !slices.ContainsFunc(repo.edited, func(file string) bool {
+		return s.Paths.cover(file) || s.Core != "" && core.cover(file)
+	})
 }
 
 // CoreChanged reports whether the result ran another core than today's.
@@ -61,7 +66,31 @@ func (repo *Repo) CoreChanged(s Stamp) bool { return s.Core != "" && s.Core != r
 // HarnessChanged reports whether the result ran another harness than today's.
 func (repo *Repo) HarnessChanged(s Stamp) bool { return s.Harness != repo.hash(s.Paths) }
 
-// Current reports whether the result is of today's code, and names a commit that has it.
-func (repo *Repo) Current(s Stamp) bool {
-	return !s.Uncommitted && !repo.CoreChanged(s) && !repo.HarnessChanged(s)
+// Current reports whether the result is of today's code.
+func (repo *Repo) Current(s Stamp) bool { return !repo.CoreChanged(s) && !repo.HarnessChanged(s) }
+
+// NameCommit gives the checkout's commit to each result that ran exactly its code, but was made before that code was
+// committed, or names a commit that a rebase has replaced.
+func (repo *Repo) NameCommit() error {
+	names, err := repo.Names()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		record, err := repo.Load[Unread](name)
+		if err != nil {
+			return err
+		}
+		for id, part := range record {
+			s := &part.Stamp
+			if repo.Current(*s) && repo.committed(*s) && (s.Uncommitted || !repo.InHistory(s.Commit)) {
+				s.Commit, s.Uncommitted = repo.commit, false
+				record[id] = part
+			}
+		}
+		if err := repo.Save(name, record); err != nil {
+			return err
+		}
+	}
+	return nil
 }

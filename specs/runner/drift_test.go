@@ -9,9 +9,11 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/resicache/resicache-go/internal/tla"
 )
 
-// These tests need no Java. They hold the repository's own specs to their record.
+// These tests need no Java. They read the repository's own specs.
 const repository = "../.."
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -24,37 +26,18 @@ func must[T any](value T, err error) T {
 }
 
 // source is the text of the modules that a config depends on.
-func source(c config) (text string) {
-	for file := range c.hashes {
+func source(c tla.Config) (text string) {
+	for _, file := range c.Files {
 		if filepath.Ext(file) == ".tla" {
-			text += string(must(os.ReadFile(filepath.Join(c.dir, file))))
+			text += string(must(os.ReadFile(filepath.Join(c.Dir, file))))
 		}
 	}
 	return text
 }
 
-func TestSpecsMatchTheirRecordedRuns(t *testing.T) {
-	configs, runs := must(loadConfigs(repository)), must(loadRecord(repository))
-	if dropped := runs.keepCurrent(configs); dropped != nil {
-		t.Fatalf("run `make tla`: these changed since their recorded run: %v", dropped)
-	}
-	for _, c := range configs {
-		if _, ok := runs[c.name]; !ok && !c.deep() {
-			t.Errorf("run `make tla`: %s has no recorded run", c.name)
-		}
-	}
-}
-
-func TestPageMatchesTheRecord(t *testing.T) {
-	is, should, err := renderPage(repository, must(loadConfigs(repository)), must(loadRecord(repository)))
-	if err != nil || is != should {
-		t.Fatalf("run `make tla`: %s does not match %s (error: %v)", pageFile, recordFile, err)
-	}
-}
-
 func TestEveryScriptHasAnAction(t *testing.T) {
 	var specs string
-	for _, file := range must(filepath.Glob(filepath.Join(repository, specDir, "*.tla"))) {
+	for _, file := range must(filepath.Glob(filepath.Join(repository, tla.Dir, "*.tla"))) {
 		specs += string(must(os.ReadFile(file)))
 	}
 	scripts := must(filepath.Glob(filepath.Join(repository, "resicache/internal/wire/lua/*.lua")))
@@ -73,12 +56,12 @@ func TestEveryScriptHasAnAction(t *testing.T) {
 }
 
 func TestEveryRuleAndAssumptionIsShownToBeNeeded(t *testing.T) {
-	configs := must(loadConfigs(repository))
+	configs := must(tla.Load(repository))
 	named := regexp.MustCompile(`(?:Rule|Assumed|BloomAdd|SkipTo)\((?:[^()"]*, )?"(\w+)"\)`)
-	for _, file := range must(filepath.Glob(filepath.Join(repository, specDir, "*.tla"))) {
+	for _, file := range must(filepath.Glob(filepath.Join(repository, tla.Dir, "*.tla"))) {
 		for _, match := range named.FindAllStringSubmatch(string(must(os.ReadFile(file))), -1) {
-			if !slices.ContainsFunc(configs, func(c config) bool {
-				return c.hashes[filepath.Base(file)] != "" && c.expect != holds && slices.Contains(c.members("Without"), match[1])
+			if !slices.ContainsFunc(configs, func(c tla.Config) bool {
+				return slices.Contains(c.Files, filepath.Base(file)) && c.Expect != tla.Holds && slices.Contains(c.Members("Without"), match[1])
 			}) {
 				t.Errorf("%s: no config fails without %s", filepath.Base(file), match[1])
 			}
@@ -88,11 +71,11 @@ func TestEveryRuleAndAssumptionIsShownToBeNeeded(t *testing.T) {
 
 // A misspelt fault would never happen, and its config would hold for nothing.
 func TestConfigsNameOnlyWhatTheirSpecHas(t *testing.T) {
-	for _, c := range must(loadConfigs(repository)) {
+	for _, c := range must(tla.Load(repository)) {
 		text := source(c)
-		for _, name := range append(c.members("Faults"), c.members("Without")...) {
+		for _, name := range append(c.Members("Faults"), c.Members("Without")...) {
 			if !strings.Contains(text, `"`+name+`"`) {
-				t.Errorf("%s: its spec has no fault or rule %q", c.name, name)
+				t.Errorf("%s: its spec has no fault or rule %q", c.Name, name)
 			}
 		}
 	}
@@ -100,14 +83,14 @@ func TestConfigsNameOnlyWhatTheirSpecHas(t *testing.T) {
 
 // A property that no config refutes might be one that cannot fail.
 func TestEveryPropertyThatHoldsCanFail(t *testing.T) {
-	configs := must(loadConfigs(repository))
+	configs := must(tla.Load(repository))
 	unrefuted := map[string]bool{}
 	for _, c := range configs {
-		for _, property := range c.checks {
-			if !slices.ContainsFunc(configs, func(other config) bool {
-				return other.spec() == c.spec() && other.expect == "violates "+property
+		for _, property := range c.Checks {
+			if !slices.ContainsFunc(configs, func(other tla.Config) bool {
+				return other.Spec() == c.Spec() && other.Expect == "violates "+property
 			}) {
-				unrefuted[c.spec()+"."+property] = true
+				unrefuted[c.Spec()+"."+property] = true
 			}
 		}
 	}

@@ -1,6 +1,5 @@
 // Command runner model-checks every config in specs/tla with TLC. It fails on
-// any result that a config does not expect. Otherwise it records the runs in
-// specs/runs.json and rewrites the tables of docs/evidence/specs.md.
+// any result that a config does not expect. It saves the runs in the record "specs".
 //
 // Run it from the repository's root, as `make tla` does.
 package main
@@ -11,8 +10,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
+	"path"
 	"regexp"
 	"runtime"
 	"slices"
@@ -20,6 +21,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
+	"github.com/resicache/resicache-go/internal/tla"
 )
 
 type options struct {
@@ -31,7 +36,7 @@ type options struct {
 func main() {
 	o := options{only: regexp.MustCompile("")}
 	flag.BoolVar(&o.deep, "deep", false, "run the deep-* configs instead of the others")
-	flag.BoolVar(&o.changed, "changed", false, "skip configs whose recorded run is current")
+	flag.BoolVar(&o.changed, "changed", false, "skip configs whose recorded run is of the same text, comments aside")
 	flag.IntVar(&o.jobs, "jobs", min(runtime.NumCPU(), 4), "how many TLC processes run at once")
 	flag.Func("only", "run only the configs whose Spec/name matches this `regexp`", func(text string) (err error) {
 		o.only, err = regexp.Compile(text)
@@ -51,22 +56,28 @@ func main() {
 }
 
 // checker model-checks one config, and returns the checker's output.
-type checker func(ctx context.Context, c config) (string, error)
+type checker func(ctx context.Context, c tla.Config) (string, error)
 
 // check runs the chosen configs. One that fails loses its place in the record.
 func check(ctx context.Context, root string, o options, modelCheck checker, log io.Writer) error {
-	configs, err := loadConfigs(root)
+	configs, err := tla.Load(root)
 	if err != nil {
 		return err
 	}
-	runs, err := loadRecord(root)
+	repo, err := record.Open(root)
 	if err != nil {
 		return err
 	}
-	runs.keepCurrent(configs)
-	chosen := slices.DeleteFunc(slices.Clone(configs), func(c config) bool {
-		_, recorded := runs[c.name]
-		return c.deep() != o.deep || !o.only.MatchString(c.name) || o.changed && recorded
+	runs, err := repo.Load[results.Spec](results.Specs)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(runs, func(name string, run record.Part[results.Spec]) bool {
+		return !slices.ContainsFunc(configs, func(c tla.Config) bool { return c.Name == name && c.Expect == run.Result.Result })
+	})
+	chosen := slices.DeleteFunc(slices.Clone(configs), func(c tla.Config) bool {
+		run, recorded := runs[c.Name]
+		return c.Deep() != o.deep || !o.only.MatchString(c.Name) || o.changed && recorded && repo.Current(run.Stamp)
 	})
 	if len(chosen) == 0 && !o.changed {
 		return fmt.Errorf("no config matches %q", o.only)
@@ -79,25 +90,29 @@ func check(ctx context.Context, root string, o options, modelCheck checker, log 
 	began := time.Now()
 	for _, c := range chosen {
 		group.Go(func() error {
+			stamp, err := repo.Stamp(sourceOf(c))
+			if err != nil {
+				return err
+			}
 			began := time.Now()
 			output, err := modelCheck(ctx, c)
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			var r run
+			var r results.Spec
 			if err == nil {
 				r, err = judge(c, output)
 			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err != nil {
-				delete(runs, c.name)
-				failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
-				_, err = fmt.Fprintf(log, "FAIL  %s\n%s\n", c.name, output)
+				delete(runs, c.Name)
+				failures = append(failures, fmt.Errorf("%s: %w", c.Name, err))
+				_, err = fmt.Fprintf(log, "FAIL  %s\n%s\n", c.Name, output)
 				return err
 			}
-			runs[c.name] = r
-			_, err = fmt.Fprintf(log, "ok    %-50s %-34s %9d states %6.1fs\n", c.name, r.Result, r.States, time.Since(began).Seconds())
+			runs[c.Name] = record.Part[results.Spec]{Stamp: stamp, Result: r}
+			_, err = fmt.Fprintf(log, "ok    %-50s %-34s %9d states %6.1fs\n", c.Name, r.Result, r.States, time.Since(began).Seconds())
 			return err
 		})
 	}
@@ -105,5 +120,16 @@ func check(ctx context.Context, root string, o options, modelCheck checker, log 
 		return err
 	}
 	_, err = fmt.Fprintf(log, "%d of %d configs as expected, in %s\n", len(chosen)-len(failures), len(chosen), time.Since(began).Round(time.Second))
-	return errors.Join(append(failures, err, runs.save(root), writePage(root, configs, runs))...)
+	return errors.Join(append(failures, err, repo.Save(results.Specs, runs))...)
+}
+
+func sourceOf(c tla.Config) record.Source {
+	source := record.Source{WithoutGo: true, Renew: "make tla TLA_FLAGS=-changed"}
+	if c.Deep() {
+		source.Renew = "make tla-deep TLA_FLAGS=-changed"
+	}
+	for _, file := range c.Files {
+		source.Harness = append(source.Harness, path.Join(tla.Dir, file))
+	}
+	return source
 }

@@ -14,6 +14,10 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
+	"github.com/resicache/resicache-go/internal/tla"
 )
 
 const (
@@ -30,21 +34,21 @@ func TestOnlyTheExpectedResultPasses(t *testing.T) {
 		name, expect, output string
 		passes               bool
 	}{
-		{"holds", holds, clean, true},
+		{"holds", tla.Holds, clean, true},
 		{"violated", "violates Fresh", stale, true},
 		{"liveness violated", "violates Fresh", banner + "Error: Temporal properties were violated.\n" + totals, true},
-		{"unexpected counterexample", holds, stale, false},
+		{"unexpected counterexample", tla.Holds, stale, false},
 		{"a broken variant survives", "violates Fresh", clean, false},
 		{"another invariant", "violates Fresh", strings.Replace(stale, "Fresh", "OneLoad", 1), false},
 		{"evaluation error", "violates Fresh", banner + "Error: Evaluating invariant Fresh failed.\n" + totals, false},
-		{"states left", holds, strings.Replace(clean, " 0 states left", " 3 states left", 1), false},
-		{"killed", holds, banner, false},
+		{"states left", tla.Holds, strings.Replace(clean, " 0 states left", " 3 states left", 1), false},
+		{"killed", tla.Holds, banner, false},
 	} {
-		if _, err := judge(config{expect: test.expect, checks: []string{"Fresh"}}, test.output); (err == nil) != test.passes {
+		if _, err := judge(tla.Config{Expect: test.expect, Checks: []string{"Fresh"}}, test.output); (err == nil) != test.passes {
 			t.Errorf("%s: error %v", test.name, err)
 		}
 	}
-	r := must(judge(config{expect: "violates Fresh"}, stale))
+	r := must(judge(tla.Config{Expect: "violates Fresh"}, stale))
 	if r.States != 7 || r.Transitions != 12 || !slices.Equal(r.Trace, []string{"Fill get1", "Acquire get1 late"}) {
 		t.Errorf("read %+v", r)
 	}
@@ -58,7 +62,7 @@ func TestConfigsMustSayWhatTheyExpect(t *testing.T) {
 		"S/broken-two":  strings.Replace(goodConfig, "holds", "violates Fresh", 1) + "PROPERTY Live\n",
 		"S/failing":     strings.Replace(goodConfig, "holds", "violates Fresh", 1),
 	} {
-		if err := (&config{name: name}).parse(text); err == nil {
+		if err := (&tla.Config{Name: name}).Parse(text); err == nil {
 			t.Errorf("%s was accepted", name)
 		}
 	}
@@ -67,31 +71,40 @@ func TestConfigsMustSayWhatTheyExpect(t *testing.T) {
 func TestTheRecordFollowsTheFiles(t *testing.T) {
 	root := t.TempDir()
 	if err := os.CopyFS(root, fstest.MapFS{
-		specDir + "/S.tla":      {Data: []byte("EXTENDS Naturals, Base\n")},
-		specDir + "/Base.tla":   {},
-		specDir + "/S/good.cfg": {Data: []byte(goodConfig)},
-		pageFile:                {Data: []byte(marker)},
+		tla.Dir + "/S.tla":      {Data: []byte("EXTENDS Naturals, Base\n")},
+		tla.Dir + "/Base.tla":   {},
+		tla.Dir + "/S/good.cfg": {Data: []byte(goodConfig)},
+		"go.mod":                {},
 	}); err != nil {
 		t.Fatal(err)
 	}
+	var ran int
 	runWith := func(output string) error {
-		answer := func(context.Context, config) (string, error) { return output, nil }
-		return check(t.Context(), root, options{only: regexp.MustCompile("")}, answer, io.Discard)
+		answer := func(context.Context, tla.Config) (string, error) {
+			ran++
+			return output, nil
+		}
+		return check(t.Context(), root, options{only: regexp.MustCompile(""), changed: true}, answer, io.Discard)
 	}
-	if err := runWith(clean); err != nil || must(loadRecord(root))["S/good"].States != 7 {
+	edit := func(text string) {
+		if err := os.WriteFile(filepath.Join(root, tla.Dir, "Base.tla"), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	recorded := func() []results.Spec {
+		return must(must(record.Open(root)).Load[results.Spec](results.Specs)).Results()
+	}
+
+	if err := runWith(clean); err != nil || len(recorded()) != 1 || recorded()[0].States != 7 {
 		t.Fatalf("a clean run was not recorded: %v", err)
 	}
-	if dropped := must(loadRecord(root)).keepCurrent(must(loadConfigs(root))); dropped != nil {
-		t.Fatalf("%v drifted with no edit", dropped)
+	edit("(* A comment. *)")
+	if err := runWith(clean); err != nil || ran != 1 {
+		t.Fatalf("a comment forced a run: %v", err)
 	}
-	if err := os.WriteFile(filepath.Join(root, specDir, "Base.tla"), []byte("edited"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if must(loadRecord(root)).keepCurrent(must(loadConfigs(root))) == nil {
-		t.Error("an edit of an extended module went unnoticed")
-	}
-	if err := runWith(stale); err == nil || len(must(loadRecord(root))) != 0 {
-		t.Errorf("a counterexample passed, or left a run in the record: %v", err)
+	edit("Edited == TRUE")
+	if err := runWith(stale); err == nil || len(recorded()) != 0 {
+		t.Errorf("an edit of an extended module went unnoticed, or its counterexample left a run in the record: %v", err)
 	}
 }
 
@@ -118,11 +131,11 @@ func FuzzParsers(f *testing.F) {
 	f.Add(goodConfig, clean)
 	f.Add(strings.Replace(goodConfig, "holds", "violates Fresh", 1), stale)
 	f.Fuzz(func(t *testing.T, text, output string) {
-		for _, c := range []config{{name: "S/good"}, {name: "S/broken-rule"}} {
-			if c.parse(text) != nil {
+		for _, c := range []tla.Config{{Name: "S/good"}, {Name: "S/broken-rule"}} {
+			if c.Parse(text) != nil {
 				continue
 			}
-			if r, err := judge(c, output); err == nil && (r.Result == holds) == strings.Contains(output, "Error:") {
+			if r, err := judge(c, output); err == nil && (r.Result == tla.Holds) == strings.Contains(output, "Error:") {
 				t.Errorf("%q passed as %q", output, r.Result)
 			}
 		}

@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/resicache/resicache-go/internal/results"
+	"github.com/resicache/resicache-go/internal/tla"
 )
 
 const timeLimit = time.Hour // for one config
@@ -24,7 +27,7 @@ var (
 type tlc struct{ jar string }
 
 // run uses one worker, so that state counts and counterexamples are the same every time.
-func (t tlc) run(ctx context.Context, c config) (string, error) {
+func (t tlc) run(ctx context.Context, c tla.Config) (string, error) {
 	// TLC unpacks its standard modules into the temporary directory, so two cannot share one.
 	scratch, err := os.MkdirTemp("", "tlc")
 	if err != nil {
@@ -33,14 +36,14 @@ func (t tlc) run(ctx context.Context, c config) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
 	args := []string{"-XX:+UseSerialGC", "-Xmn128m", "-Xmx2g", "-Djava.io.tmpdir=" + scratch}
-	if c.expect != holds || c.kind() == "replay" {
+	if c.Expect != tla.Holds || c.Kind() == "replay" {
 		args = append(args, "-XX:TieredStopAtLevel=1") // too short to repay the optimizing compiler
 	}
 	// -deadlock turns that check off: behaviours end, and liveness properties say how.
 	args = append(args, "-cp", t.jar, "tlc2.TLC", "-workers", "1", "-fp", "0", "-fpmem", "0.1", "-lncheck", "final", "-deadlock",
-		"-metadir", scratch, "-config", c.name+".cfg", c.spec()+".tla")
+		"-metadir", scratch, "-config", c.Name+".cfg", c.Spec()+".tla")
 	cmd := exec.CommandContext(ctx, "java", args...)
-	cmd.Dir = c.dir
+	cmd.Dir = c.Dir
 	output, err := cmd.CombinedOutput()
 	if exit := new(exec.ExitError); errors.As(err, &exit) {
 		err = ctx.Err() // a counterexample is an exit status too: the output tells
@@ -49,24 +52,24 @@ func (t tlc) run(ctx context.Context, c config) (string, error) {
 }
 
 // judge reads TLC's output, and accepts only the result that the config expects.
-func judge(c config, output string) (run, error) {
+func judge(c tla.Config, output string) (results.Spec, error) {
 	version, totals := versionLine.FindStringSubmatch(output), totalsLine.FindStringSubmatch(output)
 	if version == nil || totals == nil {
-		return run{}, errors.New("TLC did not finish")
+		return results.Spec{}, errors.New("TLC did not finish")
 	}
-	r := run{TLC: version[1], Bounds: c.bounds, Checks: c.checks, Hashes: c.hashes}
+	r := results.Spec{TLC: version[1], Bounds: c.Bounds, Checks: c.Checks}
 	switch violation := violationLine.FindStringSubmatch(output); {
 	case violation != nil:
 		r.Result = "violates " + violation[1]
 	case strings.Contains(output, "Error: Temporal properties were violated"):
-		r.Result = "violates " + strings.Join(c.checks, " or ")
+		r.Result = "violates " + strings.Join(c.Checks, " or ")
 	case strings.Contains(output, "No error has been found") && !strings.Contains(output, "Error:") && totals[3] == "0":
-		r.Result = holds
+		r.Result = tla.Holds
 	default:
-		return run{}, errors.New("TLC failed")
+		return results.Spec{}, errors.New("TLC failed")
 	}
-	if r.Result != c.expect {
-		return run{}, fmt.Errorf("expected %q, got %q", c.expect, r.Result)
+	if r.Result != c.Expect {
+		return results.Spec{}, fmt.Errorf("expected %q, got %q", c.Expect, r.Result)
 	}
 
 	for _, step := range stepLine.FindAllStringSubmatch(output, -1) {

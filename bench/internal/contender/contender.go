@@ -9,18 +9,18 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 // The contenders. Those "as shipped" have their own codec, and all others have codec.CBOR.
 const (
-	Ours           = result.Ours
-	Aside          = "rueidisaside"
-	AsideTuned     = "rueidisaside, tuned"
-	AsideShipped   = "rueidisaside, as shipped"
-	GoCache        = "go-redis/cache"
-	GoCacheTuned   = "go-redis/cache, tuned"
-	GoCacheShipped = "go-redis/cache, as shipped"
+	Ours           = speed.Ours
+	Aside          = speed.Aside
+	AsideTuned     = Aside + speed.Tuned
+	AsideShipped   = Aside + ", as shipped"
+	GoCache        = speed.GoCache
+	GoCacheTuned   = GoCache + speed.Tuned
+	GoCacheShipped = GoCache + ", as shipped"
 	Bare           = "bare go-redis"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 // maxTimedCallers bounds the memory of the histograms.
@@ -132,16 +132,16 @@ func (p Plan) loop(c *Caller, stop *atomic.Bool, op func(*Caller) error) error {
 }
 
 // Sample returns the report's figures for each operation.
-func (r *Report) Sample() result.Sample {
+func (r *Report) Sample() speed.Sample {
 	ops := float64(r.Ops)
-	return result.Sample{
-		result.Throughput: ops / r.Elapsed.Seconds(),
-		result.P50:        r.Latency.Quantile(0.5).Seconds(),
-		result.P99:        r.Latency.Quantile(0.99).Seconds(),
-		result.P999:       r.Latency.Quantile(0.999).Seconds(),
-		result.Allocs:     float64(r.Allocs) / ops,
-		result.AllocBytes: float64(r.Bytes) / ops,
-		result.ClientCPU:  r.CPU.Seconds() / ops,
+	return speed.Sample{
+		speed.Throughput: ops / r.Elapsed.Seconds(),
+		speed.P50:        r.Latency.Quantile(0.5).Seconds(),
+		speed.P99:        r.Latency.Quantile(0.99).Seconds(),
+		speed.P999:       r.Latency.Quantile(0.999).Seconds(),
+		speed.Allocs:     float64(r.Allocs) / ops,
+		speed.AllocBytes: float64(r.Bytes) / ops,
+		speed.ClientCPU:  r.CPU.Seconds() / ops,
 	}
 }
 

@@ -10,21 +10,21 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
 var (
-	falsePositives = result.Metric{Name: "false positives", Unit: result.Share}
-	buildTime      = result.Metric{Name: "build", Unit: result.Seconds}
-	scanTime       = result.Metric{Name: "of it after the wait", Unit: result.Seconds}
-	redisMemory    = result.Metric{Name: "memory in Redis", Unit: result.Bytes}
+	falsePositives = speed.Metric{Name: "false positives", Unit: speed.Share}
+	buildTime      = speed.Metric{Name: "build", Unit: speed.Seconds}
+	scanTime       = speed.Metric{Name: "of it after the wait", Unit: speed.Seconds}
+	redisMemory    = speed.Metric{Name: "memory in Redis", Unit: speed.Bytes}
 
 	filterSizes = []string{"1 million keys", "10 million keys"}
 )
 
-func filterGoal(size string) result.Goal {
-	return result.Goal{Text: size + ": false positives within 1.5 times the configured rate", Of: variant(size), Metric: falsePositives, Bound: 0.015}
+func filterGoal(size string) speed.Goal {
+	return speed.Goal{Text: size + ": false positives within 1.5 times the configured rate", Of: variant(size), Metric: falsePositives, Bound: 0.015}
 }
 
 // originBelow has the keys under a limit, and a guard for them that calls scanning when it is built.
@@ -56,7 +56,7 @@ func rejections(s *site) error {
 		if err == nil && i == 0 {
 			err = cache.Cache.RebuildBloom(s.ctx)
 		}
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			before := cache.Cache.Stats().Rejected
 			sample, ops, err := s.measure(load.Plan{Callers: 64}, func(c *load.Caller) error {
 				if _, err := cache.Get(c.Ctx, next+c.Turn); !errors.Is(err, resicache.ErrNotFound) {
@@ -86,7 +86,7 @@ func filters(s *site) error {
 			options.Store.MarkTTL = 100 * time.Millisecond
 		}
 		cache, err := o.openOurs(s.env, options)
-		s.enter(name, func() (sample result.Sample, err error) {
+		s.enter(name, func() (sample speed.Sample, err error) {
 			start := load.LiveBytes()
 			peak := load.PeakBytes(func() {
 				sample, _, err = s.measureStalls(load.Plan{Callers: 1, Turns: 1}, func(c *load.Caller) error {
@@ -97,7 +97,7 @@ func filters(s *site) error {
 			if err != nil {
 				return nil, err
 			}
-			sample[buildTime], sample[scanTime], sample[peakMemory] = 1/sample[result.Throughput], built.Sub(scanBegan).Seconds(), peak-start
+			sample[buildTime], sample[scanTime], sample[peakMemory] = 1/sample[speed.Throughput], built.Sub(scanBegan).Seconds(), peak-start
 			if sample[redisMemory], err = s.memoryOf("*" + o.Name + "*"); err != nil {
 				return nil, err
 			}

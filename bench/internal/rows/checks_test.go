@@ -9,7 +9,7 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -44,7 +44,7 @@ func TestWrongAnswersAreErrors(t *testing.T) {
 }
 
 func TestAReadIsStaleOnlyAfterTheInvalidationReturned(t *testing.T) {
-	ctx, l, cache, sample := t.Context(), newLedger(newTable(1, newShop)), stuck{newShop(0)}, result.Sample{}
+	ctx, l, cache, sample := t.Context(), newLedger(newTable(1, newShop)), stuck{newShop(0)}, speed.Sample{}
 	l.rows[0].committed.Add(1)
 	if err := l.get(ctx, cache, 0); err != nil || l.takeStale(contender.Ours, sample) != nil {
 		t.Fatalf("before any invalidation: %v, %v", err, sample)
@@ -52,7 +52,7 @@ func TestAReadIsStaleOnlyAfterTheInvalidationReturned(t *testing.T) {
 	if err := l.write(ctx, cache, 0); err != nil {
 		t.Fatal(err)
 	}
-	if err := l.get(ctx, cache, 0); err != nil || l.takeStale(contender.Ours, sample) == nil || sample[staleReads] != 1 {
+	if err := l.get(ctx, cache, 0); err != nil || l.takeStale(contender.Ours, sample) == nil || sample[speed.StaleReads] != 1 {
 		t.Fatalf("after one: %v, %v", err, sample)
 	}
 }

@@ -9,8 +9,9 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/figure"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -20,18 +21,18 @@ const (
 )
 
 func invalidateTagRow() Row {
-	sameCost := func(text string, metric result.Metric, bound float64) result.Goal {
-		return result.Goal{Text: text, Metric: metric, Bound: bound, Of: variant(having(manyDependents)), Rivals: []string{variant(having(fewDependents))}}
+	sameCost := func(text string, metric speed.Metric, bound float64) speed.Goal {
+		return speed.Goal{Text: text, Metric: metric, Bound: bound, Of: variant(having(manyDependents)), Rivals: []string{variant(having(fewDependents))}}
 	}
 	return newRow("tag-invalidate", "InvalidateTags, by the number of dependents",
 		"One caller, and a server for each count. Before each call the tag's first version is put back, untimed, so that every dependent is a hit again. Commands include those that scripts run.",
 		invalidatingTags,
-		sameCost("the same commands for a million as for 10, within 5%", result.Commands, 1.05),
-		sameCost("the same time for a million as for 10, within 20%", result.P50, 1.2),
-	).with(result.P50, result.P99, roundTrips, result.Commands)
+		sameCost("the same commands for a million as for 10, within 5%", speed.Commands, 1.05),
+		sameCost("the same time for a million as for 10, within 20%", speed.P50, 1.2),
+	).with(speed.P50, speed.P99, roundTrips, speed.Commands)
 }
 
-func having(dependents int) string { return result.Count(dependents) + " dependents" }
+func having(dependents int) string { return figure.Grouped(dependents) + " dependents" }
 
 func invalidatingTags(e *env) error {
 	counts := []int{fewDependents, manyDependents}
@@ -92,7 +93,7 @@ func (d *dependents) expect(want resicache.Status) error {
 	return nil
 }
 
-func (d *dependents) round() (result.Sample, error) {
+func (d *dependents) round() (speed.Sample, error) {
 	if err := cmp.Or(d.revive(d.ctx), d.expect(resicache.Hit)); err != nil {
 		return nil, err
 	}
@@ -109,8 +110,8 @@ func (d *dependents) round() (result.Sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	sample[result.P50] = took.Quantile(0.5).Seconds()
-	sample[result.P99] = took.Quantile(0.99).Seconds()
-	sample[result.Commands]-- // that of revive
+	sample[speed.P50] = took.Quantile(0.5).Seconds()
+	sample[speed.P99] = took.Quantile(0.99).Seconds()
+	sample[speed.Commands]-- // that of revive
 	return sample, d.expect(resicache.Missed)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -24,14 +24,14 @@ var rollouts = []rollout{
 }
 
 func deployRows() []Row {
-	mostlyHits := func(name string) result.Goal {
-		return result.Goal{Text: "95% hits with " + name, Metric: hitShare, Bound: 0.95, Of: variant(name)}
+	mostlyHits := func(name string) speed.Goal {
+		return speed.Goal{Text: "95% hits with " + name, Metric: hitShare, Bound: 0.95, Of: variant(name)}
 	}
 	return section("Rolling deploys",
 		newRow("two-shapes", "Two shapes side by side",
 			"2 instances with 8 callers each share a cache of 1,000 keys. With two shapes, the second one's type has a field more. One operation in 100 commits a new revision and invalidates it, which costs each shape a load. A read that waited for another's load is no hit. A round is 10,000 operations, and one goes before those that count.",
 			standalone(deploys), mostlyHits("two shapes"), mostlyHits("two shapes, Zipf"),
-		).with(hitShare, result.Throughput, loadsPerOp, allReads, staleReads))
+		).with(hitShare, speed.Throughput, loadsPerOp, speed.Reads, speed.StaleReads))
 }
 
 // ratedShop is the value of the next release.
@@ -96,7 +96,7 @@ func deploys(s *site) error {
 			return err
 		}
 		pick := rollouts[i].pattern(len(shops))
-		round := func() (result.Sample, error) {
+		round := func() (speed.Sample, error) {
 			var reads atomic.Int64
 			hits.Store(0)
 			o.loads.Store(0)
@@ -111,8 +111,8 @@ func deploys(s *site) error {
 			if err != nil {
 				return nil, err
 			}
-			sample[allReads] = float64(reads.Load())
-			sample[hitShare] = float64(hits.Load()) / sample[allReads]
+			sample[speed.Reads] = float64(reads.Load())
+			sample[hitShare] = float64(hits.Load()) / sample[speed.Reads]
 			sample[loadsPerOp] = float64(o.loads.Load()) / float64(ops)
 			return sample, l.takeStale(contender.Ours, sample)
 		}

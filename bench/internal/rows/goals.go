@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 var (
@@ -20,23 +20,23 @@ var (
 	// lean is for rows that are too long to run with everyone.
 	lean = slices.Concat(justOurs, sameCodec)
 
-	usualColumns = []result.Metric{result.Throughput, result.P50, result.P99, result.Allocs, result.AllocBytes, result.ClientCPU, result.RedisCPU}
-	mixedColumns = []result.Metric{result.Throughput, result.P50, result.P99, result.Allocs, result.ClientCPU, result.RedisCPU, loadsPerOp, allReads, staleReads}
+	usualColumns = []speed.Metric{speed.Throughput, speed.P50, speed.P99, speed.Allocs, speed.AllocBytes, speed.ClientCPU, speed.RedisCPU}
+	mixedColumns = []speed.Metric{speed.Throughput, speed.P50, speed.P99, speed.Allocs, speed.ClientCPU, speed.RedisCPU, loadsPerOp, speed.Reads, speed.StaleReads}
 )
 
 // within15 is the throughput of an operation that takes 15% longer.
 const within15 = 1 / 1.15
 
-func faster(text string, times float64, rivals []string) result.Goal {
-	return result.Goal{Text: text, Metric: result.Throughput, Bound: times, Rivals: rivals}
+func faster(text string, times float64, rivals []string) speed.Goal {
+	return speed.Goal{Text: text, Metric: speed.Throughput, Bound: times, Rivals: rivals}
 }
 
 // newRow makes a row with the usual columns.
-func newRow(id, title, method string, build func(*env) error, goals ...result.Goal) Row {
+func newRow(id, title, method string, build func(*env) error, goals ...speed.Goal) Row {
 	return Row{ID: id, Title: title, Method: method, Columns: usualColumns, Goals: goals, build: build}
 }
 
-func (r Row) with(columns ...result.Metric) Row {
+func (r Row) with(columns ...speed.Metric) Row {
 	r.Columns = columns
 	return r
 }
@@ -56,14 +56,14 @@ func section(name string, rows ...Row) []Row {
 func goalRows() []Row {
 	noSlower := faster("no slower than the best peer", 1, peers)
 	twice := faster("2 times the best peer", 2, peers)
-	return section(GoalSection,
+	return section(speed.GoalSection,
 		newRow("hit-1", "Redis hit, 1 caller", "",
 			standalone(hits[shop]{value: newShop, callers: 1}.build),
 			noSlower, faster("within 15% of bare GET and decode", within15, baseline)),
 		newRow("hit-64", "Redis hit, 64 callers", "",
 			standalone(hits[shop]{value: newShop, callers: 64}.build),
 			faster("2 times the best peer with the same codec", 2, sameCodec),
-			result.Goal{Text: "a quarter of the best peer's Redis CPU", Metric: result.RedisCPU, Bound: 0.25, Rivals: peers}),
+			speed.Goal{Text: "a quarter of the best peer's Redis CPU", Metric: speed.RedisCPU, Bound: 0.25, Rivals: peers}),
 		newRow("hit-256", "Redis hit, 256 callers", "",
 			standalone(hits[shop]{value: newShop, callers: 256}.build),
 			faster("2.5 times the best peer with the same codec", 2.5, sameCodec)),
@@ -76,7 +76,7 @@ func goalRows() []Row {
 		newRow("local-flat", "Local hit, pointer-free type",
 			"One caller. The struct has only numbers, strings and a time. Background work such as heartbeats is counted, so under 0.01 allocations a read means none.",
 			standalone(hits[shop]{value: newShop, callers: 1, local: true}.build),
-			faster("10 times the best peer", 10, peers), result.Goal{Text: "0 allocations", Metric: result.Allocs, Bound: 0.01}),
+			faster("10 times the best peer", 10, peers), speed.Goal{Text: "0 allocations", Metric: speed.Allocs, Bound: 0.01}),
 		newRow("local-other", "Local hit, other types",
 			"One caller. The struct has two slices and a map, and each read returns a copy of its own.",
 			standalone(hits[order]{value: newOrder, callers: 1, local: true}.build), twice),
@@ -84,12 +84,12 @@ func goalRows() []Row {
 			"4 instances with 16 callers each, and Zipf keys with exponent 0.99. One operation in 20 commits a new revision and invalidates it. A read is stale if it returns a revision older than one whose invalidation had returned when the read began. Bare go-redis has no tier.",
 			standalone(mixed(everyone)),
 			faster("2 times rueidisaside", 2, asides), faster("2 times go-redis/cache", 2, goCaches),
-			result.Goal{Text: "0 stale reads", Metric: staleReads}).with(mixedColumns...),
+			speed.Goal{Text: "0 stale reads", Metric: speed.StaleReads}).with(mixedColumns...),
 		newRow("stampede", "Stampede, 4 x 64 callers",
 			"All callers are released at one cold key, whose load sleeps 5 ms. A round is the median of as many stampedes as fit in it. Times run until the last caller returns: from the release, and from the end of the first load.",
 			standalone(stampede),
-			result.Goal{Text: "1 load", Metric: mostLoads, Bound: 1},
-			result.Goal{Text: "last caller no later than with rueidisaside", Metric: lastCaller, Bound: 1, Rivals: asides}).with(lastCaller, afterLoad, mostLoads),
+			speed.Goal{Text: "1 load", Metric: mostLoads, Bound: 1},
+			speed.Goal{Text: "last caller no later than with rueidisaside", Metric: lastCaller, Bound: 1, Rivals: asides}).with(lastCaller, afterLoad, mostLoads),
 		newRow("value-16k", "16 KiB values",
 			"64 callers and 1,024 keys, with no two callers on one key. The value is text of random words, which go-redis/cache compresses as shipped.",
 			standalone(hits[article]{value: articles(16 << 10), callers: 64, keys: 1024, pattern: inTurn}.build), noSlower),

@@ -6,10 +6,11 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/figure"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
-var keyRate = result.Metric{Name: "keys/s", Unit: result.Rate}
+var keyRate = speed.Metric{Name: "keys/s", Unit: speed.Rate}
 
 func valueRows() []Row {
 	return section("Other values, keys and batches",
@@ -23,7 +24,7 @@ func valueRows() []Row {
 		newRow("local-64", "Local hit, 64 callers", "Zipf keys.",
 			standalone(hits[shop]{value: newShop, callers: 64, pattern: zipf, local: true}.build)),
 		newRow("getmany-sizes", "GetMany, cold and warm", "One caller. A cold call loads and fills all its keys."+stallMethod,
-			standalone(batchSizes)).with(result.P50, keyRate, result.Allocs, result.RedisCPU, longestCommand, longestPing),
+			standalone(batchSizes)).with(speed.P50, keyRate, speed.Allocs, speed.RedisCPU, longestCommand, longestPing),
 	)
 }
 
@@ -34,7 +35,7 @@ func pathKey(key int) string {
 func batchSizes(s *site) error {
 	values := newTable(s.scaled(usualKeys), newShop)
 	for _, size := range []int{10, s.scaled(1000), s.scaled(100_000)} {
-		texts := []string{result.Count(size) + " keys, cold", result.Count(size) + " keys, warm"}
+		texts := []string{figure.Grouped(size) + " keys, cold", figure.Grouped(size) + " keys, warm"}
 		err := s.variants(texts, func(i int, name string) error {
 			o := newOrigin(s, values.read)
 			cache, err := o.openOurs(s.env, contender.Options[int, shop]{})
@@ -46,12 +47,12 @@ func batchSizes(s *site) error {
 				first += fresh
 				return values.getMany(c.Ctx, cache, consecutive(keys, first, first+size))
 			}
-			s.enter(name, func() (result.Sample, error) {
+			s.enter(name, func() (speed.Sample, error) {
 				sample, ops, err := s.measureStalls(load.Plan{Callers: 1}, read)
 				if err != nil {
 					return nil, err
 				}
-				sample[keyRate] = sample[result.Throughput] * float64(size)
+				sample[keyRate] = sample[speed.Throughput] * float64(size)
 				return sample, o.expectLoads(ops * fresh)
 			})
 			if fresh > 0 {

@@ -8,18 +8,18 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 var (
-	peakMemory = result.Metric{Name: "peak memory", Unit: result.Bytes}
-	keptMemory = result.Metric{Name: "kept afterwards", Unit: result.Bytes}
-	growth     = result.Metric{Name: "end / tenth", Unit: result.Mean}
+	peakMemory = speed.Metric{Name: "peak memory", Unit: speed.Bytes}
+	keptMemory = speed.Metric{Name: "kept afterwards", Unit: speed.Bytes}
+	growth     = speed.Metric{Name: "end / tenth", Unit: speed.Mean}
 
-	checkpoints = []result.Metric{{Name: "after a tenth", Unit: result.Bytes}, {Name: "after half", Unit: result.Bytes}, {Name: "at the end", Unit: result.Bytes}}
-	entrySizes  = []result.Metric{
-		{Name: "struct: string", Unit: result.Bytes}, {Name: "struct: in all", Unit: result.Bytes},
-		{Name: "integer: string", Unit: result.Bytes}, {Name: "integer: in all", Unit: result.Bytes},
+	checkpoints = []speed.Metric{{Name: "after a tenth", Unit: speed.Bytes}, {Name: "after half", Unit: speed.Bytes}, {Name: "at the end", Unit: speed.Bytes}}
+	entrySizes  = []speed.Metric{
+		{Name: "struct: string", Unit: speed.Bytes}, {Name: "struct: in all", Unit: speed.Bytes},
+		{Name: "integer: string", Unit: speed.Bytes}, {Name: "integer: in all", Unit: speed.Bytes},
 	}
 )
 
@@ -27,10 +27,10 @@ func memoryRows() []Row {
 	return section("Memory",
 		newRow("memory-callers", "10,000 concurrent callers",
 			"Each makes three reads, the second a miss. The peak is what the heap and the stacks gained, garbage and the callers' own stacks included. What is kept is measured after a collection.",
-			standalone(crowd)).with(peakMemory, keptMemory, result.Throughput),
+			standalone(crowd)).with(peakMemory, keptMemory, speed.Throughput),
 		newRow("memory-keys", "10 million distinct keys",
 			"Each key is read once, in batches of 1,000, with a local tier of 10,000 entries. Nine in ten are Redis hits, which the tier takes in; the tenth is loaded and filled. The figures are the live heap and stacks that the instance added. Run once.",
-			standalone(manyKeys), result.Goal{Text: "at most 1.25 times the memory of the first million", Metric: growth, Bound: 1.25},
+			standalone(manyKeys), speed.Goal{Text: "at most 1.25 times the memory of the first million", Metric: growth, Bound: 1.25},
 		).with(append(checkpoints, growth)...).runOnce(),
 		newRow("entry-size", "Bytes of an entry in Redis",
 			"The mean length of the stored string, and the mean `MEMORY USAGE`, which adds the key and the allocator's rounding but not the table of expiries.",
@@ -47,7 +47,7 @@ func crowd(s *site) error {
 			return err
 		}
 		next := len(values)
-		s.enter(name, func() (sample result.Sample, err error) {
+		s.enter(name, func() (sample speed.Sample, err error) {
 			start := load.LiveBytes()
 			peak := load.PeakBytes(func() {
 				sample, _, err = s.measure(load.Plan{Callers: callers, Turns: 3 * callers, Untimed: true}, func(c *load.Caller) error {
@@ -91,8 +91,8 @@ func manyKeys(s *site) error {
 			}
 			return cmp.Or(fill(ctx, first, cached), values.getMany(ctx, cache, keys), s.admin().Del(ctx, names...).Err())
 		}
-		s.enter(name, func() (result.Sample, error) {
-			sample, tenth, done := result.Sample{}, max(s.scaled(10_000_000)/batch/10, 1), 0
+		s.enter(name, func() (speed.Sample, error) {
+			sample, tenth, done := speed.Sample{}, max(s.scaled(10_000_000)/batch/10, 1), 0
 			for i, upTo := range []int{tenth, 5 * tenth, 10 * tenth} {
 				_, err := load.Plan{Callers: 4, Turns: upTo - done, Untimed: true}.Run(s.ctx, func(c *load.Caller) error { return read(c.Ctx, 1+(done+c.Turn)*batch) })
 				if err != nil {
@@ -112,8 +112,8 @@ func manyKeys(s *site) error {
 
 func entries(s *site) error {
 	return s.each([]string{contender.Ours, contender.Aside, contender.AsideShipped, contender.GoCache, contender.GoCacheShipped}, func(name string) error {
-		s.enter(name, func() (result.Sample, error) {
-			sample := result.Sample{}
+		s.enter(name, func() (speed.Sample, error) {
+			sample := speed.Sample{}
 			return sample, cmp.Or(entrySize(s, name, newShop, sample, entrySizes[:2]), entrySize(s, name, newNumber, sample, entrySizes[2:]))
 		})
 		return nil
@@ -121,7 +121,7 @@ func entries(s *site) error {
 }
 
 // entrySize sets the two metrics: the mean length of an entry, and its mean memory.
-func entrySize[V value[V]](s *site, name string, build func(int) V, sample result.Sample, metrics []result.Metric) error {
+func entrySize[V value[V]](s *site, name string, build func(int) V, sample speed.Sample, metrics []speed.Metric) error {
 	values := newTable(256, build)
 	o := newOrigin(s, values.read)
 	caches, err := o.open(s.env, name, 1)

@@ -9,18 +9,16 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 const instances = 4
 
 var (
-	staleReads = result.Metric{Name: "stale reads", Unit: result.Total}
-	allReads   = result.Metric{Name: "reads", Unit: result.Total}
-	loadsPerOp = result.Metric{Name: "loads/op", Unit: result.Mean}
-	lastCaller = result.Metric{Name: "last caller", Unit: result.Seconds}
-	afterLoad  = result.Metric{Name: "after the first load", Unit: result.Seconds}
-	mostLoads  = result.Metric{Name: "loads, at most", Unit: result.Most}
+	loadsPerOp = speed.Metric{Name: "loads/op", Unit: speed.Mean}
+	lastCaller = speed.Metric{Name: "last caller", Unit: speed.Seconds}
+	afterLoad  = speed.Metric{Name: "after the first load", Unit: speed.Seconds}
+	mostLoads  = speed.Metric{Name: "loads, at most", Unit: speed.Most}
 )
 
 // ledger is an origin whose rows change. It tells a stale read exactly: one that
@@ -73,9 +71,9 @@ func (l *ledger) get(ctx context.Context, cache contender.Cache[shop], key int) 
 }
 
 // takeStale moves the count into a sample. Any stale read of ours is an error.
-func (l *ledger) takeStale(name string, sample result.Sample) error {
+func (l *ledger) takeStale(name string, sample speed.Sample) error {
 	stale := l.stale.Swap(0)
-	if sample[staleReads] = float64(stale); stale > 0 && name == contender.Ours {
+	if sample[speed.StaleReads] = float64(stale); stale > 0 && name == contender.Ours {
 		return fmt.Errorf("%d reads were stale", stale)
 	}
 	return nil
@@ -96,7 +94,7 @@ func mixed(names []string) func(*site) error {
 			if err = cmp.Or(err, s.ready()); err != nil {
 				return err
 			}
-			s.enter(name, func() (result.Sample, error) {
+			s.enter(name, func() (speed.Sample, error) {
 				var writes atomic.Int64
 				o.loads.Store(0)
 				sample, ops, err := s.measure(load.Plan{Callers: callers}, func(c *load.Caller) error {
@@ -110,7 +108,7 @@ func mixed(names []string) func(*site) error {
 				if err != nil {
 					return nil, err
 				}
-				sample[allReads], sample[loadsPerOp] = float64(ops)-float64(writes.Load()), float64(o.loads.Load())/float64(ops)
+				sample[speed.Reads], sample[loadsPerOp] = float64(ops)-float64(writes.Load()), float64(o.loads.Load())/float64(ops)
 				return sample, l.takeStale(name, sample)
 			})
 			for _, cache := range append(caches, caches[0]) { // the first pass only loads
@@ -135,7 +133,7 @@ func stampede(s *site) error {
 		o.Callers, o.Contended = callers, true
 		caches, err := o.open(s.env, name, instances)
 		key := 0
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			var last, after []float64
 			var loads int64
 			for began := time.Now(); last == nil || time.Since(began) < s.Round; key++ {
@@ -150,7 +148,7 @@ func stampede(s *site) error {
 				after = append(after, report.Began.Add(report.Elapsed).Sub(*loaded.Load()).Seconds())
 				loads = max(loads, o.loads.Swap(0))
 			}
-			return result.Sample{lastCaller: result.Median(last), afterLoad: result.Median(after), mostLoads: float64(loads)}, nil
+			return speed.Sample{lastCaller: speed.Median(last), afterLoad: speed.Median(after), mostLoads: float64(loads)}, nil
 		})
 		return err
 	})

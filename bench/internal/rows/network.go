@@ -8,15 +8,15 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/delay"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
-var otherRate = result.Metric{Name: "slow reads/s", Unit: result.Rate}
+var otherRate = speed.Metric{Name: "slow reads/s", Unit: speed.Rate}
 
 func networkRows() []Row {
-	far := []result.Metric{result.Throughput, result.P50, result.P99, result.RedisCPU}
-	beside := []result.Metric{result.P50, result.P99, result.Throughput, otherRate}
+	far := []speed.Metric{speed.Throughput, speed.P50, speed.P99, speed.RedisCPU}
+	beside := []speed.Metric{speed.P50, speed.P99, speed.Throughput, otherRate}
 	return section("Cluster, latency and slow neighbours",
 		newRow("cluster-hit", "Cluster, Redis hit", "64 callers and three primaries, which share the cores. Redis CPU is their sum.",
 			on(server.Cluster, hits[shop]{value: newShop, callers: 64}.build)),
@@ -80,12 +80,12 @@ func neighbours(s *site, values table[article], slowCallers int, split func(cach
 		reading := func(keys []int) func(*load.Caller) error {
 			return func(c *load.Caller) error { return values.get(c.Ctx, caches[0], keys[c.Rand.IntN(len(keys))], true) }
 		}
-		alone := func() (result.Sample, error) {
+		alone := func() (speed.Sample, error) {
 			sample, _, err := s.measure(load.Plan{Callers: 16}, reading(quick))
 			return sample, cmp.Or(err, o.expectLoads(0))
 		}
 		s.enter(name+": alone", alone)
-		s.enter(name+": beside", func() (result.Sample, error) {
+		s.enter(name+": beside", func() (speed.Sample, error) {
 			var report *load.Report
 			done := make(chan error)
 			go func() {
@@ -97,7 +97,7 @@ func neighbours(s *site, values table[article], slowCallers int, split func(cach
 			if err = cmp.Or(err, <-done); err != nil {
 				return nil, err
 			}
-			sample[otherRate] = report.Sample()[result.Throughput]
+			sample[otherRate] = report.Sample()[speed.Throughput]
 			return sample, nil
 		})
 		return err

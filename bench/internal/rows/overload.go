@@ -8,7 +8,8 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/figure"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -24,11 +25,11 @@ var (
 	// offeredLoads are multiples of the capacity.
 	offeredLoads = []float64{0.5, 1, 1.6, 2, 5, 10}
 
-	answeredRate = result.Metric{Name: "answered/s", Unit: result.Rate}
-	refusedRate  = result.Metric{Name: "refused early/s", Unit: result.Rate}
-	timedOutRate = result.Metric{Name: "timed out/s", Unit: result.Rate}
-	refusalP50   = result.Metric{Name: "p50 of a refusal", Unit: result.Seconds}
-	refusalP99   = result.Metric{Name: "p99 of a refusal", Unit: result.Seconds}
+	answeredRate = speed.Metric{Name: "answered/s", Unit: speed.Rate}
+	refusedRate  = speed.Metric{Name: "refused early/s", Unit: speed.Rate}
+	timedOutRate = speed.Metric{Name: "timed out/s", Unit: speed.Rate}
+	refusalP50   = speed.Metric{Name: "p50 of a refusal", Unit: speed.Seconds}
+	refusalP99   = speed.Metric{Name: "p99 of a refusal", Unit: speed.Seconds}
 )
 
 func overloadRows() []Row {
@@ -38,16 +39,16 @@ func overloadRows() []Row {
 				"Reads begin at a steady rate for 6 s, whether or not earlier ones have returned, and those that end in the last 4 s are counted. "+
 				"An early refusal is `ErrOverloaded` before the deadline; p50 and p99 are those of the answered reads. Run once.",
 			standalone(overloaded), keepsAnswering(1.6), keepsAnswering(10),
-		).with(answeredRate, refusedRate, timedOutRate, result.P50, result.P99, refusalP50, refusalP99).runOnce(),
+		).with(answeredRate, refusedRate, timedOutRate, speed.P50, speed.P99, refusalP50, refusalP99).runOnce(),
 	)
 }
 
 func offering(times float64) string {
-	return fmt.Sprintf("%g × capacity, %s reads/s", times, result.Count(int(times*capacity)))
+	return fmt.Sprintf("%g × capacity, %s reads/s", times, figure.Grouped(int(times*capacity)))
 }
 
-func keepsAnswering(times float64) result.Goal {
-	return result.Goal{
+func keepsAnswering(times float64) speed.Goal {
+	return speed.Goal{
 		Text:   fmt.Sprintf("80%% of the capacity is answered at %g times the capacity", times),
 		Metric: answeredRate, Bound: 0.8 * capacity, Of: variant(offering(times)),
 	}
@@ -65,7 +66,7 @@ func overloaded(s *site) error {
 			return values.read(key)
 		})
 		cache, err := o.openOurs(s.env, contender.Options[int, shop]{})
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			window := time.Duration(s.Scale * float64(overloadWindow))
 			arrivals := load.Arrivals{PerSecond: offeredLoads[i] * capacity, For: overloadWarmUp + window, Deadline: overloadDeadline}
 			endings, err := arrivals.Run(s.ctx, func(ctx context.Context, key int) error { return values.get(ctx, cache, key, true) })
@@ -79,9 +80,9 @@ func overloaded(s *site) error {
 }
 
 // tally counts the reads that ended in a window. Any failure but a refusal or a timeout is an error, whenever it came.
-func tally(endings []load.Ending, from, window time.Duration) (result.Sample, error) {
+func tally(endings []load.Ending, from, window time.Duration) (speed.Sample, error) {
 	var answers, refusals load.Histogram
-	sample := result.Sample{answeredRate: 0, refusedRate: 0, timedOutRate: 0}
+	sample := speed.Sample{answeredRate: 0, refusedRate: 0, timedOutRate: 0}
 	each := 1 / window.Seconds()
 	for _, e := range endings {
 		refused := errors.Is(e.Err, resicache.ErrOverloaded)
@@ -100,8 +101,8 @@ func tally(endings []load.Ending, from, window time.Duration) (result.Sample, er
 		}
 	}
 	if sample[answeredRate] > 0 {
-		sample[result.P50] = answers.Quantile(0.5).Seconds()
-		sample[result.P99] = answers.Quantile(0.99).Seconds()
+		sample[speed.P50] = answers.Quantile(0.5).Seconds()
+		sample[speed.P99] = answers.Quantile(0.99).Seconds()
 	}
 	if sample[refusedRate] > 0 {
 		sample[refusalP50] = refusals.Quantile(0.5).Seconds()

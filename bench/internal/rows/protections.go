@@ -10,26 +10,26 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
 var (
-	waited       = result.Metric{Name: "reads that waited for a load", Unit: result.Share}
-	loadsASecond = result.Metric{Name: "loads/s", Unit: result.Rate}
+	waited       = speed.Metric{Name: "reads that waited for a load", Unit: speed.Share}
+	loadsASecond = speed.Metric{Name: "loads/s", Unit: speed.Rate}
 )
 
 func protectionRows() []Row {
 	return section("Protections",
 		newRow("bloom-reject", "Bloom rejections", "64 callers ask for keys that do not exist, each a new one. The origin answers at once.",
-			standalone(rejections)).with(result.Throughput, result.P50, result.P99, result.Allocs, result.RedisCPU, loadsPerOp),
+			standalone(rejections)).with(speed.Throughput, speed.P50, speed.P99, speed.Allocs, speed.RedisCPU, loadsPerOp),
 		newRow("bloom-size", "Bloom filters of 1 and 10 million keys",
 			"The configured false-positive rate is 1%, and 200,000 absent keys are tried; 10,000 present ones must all pass. A build first waits one mark lifetime, 8.3 s, and the origin lists its keys at no cost. Run once.",
 			standalone(filters), filterGoal(filterSizes[0]), filterGoal(filterSizes[1]),
 		).with(falsePositives, buildTime, scanTime, redisMemory, peakMemory, longestCommand).runOnce(),
 		newRow("early", "Early expiration",
 			"64 callers read 200 keys whose TTL is 200 ms and whose load sleeps 2 ms. The threshold is the default, the grace period is 20 ms, and rounds are three times as long.",
-			standalone(early)).with(result.Throughput, result.P50, result.P99, result.P999, result.Allocs, result.RedisCPU, waited, loadsASecond),
+			standalone(early)).with(speed.Throughput, speed.P50, speed.P99, speed.P999, speed.Allocs, speed.RedisCPU, waited, loadsASecond),
 		newRow("failover-check", "The check of the primary",
 			"Redis hits by 64 callers. By default each batch checks which primary answered it; with `NoFailoverFence` none does.",
 			standalone(checked)),
@@ -49,7 +49,7 @@ func early(s *site) error {
 		cache, err := o.openOurs(s.env, contender.Options[int, shop]{Cache: resicache.Options[int, shop]{
 			TTL: 200 * time.Millisecond, Early: resicache.Early{Mode: modes[i], Grace: 20 * time.Millisecond},
 		}})
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			if err := values.readAll(s.env, cache); err != nil {
 				return nil, err
 			}
@@ -67,7 +67,7 @@ func early(s *site) error {
 				return nil, err
 			}
 			sample[waited] = float64(waits.Load()) / float64(ops)
-			sample[loadsASecond] = float64(o.loads.Load()) / float64(ops) * sample[result.Throughput]
+			sample[loadsASecond] = float64(o.loads.Load()) / float64(ops) * sample[speed.Throughput]
 			return sample, nil
 		})
 		return err

@@ -6,7 +6,7 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 const usualKeys = 10_000
@@ -57,7 +57,7 @@ func (h hits[V]) enter(s *site, name string, o *origin[V], cache contender.Cache
 
 // enterWarm is enter for a cache that has every key.
 func (h hits[V]) enterWarm(s *site, name string, o *origin[V], cache contender.Cache[V], values table[V], pick func(*load.Caller) int) {
-	s.enter(name, func() (result.Sample, error) {
+	s.enter(name, func() (speed.Sample, error) {
 		if h.local { // a copy comes from a Redis hit
 			if err := cmp.Or(s.ready(), values.readAll(s.env, cache)); err != nil {
 				return nil, err
@@ -67,7 +67,7 @@ func (h hits[V]) enterWarm(s *site, name string, o *origin[V], cache contender.C
 			return values.get(c.Ctx, cache, pick(c), c.Thorough)
 		})
 		// Heartbeats look up a few keys too.
-		if lookups := sample[result.Lookups] * float64(ops); h.local && lookups > 100+float64(ops)/1000 {
+		if lookups := sample[speed.Lookups] * float64(ops); h.local && lookups > 100+float64(ops)/1000 {
 			return nil, fmt.Errorf("%.0f of %d reads were not local", lookups, ops)
 		}
 		return sample, cmp.Or(err, o.expectLoads(0))
@@ -82,7 +82,7 @@ func misses(callers int, names []string) func(*site) error {
 			o := newOrigin(s, values.read)
 			o.Callers = callers
 			caches, err := o.open(s.env, name, 1)
-			s.enter(name, func() (result.Sample, error) {
+			s.enter(name, func() (speed.Sample, error) {
 				if err := s.redis.FlushAll(s.ctx); err != nil {
 					return nil, err
 				}
@@ -131,7 +131,7 @@ func warmBatches(size int) func(*site) error {
 
 func enterBatches(s *site, name string, o *origin[shop], cache contender.Batcher[shop], values table[shop], size int) {
 	keys := make([]int, size)
-	s.enter(name, func() (result.Sample, error) {
+	s.enter(name, func() (speed.Sample, error) {
 		sample, _, err := s.measure(load.Plan{Callers: 1}, func(c *load.Caller) error {
 			return values.getMany(c.Ctx, cache, consecutive(keys, c.Rand.IntN(len(values)), len(values)))
 		})

@@ -11,7 +11,8 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/figure"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -22,9 +23,9 @@ const (
 )
 
 var (
-	onReplica   = result.Metric{Name: "loads on the replica", Unit: result.Success}
-	justWritten = result.Metric{Name: "loads of a key written within the lag", Unit: result.Share}
-	allLoads    = result.Metric{Name: "loads", Unit: result.Total}
+	onReplica   = speed.Metric{Name: "loads on the replica", Unit: speed.Success}
+	justWritten = speed.Metric{Name: "loads of a key written within the lag", Unit: speed.Share}
+	allLoads    = speed.Metric{Name: "loads", Unit: speed.Total}
 
 	replicaUses = []replicaUse{{reads: 2000, asks: true}, {reads: 10_000, asks: true}, {reads: 2000}}
 )
@@ -37,9 +38,9 @@ type replicaUse struct {
 
 func (u replicaUse) String() string {
 	if u.asks {
-		return result.Count(u.reads) + " reads/s"
+		return figure.Grouped(u.reads) + " reads/s"
 	}
-	return result.Count(u.reads) + " reads/s, always on the replica"
+	return figure.Grouped(u.reads) + " reads/s, always on the replica"
 }
 
 // uncached is the share of the keys that are not cached in the steady state. A key is
@@ -59,9 +60,9 @@ func replicaRows() []Row {
 			"A key that was written within the lag has to be loaded on the primary, and the more reads there are, the more loads are of such keys. "+
 			"The last line has no `ReplicaLag`, and shows that the count can see a stale read. Run once.",
 		standalone(replicas),
-		result.Goal{Text: fmt.Sprintf("90%% of the loads go to the replica at %v", replicaUses[0]), Metric: onReplica, Bound: 0.9, Of: judged},
-		result.Goal{Text: "0 stale reads", Metric: staleReads, Of: judged},
-	).with(onReplica, justWritten, allLoads, allReads, staleReads).runOnce())
+		speed.Goal{Text: fmt.Sprintf("90%% of the loads go to the replica at %v", replicaUses[0]), Metric: onReplica, Bound: 0.9, Of: judged},
+		speed.Goal{Text: "0 stale reads", Metric: speed.StaleReads, Of: judged},
+	).with(onReplica, justWritten, allLoads, speed.Reads, speed.StaleReads).runOnce())
 }
 
 // replicated is a ledger with a replica, which gets each commit replicaLag later.
@@ -138,7 +139,7 @@ func replicas(s *site) error {
 		if err != nil {
 			return err
 		}
-		s.enter(name, func() (result.Sample, error) { return r.round(s, cache) })
+		s.enter(name, func() (speed.Sample, error) { return r.round(s, cache) })
 		const batch = 100
 		return s.forKeys(len(shops)/batch, func(ctx context.Context, n int) error {
 			return shops.getMany(ctx, cache, consecutive(make([]int, batch), n*batch, len(shops)))
@@ -146,7 +147,7 @@ func replicas(s *site) error {
 	})
 }
 
-func (r *replicated) round(s *site, cache contender.Cache[shop]) (result.Sample, error) {
+func (r *replicated) round(s *site, cache contender.Cache[shop]) (speed.Sample, error) {
 	r.mu.Lock()
 	r.countFrom = time.Now().Add(replicaLag)
 	r.mu.Unlock()
@@ -165,9 +166,9 @@ func (r *replicated) round(s *site, cache contender.Cache[shop]) (result.Sample,
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sample := result.Sample{
+	sample := speed.Sample{
 		onReplica: r.onReplica / r.loads, justWritten: r.justWritten / r.loads,
-		allLoads: r.loads, allReads: float64(len(endings) - len(endings)/each),
+		allLoads: r.loads, speed.Reads: float64(len(endings) - len(endings)/each),
 	}
 	name := "a control"
 	if r.use.asks {

@@ -10,18 +10,14 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
-const (
-	rowTimeout = 10 * time.Minute // and the length of its rounds
-	// GoalSection has the rows that the goals are about.
-	GoalSection = "Against the peers"
-)
+const rowTimeout = 10 * time.Minute // and the length of its rounds
 
 // Row is a workload.
 type Row struct {
-	result.Spec
+	speed.Spec
 	// once is for a row that counts rather than races, and is too long to repeat.
 	once bool
 	// build sets up the entrants, with env.enter.
@@ -36,7 +32,7 @@ func All() []Row {
 
 // Settings say how to run rows.
 type Settings struct {
-	result.Run
+	speed.Run
 	// Wanted selects entrants by name.
 	Wanted func(string) bool
 	// BeforeRounds is called when a row is set up.
@@ -45,7 +41,7 @@ type Settings struct {
 
 type entrant struct {
 	name  string
-	round func() (result.Sample, error)
+	round func() (speed.Sample, error)
 }
 
 // env is one run of one row.
@@ -59,7 +55,7 @@ type env struct {
 	closers  []func() error
 }
 
-func (e *env) enter(name string, round func() (result.Sample, error)) {
+func (e *env) enter(name string, round func() (speed.Sample, error)) {
 	e.entrants = append(e.entrants, entrant{name, round})
 }
 
@@ -94,7 +90,7 @@ func (e *env) atEnd(f func() error) { e.closers = append(e.closers, f) }
 func (e *env) scaled(n int) int { return max(int(float64(n)*e.Scale), min(n, 256)) }
 
 // Measure sets the row up on servers of its own, and runs its rounds. Any wrong answer is an error.
-func (r Row) Measure(ctx context.Context, s Settings) (row result.Row, err error) {
+func (r Row) Measure(ctx context.Context, s Settings) (row speed.Row, err error) {
 	ctx, cancel := context.WithTimeout(ctx, rowTimeout+20*time.Duration(s.Rounds)*s.Round)
 	defer cancel()
 	e := &env{Settings: s, ctx: ctx}
@@ -103,7 +99,7 @@ func (r Row) Measure(ctx context.Context, s Settings) (row result.Row, err error
 			err = errors.Join(err, closer())
 		}
 	}()
-	if r.Section != GoalSection {
+	if r.Section != speed.GoalSection {
 		e.Round /= 2
 	}
 	if err := r.build(e); err != nil {
@@ -113,7 +109,7 @@ func (r Row) Measure(ctx context.Context, s Settings) (row result.Row, err error
 		return row, err
 	}
 	s.BeforeRounds()
-	row = result.Row{Spec: r.Spec, Run: s.Run, Series: make([]result.Series, len(e.entrants))}
+	row = speed.Row{Spec: r.Spec, Run: s.Run, Series: make([]speed.Series, len(e.entrants))}
 	if r.once {
 		s.Rounds = 1
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 // slowFloor is the shortest command that the slow log keeps.
@@ -19,15 +19,15 @@ const slowFloor = 50 * time.Microsecond
 const stallMethod = " The longest command is from Redis's slow log, and at least 50 µs; the longest PING is what another client waited, scheduling included."
 
 var (
-	longestCommand = result.Metric{Name: "longest command", Unit: result.Seconds}
-	longestPing    = result.Metric{Name: "longest PING", Unit: result.Seconds}
+	longestCommand = speed.Metric{Name: "longest command", Unit: speed.Seconds}
+	longestPing    = speed.Metric{Name: "longest PING", Unit: speed.Seconds}
 )
 
 // admin is a client of the first primary.
 func (s *site) admin() *redis.Client { return s.redis.Primaries()[0].Admin() }
 
 // measureStalls is measure, with the longest that Redis kept others waiting.
-func (s *site) measureStalls(plan load.Plan, op func(*load.Caller) error) (sample result.Sample, ops int, err error) {
+func (s *site) measureStalls(plan load.Plan, op func(*load.Caller) error) (sample speed.Sample, ops int, err error) {
 	admin := s.admin()
 	err = cmp.Or(admin.Do(s.ctx, "CONFIG", "SET", "slowlog-log-slower-than", slowFloor.Microseconds(), "slowlog-max-len", 1<<20).Err(),
 		admin.Do(s.ctx, "SLOWLOG", "RESET").Err())

@@ -16,8 +16,8 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
 	example "github.com/resicache/resicache-go/examples/shop"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 const (
@@ -31,7 +31,7 @@ func shopRows() []Row {
 	return section("A whole service",
 		newRow("shop", "The shop over HTTP",
 			"64 clients get Zipf shops, of 2,000, from `examples/shop`, and share its process. Ours is as the shop sets it up, with its Bloom guard and OpenTelemetry metrics; the others take its place behind the same handlers, with neither. The database is embedded SQLite, so a query crosses no network.",
-			standalone(serveShop)).with(result.Throughput, result.P50, result.P99, result.Allocs, result.ClientCPU, result.RedisCPU, loadsPerOp))
+			standalone(serveShop)).with(speed.Throughput, speed.P50, speed.P99, speed.Allocs, speed.ClientCPU, speed.RedisCPU, loadsPerOp))
 }
 
 // countedDB counts the queries for a shop.
@@ -68,7 +68,7 @@ func serveShop(s *site) error {
 		s.atEnd(func() error { server.Close(); return nil })
 		server.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = shopCallers
 		get := func(ctx context.Context, key int) error { return getShop(ctx, server, shops[key]) }
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			db.loads.Store(0)
 			sample, ops, err := s.measure(load.Plan{Callers: shopCallers}, func(c *load.Caller) error { return get(c.Ctx, pick(c)) })
 			if err != nil {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 // site is a Redis deployment that lasts as long as its row.
@@ -121,7 +121,7 @@ func (s *site) usage() (u usage, err error) {
 }
 
 // measure runs a plan for one round, and adds what it cost Redis.
-func (s *site) measure(plan load.Plan, op func(*load.Caller) error) (sample result.Sample, ops int, err error) {
+func (s *site) measure(plan load.Plan, op func(*load.Caller) error) (sample speed.Sample, ops int, err error) {
 	plan.For, plan.Seed = cmp.Or(plan.For, s.Round), s.seed
 	before, err := s.usage()
 	if err != nil {
@@ -133,9 +133,9 @@ func (s *site) measure(plan load.Plan, op func(*load.Caller) error) (sample resu
 	}
 	after, err := s.usage()
 	sample, n := report.Sample(), float64(report.Ops)
-	sample[result.RedisCPU] = (after.cpu - before.cpu) / n
-	sample[result.Lookups] = (after.lookups - before.lookups) / n
-	sample[result.Commands] = (after.commands - before.commands) / n
+	sample[speed.RedisCPU] = (after.cpu - before.cpu) / n
+	sample[speed.Lookups] = (after.lookups - before.lookups) / n
+	sample[speed.Commands] = (after.commands - before.commands) / n
 	sample[roundTrips] = (after.sends - before.sends) / n
 	return sample, report.Ops, err
 }

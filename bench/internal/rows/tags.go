@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -19,8 +19,8 @@ const (
 )
 
 func tagRows() []Row {
-	columns := []result.Metric{result.Throughput, result.P50, result.P99, roundTrips, result.Allocs, result.ClientCPU, result.RedisCPU}
-	oneTrip := result.Goal{Text: "one round trip, and under 0.1 of background work, with " + threeKeyTags, Metric: roundTrips, Bound: 1.1, Of: variant(threeKeyTags)}
+	columns := []speed.Metric{speed.Throughput, speed.P50, speed.P99, roundTrips, speed.Allocs, speed.ClientCPU, speed.RedisCPU}
+	oneTrip := speed.Goal{Text: "one round trip, and under 0.1 of background work, with " + threeKeyTags, Metric: roundTrips, Bound: 1.1, Of: variant(threeKeyTags)}
 	return section("Tags",
 		newRow("tag-hit-1", "Tagged Redis hit, 1 caller",
 			"The first tag is shared by 100 keys, the second by 10, and the third is the key's own. Their texts are built in each call. Rounds are as long as in the goals table.",
@@ -28,14 +28,14 @@ func tagRows() []Row {
 		newRow("tag-hit-64", "Tagged Redis hit, 64 callers", "As above.",
 			standalone(taggedHits(64, false)), keepsThroughput(oneKeyTag), keepsThroughput(threeKeyTags)).with(columns...),
 		newRow("tag-local", "Tagged local hit", "As above, with one caller and rounds of the usual length.",
-			standalone(taggedHits(1, true))).with(result.Throughput, result.P50, result.P99, result.Allocs, result.ClientCPU),
+			standalone(taggedHits(1, true))).with(speed.Throughput, speed.P50, speed.P99, speed.Allocs, speed.ClientCPU),
 		newRow("tag-getmany", "Tagged GetMany of 100", "As for the local hit. No two keys of a call share a tag. Batches that are sent side by side count as a round trip each.",
 			standalone(taggedBatches)).with(columns...),
 		invalidateTagRow(),
 	)
 }
 
-func keepsThroughput(tagging string) result.Goal {
+func keepsThroughput(tagging string) speed.Goal {
 	goal := faster("70% of an untagged hit's throughput with "+tagging, 0.7, []string{variant(untagged)})
 	goal.Of = variant(tagging)
 	return goal

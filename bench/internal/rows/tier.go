@@ -10,38 +10,26 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
 	"github.com/resicache/resicache-go/chaos/server"
-)
-
-// The rows of many stores, from which the page works out a larger fleet.
-const (
-	FleetOneWriter   = "fleet-1"
-	FleetManyWriters = "fleet-64"
-	FleetIdle        = "fleet-idle"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
 var (
-	// FleetSizes are the counts of stores, in the order of those rows' series.
-	FleetSizes = []int{2, 8, 32}
-	// RedisLoad is Redis's CPU time in each second.
-	RedisLoad = result.Metric{Name: "Redis CPU, of one core", Unit: result.Share}
-
-	commandRate = result.Metric{Name: "Redis commands/s", Unit: result.Rate}
-	localBefore = result.Metric{Name: "served locally just before", Unit: result.Total}
+	commandRate = speed.Metric{Name: "Redis commands/s", Unit: speed.Rate}
+	localBefore = speed.Metric{Name: "served locally just before", Unit: speed.Total}
 )
 
 func tierRows() []Row {
-	columns := []result.Metric{result.P50, result.P99, result.Throughput, result.RedisCPU, result.Commands}
+	columns := []speed.Metric{speed.P50, speed.P99, speed.Throughput, speed.RedisCPU, speed.Commands}
 	return section("The local tier and other instances",
 		newRow("after-invalidate", "Reads right after another instance's invalidation",
 			"512 callers each own a key. Each reads it on one instance until the outcome says that the local tier served it, commits, invalidates it on another instance, and reads it again on the first as soon as that returns. For half of the keys our writer has no tier. The peers, which show that the count can see a stale read, run a hundredth as many. Run once.",
-			standalone(afterInvalidate), result.Goal{Text: "0 stale reads", Metric: staleReads}).with(allReads, localBefore, staleReads).runOnce(),
-		newRow(FleetOneWriter, "Invalidation among many stores, 1 writer",
+			standalone(afterInvalidate), speed.Goal{Text: "0 stale reads", Metric: speed.StaleReads}).with(speed.Reads, localBefore, speed.StaleReads).runOnce(),
+		newRow(speed.FleetOneWriter, "Invalidation among many stores, 1 writer",
 			"Every store has a tier, and must acknowledge each invalidation. All share one process. Commands include those that scripts run.",
 			fleets(invalidating(1))).with(columns...),
-		newRow(FleetManyWriters, "Invalidation among many stores, 64 writers", "The writers are all on one store, whose announcements share batches. Those of different stores do not.", fleets(invalidating(64))).with(columns...),
-		newRow(FleetIdle, "Heartbeats of idle stores", "A round is half a second. The CPU includes the server's own idling.", fleets(idling)).with(RedisLoad, commandRate),
+		newRow(speed.FleetManyWriters, "Invalidation among many stores, 64 writers", "The writers are all on one store, whose announcements share batches. Those of different stores do not.", fleets(invalidating(64))).with(columns...),
+		newRow(speed.FleetIdle, "Heartbeats of idle stores", "A round is half a second. The CPU includes the server's own idling.", fleets(idling)).with(speed.RedisLoad, commandRate),
 	)
 }
 
@@ -69,14 +57,14 @@ func afterInvalidate(s *site) error {
 			writers = append(writers, tierless)
 			warm = func(ctx context.Context, key int) error { return readUntilLocal(ctx, ours, key, &served) }
 		}
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			sample, ops, err := s.measure(load.Plan{Callers: len(shops), Turns: reads, Untimed: true}, func(c *load.Caller) error {
 				return cmp.Or(warm(c.Ctx, c.Index), l.write(c.Ctx, writers[c.Index%len(writers)], c.Index), l.get(c.Ctx, reader, c.Index))
 			})
 			if err != nil {
 				return nil, err
 			}
-			if sample[allReads] = float64(ops); name == contender.Ours {
+			if sample[speed.Reads] = float64(ops); name == contender.Ours {
 				sample[localBefore] = float64(served.Load())
 			}
 			return sample, l.takeStale(name, sample)
@@ -102,10 +90,10 @@ func readUntilLocal(ctx context.Context, cache contender.Numbered[shop], key int
 }
 
 // fleets gives each count of stores a server of its own.
-func fleets(round func(*site, []contender.Cache[shop]) (result.Sample, error)) func(*env) error {
+func fleets(round func(*site, []contender.Cache[shop]) (speed.Sample, error)) func(*env) error {
 	return func(e *env) error {
 		var texts []string
-		for _, stores := range FleetSizes {
+		for _, stores := range speed.FleetSizes {
 			texts = append(texts, fmt.Sprint(stores, " stores"))
 		}
 		return e.variants(texts, func(i int, name string) error {
@@ -115,8 +103,8 @@ func fleets(round func(*site, []contender.Cache[shop]) (result.Sample, error)) f
 			}
 			o := newOrigin(s, newTable(1, newShop).read)
 			o.Local = 1000
-			caches, err := o.open(e, contender.Ours, FleetSizes[i])
-			e.enter(name, func() (result.Sample, error) {
+			caches, err := o.open(e, contender.Ours, speed.FleetSizes[i])
+			e.enter(name, func() (speed.Sample, error) {
 				if err := e.ready(); err != nil {
 					return nil, err
 				}
@@ -127,8 +115,8 @@ func fleets(round func(*site, []contender.Cache[shop]) (result.Sample, error)) f
 	}
 }
 
-func invalidating(writers int) func(*site, []contender.Cache[shop]) (result.Sample, error) {
-	return func(s *site, caches []contender.Cache[shop]) (result.Sample, error) {
+func invalidating(writers int) func(*site, []contender.Cache[shop]) (speed.Sample, error) {
+	return func(s *site, caches []contender.Cache[shop]) (speed.Sample, error) {
 		sample, _, err := s.measure(load.Plan{Callers: writers}, func(c *load.Caller) error {
 			return caches[0].Invalidate(c.Ctx, c.Turn)
 		})
@@ -136,11 +124,11 @@ func invalidating(writers int) func(*site, []contender.Cache[shop]) (result.Samp
 	}
 }
 
-func idling(s *site, _ []contender.Cache[shop]) (result.Sample, error) {
+func idling(s *site, _ []contender.Cache[shop]) (speed.Sample, error) {
 	sample, _, err := s.measure(load.Plan{Callers: 1, Turns: 1}, func(*load.Caller) error {
 		time.Sleep(500 * time.Millisecond)
 		return nil
 	})
-	rate := sample[result.Throughput]
-	return result.Sample{RedisLoad: sample[result.RedisCPU] * rate, commandRate: sample[result.Commands] * rate}, err
+	rate := sample[speed.Throughput]
+	return speed.Sample{speed.RedisLoad: sample[speed.RedisCPU] * rate, commandRate: sample[speed.Commands] * rate}, err
 }

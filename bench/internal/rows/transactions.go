@@ -7,7 +7,7 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -18,19 +18,19 @@ const (
 	saysRolledBack = "with RolledBack"
 )
 
-var hitShare = result.Metric{Name: "hits", Unit: result.Success}
+var hitShare = speed.Metric{Name: "hits", Unit: speed.Success}
 
 func transactionRows() []Row {
 	return section("Transactions",
 		newRow("commit", "Commit over three caches",
 			"One caller changes a cached key of each cache, which must then be loaded again. The commit does nothing. No instance has a local tier.",
 			standalone(commits),
-			result.Goal{Text: "the round trips of one cache, within 5%", Metric: roundTrips, Bound: 1.05, Of: variant(commitThree), Rivals: []string{variant(updateOne)}},
-		).with(result.P50, result.P99, roundTrips, result.Allocs, result.ClientCPU, result.RedisCPU),
+			speed.Goal{Text: "the round trips of one cache, within 5%", Metric: roundTrips, Bound: 1.05, Of: variant(commitThree), Rivals: []string{variant(updateOne)}},
+		).with(speed.P50, speed.P99, roundTrips, speed.Allocs, speed.ClientCPU, speed.RedisCPU),
 		newRow("rollback", "A hot key after a rollback",
 			"An `Update` of a cached key fails, and one caller then reads that key for a round. After a plain error the commit may yet land, so the key stays marked for `MarkTTL`.",
-			standalone(rollbacks), result.Goal{Text: "1 load " + saysRolledBack, Metric: mostLoads, Bound: 1, Of: variant(saysRolledBack)},
-		).with(hitShare, allReads, mostLoads),
+			standalone(rollbacks), speed.Goal{Text: "1 load " + saysRolledBack, Metric: mostLoads, Bound: 1, Of: variant(saysRolledBack)},
+		).with(hitShare, speed.Reads, mostLoads),
 	)
 }
 
@@ -63,7 +63,7 @@ func commits(s *site) error {
 			}
 			return err
 		}
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			sample, _, err := s.measure(load.Plan{Callers: 1, Turns: len(values)}, write)
 			return sample, cmp.Or(err, refill())
 		})
@@ -87,7 +87,7 @@ func rollbacks(s *site) error {
 		o := newOrigin(s, values.read)
 		cache, err := o.openOurs(s.env, contender.Options[int, shop]{})
 		key := 0
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			key++ // the last may still be marked
 			read := func(c *load.Caller) error { return values.get(c.Ctx, cache, key, true) }
 			if err := cmp.Or(read(&load.Caller{Ctx: s.ctx}), o.expectLoads(1)); err != nil {
@@ -99,7 +99,7 @@ func rollbacks(s *site) error {
 			}
 			_, ops, err := s.measure(load.Plan{Callers: 1}, read)
 			reads, loads := float64(ops), float64(o.loads.Swap(0))
-			return result.Sample{hitShare: 1 - loads/reads, allReads: reads, mostLoads: loads}, err
+			return speed.Sample{hitShare: 1 - loads/reads, speed.Reads: reads, mostLoads: loads}, err
 		})
 		return err
 	})

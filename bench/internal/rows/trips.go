@@ -5,10 +5,10 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
-var roundTrips = result.Metric{Name: "round trips/op", Unit: result.Mean}
+var roundTrips = speed.Metric{Name: "round trips/op", Unit: speed.Mean}
 
 // countRoundTrips counts what the clients that are made from now on send. A batch is one write to its socket.
 func (s *site) countRoundTrips() {

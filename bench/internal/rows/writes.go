@@ -7,10 +7,10 @@ import (
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
 	"github.com/resicache/resicache-go/bench/internal/load"
-	"github.com/resicache/resicache-go/bench/internal/result"
+	"github.com/resicache/resicache-go/internal/speed"
 )
 
-var duration = result.Metric{Name: "time", Unit: result.Seconds}
+var duration = speed.Metric{Name: "time", Unit: speed.Seconds}
 
 func writeRows() []Row {
 	const method = "Each cached key is invalidated once, and must then be loaded again. Update runs a write that does nothing. No instance has a local tier."
@@ -18,7 +18,7 @@ func writeRows() []Row {
 		newRow("write-1", "Invalidate and Update, 1 caller", method, standalone(writes(1, 1000))),
 		newRow("write-64", "Invalidate and Update, 64 callers", "As above.", standalone(writes(64, usualKeys))),
 		newRow("clear", "Clear of 1 million keys", "Another cache's 1,000 keys must survive."+stallMethod,
-			standalone(clearing)).with(duration, keyRate, result.RedisCPU, result.AllocBytes, longestCommand, longestPing),
+			standalone(clearing)).with(duration, keyRate, speed.RedisCPU, speed.AllocBytes, longestCommand, longestPing),
 	)
 }
 
@@ -27,7 +27,7 @@ func writes(callers, keys int) func(*site) error {
 		values := newTable(s.scaled(keys), newShop)
 		enter := func(name string, o *origin[shop], cache contender.Cache[shop], write func(context.Context, int) error) error {
 			refill := func() error { return cmp.Or(values.readAll(s.env, cache), o.expectLoads(len(values))) }
-			s.enter(name, func() (result.Sample, error) {
+			s.enter(name, func() (speed.Sample, error) {
 				sample, _, err := s.measure(load.Plan{Callers: callers, Turns: len(values)}, func(c *load.Caller) error { return write(c.Ctx, c.Turn) })
 				return sample, cmp.Or(err, refill())
 			})
@@ -78,7 +78,7 @@ func clearing(s *site) error {
 			return err
 		}
 		_, fill, err := s.copier(o.Name)
-		s.enter(name, func() (result.Sample, error) {
+		s.enter(name, func() (speed.Sample, error) {
 			if err := cmp.Or(fill(s.ctx, 0, keys), s.expectKeys(keys+len(values), 8)); err != nil {
 				return nil, err
 			}
@@ -86,7 +86,7 @@ func clearing(s *site) error {
 			if err != nil {
 				return nil, err
 			}
-			sample[duration], sample[keyRate] = 1/sample[result.Throughput], sample[result.Throughput]*float64(keys)
+			sample[duration], sample[keyRate] = 1/sample[speed.Throughput], sample[speed.Throughput]*float64(keys)
 			return sample, s.expectKeys(len(values), 8)
 		})
 		return err

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/resicache/resicache-go/internal/results"
+	"github.com/resicache/resicache-go/internal/tla"
+)
+
+// config is a config as it is today, and its last run, if that had the result that it expects.
+type config struct {
+	tla.Config
+	Run *results.Spec
+}
+
+// configs is some or all of them.
+type configs []config
+
+// Specs has every config.
+func (e evidence) Specs() (all configs, _ error) {
+	today, err := tla.Load(e.repo.Root)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := e.repo.Load[results.Spec](results.Specs)
+	for _, c := range today {
+		all = append(all, config{Config: c})
+		if run := runs[c.Name].Result; run.Result == c.Expect {
+			all[len(all)-1].Run = &run
+		}
+	}
+	return all, err
+}
+
+// Limits lists the constants that are not empty, as the run had them.
+func (c config) Limits() string {
+	bounds := c.Bounds
+	if c.Run != nil {
+		bounds = c.Run.Bounds
+	}
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(bounds)) {
+		if value := bounds[name]; value != "{}" {
+			list = append(list, name+" = "+value)
+		}
+	}
+	return strings.Join(list, "; ")
+}
+
+// Named returns the zero value if there is no such config.
+func (all configs) Named(name string) config {
+	return first(all, func(c config) bool { return c.Name == name })
+}
+
+// BySpec groups them.
+func (all configs) BySpec() map[string]configs {
+	groups := map[string]configs{}
+	for _, c := range all {
+		groups[c.Spec()] = append(groups[c.Spec()], c)
+	}
+	return groups
+}
+
+// Holding has those that expect no counterexample.
+func (all configs) Holding() configs {
+	return where(all, func(c config) bool { return c.Expect == tla.Holds })
+}
+
+// Failing has those that expect a counterexample to our own design.
+func (all configs) Failing() configs {
+	return where(all, func(c config) bool { return c.Expect != tla.Holds && c.Kind() != "textbook" })
+}
+
+// Textbook has those that expect a counterexample to another design.
+func (all configs) Textbook() configs {
+	return where(all, func(c config) bool { return c.Kind() == "textbook" })
+}
+
+type specTotals struct{ Holding, States, Counterexamples, NotRun int }
+
+// Totals counts only the states of those that hold.
+func (all configs) Totals() (t specTotals) {
+	for _, c := range all {
+		switch {
+		case c.Run == nil:
+			t.NotRun++
+		case c.Expect == tla.Holds:
+			t.Holding++
+			t.States += c.Run.States
+		default:
+			t.Counterexamples++
+		}
+	}
+	return t
+}
