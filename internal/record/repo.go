@@ -13,6 +13,7 @@ import (
 )
 
 // A Repo is a checkout, with its code as it was when it was opened. It is safe for concurrent use.
+// One that only loads records needs no more than its Root.
 type Repo struct {
 	Root string
 

@@ -1,25 +1,16 @@
 package replay
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
+
+	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
 )
 
-// recordedRun is what the specs' record has of one configuration.
-type recordedRun struct {
-	Result string   `json:"result"`
-	Trace  []string `json:"trace"`
-}
-
-var recordedRuns = sync.OnceValues(func() (runs map[string]recordedRun, err error) {
-	data, err := os.ReadFile(root + "/specs/runs.json")
-	if err != nil {
-		return nil, err
-	}
-	return runs, json.Unmarshal(data, &runs)
+var recordedRuns = sync.OnceValues(func() (record.Record[results.Spec], error) {
+	return (&record.Repo{Root: root}).Load[results.Spec](results.Specs)
 })
 
 // Counterexample returns the steps with which TLC refuted a broken variant, and the property that they break.
@@ -28,7 +19,7 @@ func (c Config) Counterexample() (steps []Step, violates string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	run := runs[c.Spec()+"/"+c.Name()]
+	run := runs[c.Spec()+"/"+c.Name()].Result
 	violates, refuted := strings.CutPrefix(run.Result, "violates ")
 	if !refuted || len(run.Trace) == 0 {
 		return nil, "", fmt.Errorf("%s/%s has no recorded counterexample: run make tla", c.Spec(), c.Name())
