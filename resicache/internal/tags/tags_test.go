@@ -1,0 +1,158 @@
+package tags
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/errs"
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+)
+
+func same[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if !reflect.DeepEqual(got, want) {
+		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
+	}
+}
+
+func names(n int) (all []string) {
+	for i := range n {
+		all = append(all, fmt.Sprint("tag", i))
+	}
+	return all
+}
+
+// onPromoted runs a test on a primary that is young for its first minute.
+func onPromoted(t *testing.T, test func(*testing.T, *Tags, *memredis.Server)) {
+	synctest.Test(t, func(t *testing.T) {
+		server := memredis.New(t)
+		server.SetInfo("role:master master_replid:primary2 second_repl_offset:42")
+		rdb := server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
+		defer rdb.Close()
+		l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Second, Fence: true, SwitchTime: time.Minute})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		l.Do(t.Context(), wire.LookupTag("none"))
+		time.Sleep(time.Second)
+		test(t, &Tags{Link: l, Space: wire.TagSpace("rc"), Owed: func(key wire.Key) bool { return strings.HasSuffix(key.ID, "owed") }}, server)
+	})
+}
+
+func (t *Tags) pin(name string) Pin {
+	pins := t.NewPins()
+	pins.Want(t.Space.Key(name), time.Hour)
+	pins.Send(context.Background())
+	return pins.Of(t.Space.Key(name))
+}
+
+func TestAValueHasEachTagOnceAndWithinTheLimits(t *testing.T) {
+	longest := strings.Repeat("x", wire.MaxTagBytes)
+	for _, c := range []struct {
+		given, want []string
+		err         error
+	}{
+		{given: []string{"a", "a", longest}, want: []string{"a", longest}},
+		{given: append(names(Max), "tag0"), want: names(Max)},
+		{given: names(Max + 1), err: errs.ErrTooLarge},
+		{given: []string{"a", longest + "x"}, err: errs.ErrTooLarge},
+	} {
+		got, err := Distinct(c.given)
+		same(t, "the tags", []any{got, errors.Is(err, c.err)}, []any{c.want, true})
+	}
+	given := names(2)
+	got, _ := Distinct(given)
+	same(t, "a list that will do is not copied", &got[0] == &given[0], true)
+}
+
+func TestAPinDatesAVersionNoEarlierThanItsBirth(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
+		tags.pin("young")
+		time.Sleep(500 * time.Millisecond)
+		same(t, "the last write under a young primary's tag", tags.pin("young").Written, tags.Link.Now())
+
+		time.Sleep(time.Minute)
+		born := tags.Link.Now()
+		tags.pin("t")
+		time.Sleep(100 * time.Second)
+		pin := tags.pin("t")
+		latest := born + time.Second // had Redis's clock run fast by a hundredth
+		same(t, "the last write", pin.Written, latest)
+		same(t, "older than that moment, and the next", []bool{pin.OlderThan(Moment{Time: latest}), pin.OlderThan(Moment{Time: latest + 1})}, []bool{false, true})
+		same(t, "a tag that is owed", tags.pin("owed").OlderThan(tags.Now()), false)
+	})
+}
+
+func TestANewVersionIsOlderThanWhatBeginsAfterItWasSeen(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
+		before := tags.Now()
+		tags.pin("t")
+		after := tags.Now()
+		tags.pin("another")
+		same(t, "older than before, and than after", []bool{tags.pin("t").OlderThan(before), tags.pin("t").OlderThan(after)}, []bool{false, true})
+	})
+	var seen newVersions
+	same(t, "at ten seconds, and past them", []uint64{seen.firstSeen("t", "v", 10*time.Second), seen.firstSeen("t", "v", 10*time.Second+1)}, []uint64{1, math.MaxUint64})
+	for _, id := range names(maxNew) {
+		seen.firstSeen(id, "v", 0)
+	}
+	same(t, "versions remembered past the limit", len(seen.byID), 1)
+}
+
+func TestAReadingReadsEachTagOnceHoweverManyThereAre(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, server *memredis.Server) {
+		time.Sleep(time.Minute)
+		var list wire.TagList
+		for _, name := range names(fewTags + 2) {
+			list = list.With(name, tags.pin(name).Version)
+			r := tags.NewReading(1, nil)
+			r.WantListed(list)
+			r.WantListed(list)
+			r.Read(t.Context())
+			verdict, err := r.Judge(nil, list)
+			same(t, "the verdict", []any{verdict, err, len(r.states)}, []any{Current, nil, len(slices.Collect(r.Checks(nil, list)))})
+			same(t, "it has a map", r.index != nil, len(r.states) > fewTags)
+		}
+	})
+}
+
+func TestACopyEndsWithItsFirstYoungTag(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
+		born := tags.Link.Now()
+		list := wire.TagList("").With("t", tags.pin("t").Version)
+		time.Sleep(300 * time.Millisecond)
+		r := tags.NewReading(1, nil)
+		r.WantListed(list)
+		r.Read(t.Context())
+		_, until := r.CopyTerms(list)
+		same(t, "its end", until, born+time.Second)
+	})
+}
+
+func TestATagThatIsOwedVouchesForNothingButIsNoFailure(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, server *memredis.Server) {
+		r := tags.NewReading(1, nil)
+		r.Want("sound", "owed")
+		r.Read(t.Context())
+		_, err := r.Judge([]string{"owed"}, "")
+		same(t, "the verdict's error, and the reading's", []error{err, r.Failure()}, []error{errOwed, nil})
+
+		server.SetFault(func(context.Context, redis.Cmder) error { return errors.New("connection reset") })
+		r.Want("lost")
+		r.Read(t.Context())
+		same(t, "the reading has failed", errors.Is(r.Failure(), link.ErrUnavailable), true)
+	})
+}

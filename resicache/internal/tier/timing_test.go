@@ -1,0 +1,232 @@
+package tier
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
+)
+
+// These tests run in virtual time, and look at each lease just before its end and at it.
+
+const ms = time.Millisecond
+
+func same[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if !reflect.DeepEqual(got, want) {
+		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
+	}
+}
+
+// network is stores on one primary, which is new. They send a heartbeat only when a test says so.
+type network struct {
+	*testing.T
+	server *memredis.Server
+}
+
+func onNetwork(t *testing.T, test func(network)) {
+	synctest.Test(t, func(t *testing.T) {
+		n := network{t, memredis.New(t)}
+		n.server.SetInfo("role:master master_replid:primary1 second_repl_offset:-1")
+		test(n)
+	})
+}
+
+func (n network) writer(id string) *Roster {
+	rdb := n.server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
+	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Fence: true, Breaker: func(error) {}, Failover: func(bool) {}})
+	if err != nil {
+		n.Fatal(err)
+	}
+	n.Cleanup(func() { _ = rdb.Close() })
+	n.Cleanup(func() { _ = l.Close() })
+	r := New(l, id)
+	l.Start()
+	synctest.Wait()
+	return r
+}
+
+// member returns a store that has been listed for one lease, and whose last heartbeat was just now.
+func (n network) member() (*Roster, *Copies[string, string]) {
+	r := n.writer(self)
+	copies := newCopies(n, r, "c")
+	synctest.Wait()
+	r.heartbeat()
+	for range 4 {
+		same(n, "a copy is kept in the first lease", copies.Snapshot("k"), Snapshot{})
+		time.Sleep(link.Beat)
+		r.heartbeat()
+	}
+	return r, copies
+}
+
+func (n network) onScript(script *lua.Script, fault func() error) {
+	n.server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "evalsha" && cmd.Args()[1] == script.SHA {
+			return fault()
+		}
+		return nil
+	})
+}
+
+func refuse() error { return memredis.Refusal("BUSY Redis is busy") }
+
+// announce returns how long a writer waits.
+func (n network) announce(r *Roster) time.Duration {
+	began := time.Now()
+	same(n, "the announcement", r.Announce(n.Context(), keysOf("c", "k")), nil)
+	return time.Since(began)
+}
+
+func TestALeaseRunsFromWhenItsHeartbeatWasSent(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, copies := n.member()
+		n.onScript(lua.Heartbeat, func() error {
+			time.Sleep(400 * ms)
+			return nil
+		})
+		r.heartbeat()
+		keep(copies, "k")
+		time.Sleep(550*ms - 1)
+		same(n, "served just before its end", []any{served(copies, "k"), r.Serving()}, []any{true, nil})
+		time.Sleep(1)
+		same(n, "served at its end", []any{served(copies, "k"), r.Serving()}, []any{false, errNoLease})
+	})
+}
+
+func TestEitherClockEndsALease(t *testing.T) {
+	end := Moment{10, 100}.add(5)
+	same(t, "before its end", []bool{Moment{14, 104}.before(end), Moment{15, 104}.before(end), Moment{14, 105}.before(end)}, []bool{true, false, false})
+}
+
+func TestAWriterWaitsForAnAcknowledgementOrTheEndOfTheLease(t *testing.T) {
+	onNetwork(t, func(n network) {
+		writer := n.writer(writerA)
+		_, copies := n.member()
+		keep(copies, "k")
+		time.Sleep(300 * ms)
+		same(n, "the wait for a member that answers", n.announce(writer), 0)
+		same(n, "its copy", served(copies, "k"), false)
+		n.onScript(lua.Acknowledge, refuse)
+		same(n, "the wait for one that does not", n.announce(writer), 700*ms)
+	})
+}
+
+func TestAWriterWaitsOutANewPrimaryAndSkipsOnlyARosterThatWasIdleWithinALease(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r := n.writer(writerA)
+		time.Sleep(300 * ms)
+		r.heartbeat()
+		same(n, "the wait on a new primary", n.announce(r), 700*ms)
+
+		r.heartbeat()
+		n.onScript(lua.Announce, refuse)
+		time.Sleep(950*ms - 1)
+		n.announce(r)
+		time.Sleep(1)
+		same(n, "it announces once that heartbeat is too old", r.Announce(n.Context(), keysOf("c")) != nil, true)
+	})
+}
+
+func TestAMemberAcknowledgesOnlyTheChangesOfOthers(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, _ := n.member()
+		for i, c := range []struct {
+			writer, changed string
+			sent            int
+		}{{writerA, "12345678", 1}, {writerA, "", 0}, {self, "12345678", 0}} {
+			sent := 0
+			n.onScript(lua.Acknowledge, func() error {
+				sent++
+				return nil
+			})
+			r.onAnnounce(message(first, i, c.writer, c.changed))
+			synctest.Wait()
+			same(n, fmt.Sprint("acknowledgements of ", c), sent, c.sent)
+		}
+	})
+}
+
+func TestAMemberThatMissedAnnouncementsStaysOffForOneLease(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, _ := n.member()
+		n.server.HSet("rc:{#}:roster", "sequence", "5")
+		r.heartbeat()
+		r.heartbeat()
+		mayBeListed := func() bool {
+			synctest.Wait()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			return r.mayBeListed()
+		}
+		time.Sleep(Lease - 1)
+		same(n, "it may be listed just before the end", mayBeListed(), false)
+		time.Sleep(1)
+		same(n, "it may be listed at the end", mayBeListed(), true)
+	})
+}
+
+func TestAHeartbeatThatOverlapsABreakOrAResignationGivesNoLease(t *testing.T) {
+	for name, event := range map[string]func(*Roster){"a break": (*Roster).Void, "a resignation": (*Roster).Resign} {
+		onNetwork(t, func(n network) {
+			r, _ := n.member()
+			n.onScript(lua.Heartbeat, func() error {
+				event(r)
+				return nil
+			})
+			r.heartbeat()
+			same(n, "after "+name, r.Serving(), errNoLease)
+		})
+	}
+}
+
+func TestALeaveThatFailsWaitsForNoMessage(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, _ := n.member()
+		n.onScript(lua.Leave, refuse)
+		began := time.Now()
+		r.leave()
+		same(n, "the wait", time.Since(began), 0)
+	})
+}
+
+func TestAnAcknowledgementIsRememberedForOneLease(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r := n.writer(writerA)
+		time.Sleep(Lease)
+		r.onAcknowledge(message(first, 9, self, ""))
+		for _, step := range []struct {
+			wait time.Duration
+			kept int
+		}{{Lease, 1}, {1, 0}} {
+			time.Sleep(step.wait)
+			r.heartbeat()
+			same(n, "acknowledgements", len(r.acks), step.kept)
+		}
+	})
+}
+
+func TestACopyIsServedUntilItsEntryExpiresAndCountsAsUsedNowAndThen(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, copies := n.member()
+		began := r.link.Now()
+		copies.Keep("k", Found[string]{Snapshot: copies.Snapshot("k"), Expires: began + 100*ms})
+		held, _ := copies.held.GetEntryQuietly("k")
+		for _, step := range []struct {
+			at, touched time.Duration
+			kind        wire.Kind
+		}{{0, 0, wire.Value}, {50*ms - 1, 0, wire.Value}, {50 * ms, 50 * ms, wire.Value}, {100*ms - 1, 50 * ms, wire.Value}, {100 * ms, 50 * ms, wire.Empty}} {
+			same(n, fmt.Sprint("the copy at ", step.at), copies.Serve("k", r.Now().add(step.at), new(string)), step.kind)
+			same(n, fmt.Sprint("its last use at ", step.at), time.Duration(held.Value.touched.Load())-began, step.touched)
+		}
+	})
+}

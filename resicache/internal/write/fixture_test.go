@@ -1,0 +1,125 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
+	"github.com/resicache/resicache-go/resicache/internal/work"
+)
+
+const (
+	markTTL = 3 * time.Second
+	refused = memredis.Refusal("BUSY Redis is busy")
+)
+
+var (
+	cache, tags, slots = wire.NewSpace("rc", "c"), wire.TagSpace("rc"), wire.SlotSpace("rc")
+	key, other         = cache.Key("key"), cache.Key("other")
+
+	scripts = []*lua.Script{lua.Invalidate, lua.Mark, lua.Unmark, lua.TagRenew, lua.BloomAdd, lua.BloomDiscard}
+)
+
+// fixture is a writer in a bubble, and the local tiers that it tells.
+type fixture struct {
+	*testing.T
+	*Writer
+	server *memredis.Server
+
+	mu      sync.Mutex
+	steps   []string // such as "mark rc:c:key" and "announce rc:c:key"
+	refused string   // the beginning of the steps that fail
+}
+
+func withWriter(t *testing.T, config Config, test func(*fixture)) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{T: t, server: memredis.New(t)}
+		f.server.SetFault(f.onCommand)
+		rdb := f.server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
+		defer rdb.Close()
+		l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Breaker: func(error) {}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		config.Link, config.Pool, config.Tiers = l, work.NewPool(nil), f
+		defer config.Pool.Dismiss()
+		config.MarkTTL, config.MaxBacklog = markTTL, 1000
+		config.SlotOf = func(string) wire.Key { return slots.Key("{1}") }
+		config.Postponed = func(string, bool, error) {}
+		f.Writer = New(config)
+		test(f)
+	})
+}
+
+func (f *fixture) take(step string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.steps = append(f.steps, step)
+	if f.refused != "" && strings.HasPrefix(step, f.refused) {
+		return refused
+	}
+	return nil
+}
+
+func (f *fixture) onCommand(_ context.Context, cmd redis.Cmder) error {
+	args := cmd.Args()
+	if cmd.Name() == "scan" {
+		return f.take("scan")
+	}
+	i := slices.IndexFunc(scripts, func(s *lua.Script) bool { return cmd.Name() == "evalsha" && args[1] == s.SHA })
+	if i < 0 {
+		return nil
+	}
+	var failure error
+	for _, id := range args[3 : 3+args[2].(int)] {
+		name, _, _ := strings.Cut(fmt.Sprint(id), "canary:") // its token is random
+		failure = errors.Join(failure, f.take(scripts[i].Name+" "+name))
+	}
+	return failure
+}
+
+func (f *fixture) Announce(_ context.Context, keys []wire.Key) (failure error) {
+	for _, key := range keys {
+		failure = errors.Join(failure, f.take("announce "+key.ID))
+	}
+	return failure
+}
+
+func (f *fixture) Forget([]wire.Key) {}
+
+func (f *fixture) refuse(steps string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.refused = steps
+}
+
+// taken returns the steps since its last call that begin with a text.
+func (f *fixture) taken(beginning string) []string {
+	synctest.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	steps := f.steps
+	f.steps = nil
+	return append([]string(nil), slices.DeleteFunc(steps, func(step string) bool { return !strings.HasPrefix(step, beginning) })...)
+}
+
+func same[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if !reflect.DeepEqual(got, want) {
+		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
+	}
+}
