@@ -1,4 +1,4 @@
-# The names of the mutants to run, after any flags (-jobs N, -timeout D). With no name, all run.
+# The names of the mutants to run, after any flags (-jobs N, -timeout D, -layer NAME, -record=false). With no name, all run.
 MUTANTS ?=
 # See go run ./mutants/mechanical -h.
 MUTATION_FLAGS ?=

@@ -15,25 +15,39 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
+	"github.com/resicache/resicache-go/mutants/internal/seed"
 )
 
 // logDir gets the output of each test.
 const logDir = "out/mutants"
 
-func main() {
-	jobs := flag.Int("jobs", 2*runtime.NumCPU(), "how many tests run at once")
-	timeout := flag.Duration("timeout", 3*time.Minute, "when a test counts as hung, which is no catch")
-	flag.Parse()
+type options struct {
+	jobs    int
+	timeout time.Duration
+	layer   string
+	record  bool
+}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, flag.Args(), max(*jobs, 1), *timeout)
-	if stop(); err != nil {
+func main() {
+	var o options
+	flag.IntVar(&o.jobs, "jobs", 2*runtime.NumCPU(), "how many tests run at once")
+	flag.DurationVar(&o.timeout, "timeout", 10*time.Minute, "when a test counts as hung, which is no catch")
+	flag.StringVar(&o.layer, "layer", "", "try only this layer, in which a mutant may then survive")
+	flag.BoolVar(&o.record, "record", true, "record the results")
+	flag.Parse()
+	o.jobs = max(o.jobs, 1)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, flag.Args(), o)
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "mutants:", err)
 		os.Exit(1)
 	}
@@ -54,17 +68,29 @@ func choose(names []string) (chosen []catalog.Mutant, _ error) {
 	return chosen, nil
 }
 
-func run(ctx context.Context, names []string, jobs int, timeout time.Duration) error {
-	began := time.Now()
+func editsOf(root string, mutants []catalog.Mutant) (edits []seed.Edit, _ error) {
+	var failures []error
+	for _, m := range mutants {
+		e, err := seed.Locate(root, m.Name, m.File, m.Old, m.New)
+		if err == nil {
+			err = seed.Check(root, e)
+		}
+		edits = append(edits, e)
+		failures = append(failures, err)
+	}
+	return edits, errors.Join(failures...)
+}
+
+func run(ctx context.Context, names []string, o options) error {
 	chosen, err := choose(names)
 	if err != nil {
 		return err
 	}
-	root, err := os.Getwd()
+	layers, err := chooseLayers(o.layer)
 	if err != nil {
 		return err
 	}
-	repo, err := record.Open(root)
+	repo, err := record.Open(".")
 	if err != nil {
 		return err
 	}
@@ -72,46 +98,42 @@ func run(ctx context.Context, names []string, jobs int, timeout time.Duration) e
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "mutants")
+	// All are seeded, so that Go's build cache serves any choice.
+	edits, err := editsOf(".", catalog.All())
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	b := bench{root, dir, timeout}
-	if err := errors.Join(os.MkdirAll(logDir, 0o755), b.prepare(ctx, chosen)); err != nil {
-		return err
-	}
-	fmt.Printf("built in %s\n", time.Since(began).Round(time.Second))
-
-	tried, err := b.try(ctx, chosen, jobs)
+	bench, err := seed.NewBench(ctx, ".", edits)
 	if err != nil {
 		return err
 	}
-	var survivors []error
-	for _, r := range tried {
-		if r.CaughtBy() == nil {
-			survivors = append(survivors, fmt.Errorf("%s SURVIVED; see %s", r.Name, logDir))
-		}
+	defer bench.Close()
+	tried, err := try(ctx, bench, chosen, layers, o)
+	if err != nil {
+		return err
 	}
-	fmt.Printf("%d of %d mutants caught, in %s\n", len(tried)-len(survivors), len(tried), time.Since(began).Round(time.Second))
-	return errors.Join(append(survivors, save(repo, stamp, tried))...)
+	if o.record {
+		err = save(repo, stamp, tried, o.layer)
+	}
+	return errors.Join(err, report(tried, o))
 }
 
-// prepare builds the layers that the chosen mutants need. It seeds them all,
-// so that Go's build cache serves any choice.
-func (b bench) prepare(ctx context.Context, chosen []catalog.Mutant) error {
-	if err := b.compiles(ctx, catalog.All()); err != nil {
-		return err
-	}
-	overlay, err := seed(b.root, b.dir, catalog.All())
-	if err != nil {
-		return err
-	}
-	var builds errgroup.Group
-	for _, l := range layers {
-		if slices.ContainsFunc(chosen, func(m catalog.Mutant) bool { return l.test(m) != "" }) {
-			builds.Go(func() error { return b.build(ctx, overlay, l) })
+// report prints the score, and returns an error if a mutant got past all its layers.
+func report(tried []results.Mutant, o options) error {
+	tried = slices.DeleteFunc(slices.Clone(tried), func(r results.Mutant) bool { return len(r.Trials) == 0 })
+	var survivors []string
+	for _, r := range tried {
+		if r.CaughtBy() == nil {
+			survivors = append(survivors, r.Name)
 		}
 	}
-	return builds.Wait()
+	fmt.Printf("%d of %d mutants caught\n", len(tried)-len(survivors), len(tried))
+	if survivors == nil {
+		return nil
+	}
+	fmt.Println("SURVIVED:", strings.Join(survivors, " "))
+	if o.layer != "" {
+		return nil
+	}
+	return fmt.Errorf("%d survived; see %s", len(survivors), logDir)
 }

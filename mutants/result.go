@@ -1,6 +1,9 @@
 package main
 
 import (
+	"path"
+	"slices"
+
 	"github.com/resicache/resicache-go/internal/record"
 	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
@@ -12,7 +15,7 @@ var source = record.Source{
 }
 
 // resultOf has a trial for each layer in which the mutant names a test, with no verdict yet.
-func resultOf(m catalog.Mutant) results.Mutant {
+func resultOf(m catalog.Mutant, layers []layer) results.Mutant {
 	r := results.Mutant{Name: m.Name, Promise: m.Promise, Bug: m.Bug, File: "resicache/" + m.File, Trials: map[string]*results.Trial{}}
 	for _, l := range layers {
 		if test := l.test(m); test != "" {
@@ -22,20 +25,24 @@ func resultOf(m catalog.Mutant) results.Mutant {
 	return r
 }
 
-// save keeps the earlier results of the mutants that were not tried, unless they have left the catalog.
-func save(repo *record.Repo, stamp record.Stamp, tried []results.Mutant) error {
-	earlier, err := repo.Load[results.Mutant](results.Mutants)
+// save keeps the earlier results of what was not tried, unless its mutant has left the catalog.
+// The trial of one layer alone gets a part of its own, so that each stamp is true of its whole part.
+func save(repo *record.Repo, stamp record.Stamp, tried []results.Mutant, onlyLayer string) error {
+	parts, err := repo.Load[results.Mutant](results.Mutants)
 	if err != nil {
 		return err
 	}
-	parts := record.Record[results.Mutant]{}
-	for _, m := range catalog.All() {
-		if part, ok := earlier[m.Name]; ok {
-			parts[m.Name] = part
+	for name, part := range parts {
+		listed := slices.ContainsFunc(catalog.All(), func(m catalog.Mutant) bool { return m.Name == part.Result.Name })
+		replaced := onlyLayer == "" && slices.ContainsFunc(tried, func(r results.Mutant) bool { return r.Name == part.Result.Name })
+		if !listed || replaced {
+			delete(parts, name)
 		}
 	}
 	for _, r := range tried {
-		parts[r.Name] = record.Part[results.Mutant]{Stamp: stamp, Result: r}
+		if len(r.Trials) > 0 {
+			parts[path.Join(r.Name, onlyLayer)] = record.Part[results.Mutant]{Stamp: stamp, Result: r}
+		}
 	}
 	return repo.Save(results.Mutants, parts)
 }

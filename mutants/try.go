@@ -6,40 +6,44 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/mutants/internal/catalog"
+	"github.com/resicache/resicache-go/mutants/internal/seed"
+	"github.com/resicache/resicache-go/mutants/internal/trial"
 )
 
+// unmutated stands for no mutant, in what is printed and in the names of logs.
+const unmutated = "unmutated"
+
 // try runs each test with no mutant, where it must pass, and under each mutant that names it.
-func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]results.Mutant, error) {
+func try(ctx context.Context, bench *seed.Bench, mutants []catalog.Mutant, layers []layer, o options) ([]results.Mutant, error) {
+	variants, err := bench.Mutants(ctx, namesOf(mutants))
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(logDir, 0o755); err != nil {
+		return nil, err
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(jobs)
+	group.SetLimit(o.jobs)
 	tried := make([]results.Mutant, len(mutants))
 	controlled := map[string]bool{}
 	for i, m := range mutants {
-		tried[i] = resultOf(m)
+		tried[i] = resultOf(m, layers)
 		for _, l := range layers {
-			test := l.test(m)
-			if test == "" {
+			t := tried[i].Trials[l.name]
+			if t == nil {
 				continue
 			}
-			if !controlled[test] {
-				controlled[test] = true
-				group.Go(func() error {
-					v, err := b.trial(ctx, l, test, "")
-					if err == nil && v != passed {
-						err = fmt.Errorf("%s is missing, skipped (is redis-server installed?) or fails unmutated; see %s", test, logName("", l, test))
-					}
-					return err
-				})
+			if !controlled[t.Test] {
+				controlled[t.Test] = true
+				group.Go(func() error { return l.control(ctx, bench, t.Test, o) })
 			}
-			t := tried[i].Trials[l.name]
 			group.Go(func() error {
-				v, err := b.trial(ctx, l, test, m.Name)
+				v, err := l.run(ctx, variants[i], m.Name, t.Test, o)
 				t.Verdict = string(v)
 				return err
 			})
@@ -48,22 +52,31 @@ func (b bench) try(ctx context.Context, mutants []catalog.Mutant, jobs int) ([]r
 	return tried, group.Wait()
 }
 
-func (b bench) trial(ctx context.Context, l layer, test, mutant string) (verdict, error) {
-	began := time.Now()
-	output, failed := b.run(ctx, l, test, mutant)
-	if ctx.Err() != nil {
-		return "", ctx.Err()
+func namesOf(mutants []catalog.Mutant) (names []string) {
+	for _, m := range mutants {
+		names = append(names, m.Name)
 	}
-	v, finding := l.judge(test, output, failed)
-	if mutant != "" || v != passed {
-		fmt.Printf("%-30s %-7s %-7s %5.1fs %s %.150s\n", mutant, l.name, v, time.Since(began).Seconds(), test, finding)
-	}
-	return v, os.WriteFile(logName(mutant, l, test), []byte(output), 0o644)
+	return names
 }
 
-func logName(mutant string, l layer, test string) string {
-	if mutant == "" {
-		mutant = "unmutated-" + strings.ReplaceAll(test, "/", "-")
+func (l layer) control(ctx context.Context, bench *seed.Bench, test string, o options) error {
+	v, err := l.run(ctx, bench.Original(), unmutated, test, o)
+	if err == nil && v != passed {
+		err = fmt.Errorf("%s is missing, skipped (is redis-server installed?) or fails unmutated; see %s", test, logName(unmutated, test))
 	}
-	return filepath.Join(logDir, mutant+"."+l.name+".log")
+	return err
+}
+
+func (l layer) run(ctx context.Context, variant seed.Variant, mutant, test string, o options) (verdict, error) {
+	outcome, err := trial.Run(ctx, variant, trial.Test{Package: l.dir, Name: test}, trial.Options{CPU: o.timeout, Wall: o.timeout, Flags: l.flags})
+	if err != nil {
+		return "", err
+	}
+	v, finding := l.judge(test, outcome)
+	fmt.Printf("%-30s %-7s %-7s %5.1fs of CPU  %s %.150s\n", mutant, l.name, v, outcome.CPU.Seconds(), test, finding)
+	return v, os.WriteFile(logName(mutant, test), []byte(outcome.Output), 0o644)
+}
+
+func logName(mutant, test string) string {
+	return filepath.Join(logDir, mutant+"."+strings.ReplaceAll(test, "/", "-")+".log")
 }

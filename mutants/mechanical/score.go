@@ -95,6 +95,7 @@ func save(repo *record.Repo, parts record.Record[results.Mutation], stamp record
 	parts[results.LatestMutation] = record.Part[results.Mutation]{Stamp: stamp, Result: result}
 	if _, found := parts[results.FirstMutation]; !found {
 		result.Mutants = nil
+		stamp.Renew = ""
 		parts[results.FirstMutation] = record.Part[results.Mutation]{Stamp: stamp, Result: result}
 	}
 	return repo.Save(results.MutationRecord, parts)

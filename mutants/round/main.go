@@ -6,7 +6,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -66,7 +65,7 @@ func run(ctx context.Context, file string, o options) error {
 	if err != nil {
 		return err
 	}
-	stamp, err := repo.Stamp(record.Source{Harness: harness, Renew: "make round ROUND=" + name + " ROUND_FLAGS=-record=false"})
+	stamp, err := repo.Stamp(record.Source{Harness: harness}) // nothing renews a first try
 	if err != nil {
 		return err
 	}
@@ -83,7 +82,11 @@ func run(ctx context.Context, file string, o options) error {
 		return err
 	}
 	defer bench.Close()
-	mutants, err := compile(ctx, bench, edits)
+	var names []string
+	for _, e := range edits {
+		names = append(names, e.Name)
+	}
+	mutants, err := bench.Mutants(ctx, names)
 	if err != nil {
 		return err
 	}
@@ -113,16 +116,6 @@ func run(ctx context.Context, file string, o options) error {
 
 // harness is the tests that are tried, and the runner.
 var harness = record.Paths{"resicache", "model", "mutants/round", "mutants/internal/seed", "mutants/internal/trial"}
-
-// compile reports all bugs that do not compile, before any has its try.
-func compile(ctx context.Context, bench *seed.Bench, edits []seed.Edit) ([]seed.Variant, error) {
-	mutants := make([]seed.Variant, len(edits))
-	failures := make([]error, len(edits))
-	for i, e := range edits {
-		mutants[i], failures[i] = bench.Mutant(ctx, e.Name)
-	}
-	return mutants, errors.Join(failures...)
-}
 
 func printBug(b results.PlantedBug) {
 	if b.Kill == nil {

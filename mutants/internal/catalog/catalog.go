@@ -10,7 +10,7 @@ type Mutant struct {
 	Bug     string
 
 	// Old is replaced by New. It occurs once in File, which is relative to
-	// resicache/, and in a Go file it lies within the body of one function.
+	// resicache/. A mutant outside any Go function costs a build of its own.
 	File, Old, New string
 
 	// The test to try in each layer, if any.

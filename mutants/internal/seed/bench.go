@@ -121,6 +121,16 @@ func (b *Bench) Mutant(ctx context.Context, name string) (Variant, error) {
 	return Variant{bench: b, overlay: b.overlay, number: i + 1}, nil
 }
 
+// Mutants is Mutant for several. Its error names all that do not compile.
+func (b *Bench) Mutants(ctx context.Context, names []string) ([]Variant, error) {
+	variants := make([]Variant, len(names))
+	failures := make([]error, len(names))
+	for i, name := range names {
+		variants[i], failures[i] = b.Mutant(ctx, name)
+	}
+	return variants, errors.Join(failures...)
+}
+
 func (b *Bench) alone(ctx context.Context, i int) (Variant, error) {
 	e := b.edits[i]
 	source, err := Read(b.Root, e.File)

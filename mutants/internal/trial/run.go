@@ -56,12 +56,9 @@ type Outcome struct {
 	CPU, Wall time.Duration
 }
 
-// Run runs one test in a process of its own. With no name, it runs all tests of the package, until one fails.
+// Run runs one test in a process of its own.
 func Run(ctx context.Context, v seed.Variant, t Test, options Options) (Outcome, error) {
-	filter := ""
-	if t.Name != "" {
-		filter = "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name), "/", "$/^") + "$"
-	}
+	filter := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name), "/", "$/^") + "$"
 	flags := slices.Concat([]string{"-test.v", "-test.failfast", "-test.run", filter}, packageFlags[t.Package], options.Flags)
 	test, err := v.Command(ctx, t.Package, flags...)
 	if err != nil {

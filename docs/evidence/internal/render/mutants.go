@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,7 +19,11 @@ type (
 func (e evidence) Mutants() (all mutants, _ error) {
 	parts, err := e.repo.Load[results.Mutant](results.Mutants)
 	for _, m := range parts.Results() {
-		all = append(all, mutant{m})
+		if earlier := all.Named(m.Name); earlier.Trials != nil { // this part is a later trial of one layer
+			maps.Copy(earlier.Trials, m.Trials)
+		} else {
+			all = append(all, mutant{m})
+		}
 	}
 	slices.SortStableFunc(all, func(a, b mutant) int { return cmp.Compare(a.Promise, b.Promise) })
 	return all, err
