@@ -11,9 +11,9 @@ import (
 
 func goRedisCache(local bool) chaos.Subject {
 	s := chaos.Subject{
-		Name:   "go-redis-cache",
-		Claims: "Once runs one load of a key at a time within a process. It claims nothing across processes, or about staleness below the TTL.",
-		Waives: chaos.Promises(), LocalTier: local,
+		Name:      "go-redis-cache",
+		Claims:    "Once runs one load of a key at a time within a process. It claims nothing across processes, or about staleness below the TTL.",
+		LocalTier: local,
 		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) {
 			options := &cache.Options{Redis: env.Redis}
 			if local && !env.Plain {

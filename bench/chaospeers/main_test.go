@@ -12,12 +12,20 @@ import (
 	"github.com/resicache/resicache-go/chaos/server"
 )
 
-var peers = []chaos.Subject{rueidisAside(), goRedisCache(false), goRedisCache(true)}
+var peers = subjects()[1:4] // the libraries
 
 func TestMain(m *testing.M) {
 	logging.Disable()
 	chaos.ServeChild(peers...)
 	goleak.VerifyTestMain(m)
+}
+
+func TestNoSubjectHasAnAllowanceOfItsOwn(t *testing.T) {
+	for _, s := range subjects() {
+		if s.Limits != peers[0].Limits || s.Limits.FailoverWindow != 0 || s.Limits.Overloaded != nil || s.SharedKeys != nil {
+			t.Errorf("%s has the limits %+v and the shared keys %v", s.Name, s.Limits, s.SharedKeys)
+		}
+	}
 }
 
 // The suite must find what is known of each library, and must not blame it for what it does right.

@@ -13,12 +13,11 @@ import (
 )
 
 func rueidisAside() chaos.Subject {
-	const lease = 2 * time.Second
 	return chaos.Subject{
 		Name: "rueidisaside",
 		Claims: "Only the first caller to miss loads, and a stale load cannot overwrite a fresh entry. Redis invalidates its client-side copies; " +
 			"it does not claim that this has happened when Del returns, nor that reads survive a Redis failure.",
-		Waives: chaos.Promises(), LocalTier: true, Limits: chaos.Limits{Lease: lease},
+		LocalTier: true,
 		// It needs RESP3, scripts, and under Sentinel the ROLE command.
 		Unsupported: []string{"routing-proxy", "routing-proxy-with-info", "no-scripting", "sentinel-restricted-lost-invalidation"},
 		Open: func(_ context.Context, env chaos.Env) (chaos.Cache, error) {

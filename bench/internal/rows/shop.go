@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/resicache/resicache-go/bench/internal/contender"
@@ -23,9 +24,8 @@ import (
 const (
 	shopCallers = 64
 	noCache     = "no cache"
+	withTier    = ", local tier"
 )
-
-var shopWithTier = variant("local tier")
 
 func shopRows() []Row {
 	return section("A whole service",
@@ -59,7 +59,11 @@ func serveShop(s *site) error {
 		return err
 	}
 	pick := zipf(len(shops))
-	return s.each([]string{contender.Ours, shopWithTier, contender.AsideTuned, contender.GoCacheTuned, contender.Bare, noCache}, func(name string) error {
+	var names []string
+	for _, library := range []string{contender.Ours, contender.AsideTuned, contender.GoCacheTuned} {
+		names = append(names, library, library+withTier)
+	}
+	return s.each(append(names, contender.Bare, noCache), func(name string) error {
 		handler, err := shopHandler(s, name, db)
 		if err != nil {
 			return err
@@ -105,14 +109,16 @@ func seedShops(e *env, shops []example.Shop) (*countedDB, error) {
 func shopHandler(s *site, name string, db *countedDB) (http.Handler, error) {
 	o := newOrigin[example.Shop](s, nil)
 	o.Callers, o.Load = shopCallers, func(ctx context.Context, id int) (example.Shop, error) { return db.Shop(ctx, int64(id)) }
+	name, local := strings.CutSuffix(name, withTier)
+	if local {
+		o.Local = usualKeys
+	}
 	switch name {
 	case noCache:
 		return example.Service{Origin: db, Shops: readOnly(o.Load)}.Routes(), nil
-	case contender.Ours, shopWithTier:
-		var config example.Config
-		if config.Store.Namespace = o.Name; name == shopWithTier {
-			config.LocalEntries = usualKeys
-		}
+	case contender.Ours:
+		config := example.Config{LocalEntries: o.Local}
+		config.Store.Namespace = o.Name
 		rdb := s.redis.Client()
 		s.atEnd(rdb.Close)
 		instance, err := example.NewInstance(rdb, db, config)
