@@ -18,6 +18,8 @@ type Source struct {
 	WithoutGo bool
 	// Renew is the command, typed in the repository's root, that records the result again.
 	Renew string
+	// FirstTry, in place of Renew, is for a result that a second run cannot give. No release asks for a newer one.
+	FirstTry bool
 }
 
 // A Stamp says what code gave a result.
@@ -32,13 +34,13 @@ type Stamp struct {
 	Core    string `json:"core,omitempty"`
 	Harness string `json:"harness"`
 	Paths   Paths  `json:"paths"` // of the harness
-	Renew   string `json:"renew"`
+	Renew   string `json:"renew"` // empty for a first try
 }
 
 // Stamp describes the code as it was when the repository was opened.
 func (repo *Repo) Stamp(source Source) (Stamp, error) {
-	if len(source.Harness) == 0 || source.Renew == "" {
-		return Stamp{}, errors.New("a record's source needs a harness, and a command that renews it")
+	if len(source.Harness) == 0 || (source.Renew == "") != source.FirstTry {
+		return Stamp{}, errors.New("a record's source needs a harness, and either a command that renews it or FirstTry")
 	}
 	if pattern, found := source.Harness.unused(repo.files); found {
 		return Stamp{}, fmt.Errorf("the harness has no code at %q, under %s", pattern, repo.Root)

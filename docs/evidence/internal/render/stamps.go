@@ -64,10 +64,10 @@ func (e evidence) Runs(names ...string) (runs []run, err error) {
 	return runs, nil
 }
 
-// CoreChanged reports whether any result ran another core than today's.
+// CoreChanged reports whether any result that can be renewed ran another core than today's.
 func (e evidence) CoreChanged() (bool, error) {
 	runs, err := e.Runs()
-	return slices.ContainsFunc(runs, func(r run) bool { return r.CoreChanged }), err
+	return slices.ContainsFunc(runs, func(r run) bool { return r.CoreChanged && r.Renew != "" }), err
 }
 
 // demandFresh fails with a line for each run that a release cannot cite, and the command that renews it.
@@ -80,6 +80,8 @@ func (e evidence) demandFresh() error {
 	for _, r := range runs {
 		why, renew := "", r.Renew
 		switch {
+		case r.Renew == "":
+			continue
 		case r.CoreChanged:
 			why = "the core has changed"
 		case r.HarnessChanged && r.RanCore:

@@ -31,19 +31,20 @@ func TestPagesAndReleasesSayWhatHasChanged(t *testing.T) {
 			"specs/tla/S.tla": "", "specs/tla/S/new.cfg": "\\* A story.\n\\* expect: holds\nINVARIANT Fresh\n",
 		})
 		must(0, e.repo.Put("runs", "long", must(e.repo.Stamp(record.Source{Harness: record.Paths{"rig"}, Renew: "make rig"})), 1))
+		must(0, e.repo.Put("runs", "first", must(e.repo.Stamp(record.Source{Harness: record.Paths{"rig"}, FirstTry: true})), 1))
 		must(0, os.WriteFile(filepath.Join(e.repo.Root, test.file), []byte(test.text), 0o644))
 		e = evidence{must(record.Open(e.repo.Root))}
 
 		var table strings.Builder
 		must(0, templates.ExecuteTemplate(&table, "records", must(e.Runs("runs"))))
-		for _, want := range []string{test.cells, "**with uncommitted changes**"} {
+		for _, want := range []string{test.cells, "**with uncommitted changes**", "it is a first try"} {
 			if !strings.Contains(table.String(), want) {
 				t.Errorf("%q in %s: no %q in\n%s", test.text, test.file, want, &table)
 			}
 		}
 		for _, want := range []string{test.demand, "no run of S/new"} {
-			if err := e.demandFresh(); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("%q in %s: no %q in %v", test.text, test.file, want, err)
+			if err := e.demandFresh(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "first") {
+				t.Errorf("%q in %s: want %q, and no first try, in %v", test.text, test.file, want, err)
 			}
 		}
 	}
