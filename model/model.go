@@ -89,6 +89,16 @@ type Write struct {
 // BeginWrite notes the origin's version, for a promise about some tags that is made later.
 func (k *Key) BeginWrite(tags ...string) Write { return Write{k, tags, k.Origin().Version, k.era} }
 
+// Floor is the oldest version that a read may return now, on any instance, whatever its tags.
+func (k *Key) Floor() Version { return k.floors[Self] }
+
+// AtMost limits the promise to a version. A value that is built from a cached
+// one is only as fresh as that, unless the same call writes both.
+func (w Write) AtMost(version Version) Write {
+	w.version = min(w.version, version)
+	return w
+}
+
 // Succeed is P1: the call has returned nil.
 func (w Write) Succeed() {
 	if w.era == w.key.era {

@@ -32,6 +32,7 @@ func ClientOptions(dial func(ctx context.Context, network, addr string) (net.Con
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		MinRetryBackoff:          -1, MaxRetryBackoff: -1, // it is random
 		ReadBufferSize: 512, WriteBufferSize: 512,
+		PipelinePoolSize: -1, // no second pool, whose large buffers would cost more than the run
 		PoolSize: 256, // never full: the timers of a full pool are shared between bubbles
 	}
 }
@@ -54,7 +55,7 @@ func (in *Instance) NewCache[V any](name string, options resicache.Options[strin
 
 func (in *Instance) dial(context.Context, string, string) (net.Conn, error) {
 	n := in.network
-	c := &conn{Socket: NewSocket(n.Wake), from: in}
+	c := &conn{Socket: NewSocket(func([]byte) { n.Wake() }), from: in}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.conns = append(n.conns, c)

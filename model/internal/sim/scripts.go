@@ -10,6 +10,8 @@ import (
 	lua "github.com/yuin/gopher-lua"
 )
 
+func init() { lua.CompatVarArg = false } // or each script would be given a table that it never reads
+
 // Scripts is EVAL and EVALSHA, with Redis's conversions for the types that the
 // cache's scripts use.
 type Scripts struct {

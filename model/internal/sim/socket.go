@@ -15,7 +15,7 @@ var hello = []byte("*2\r\n$5\r\nhello\r\n")
 // takes what was written once the bubble is at rest.
 type Socket struct {
 	net.Conn // the methods that go-redis never calls
-	written  func()
+	written  func(data []byte)
 	readable chan struct{}
 
 	mu             sync.Mutex
@@ -25,7 +25,7 @@ type Socket struct {
 }
 
 // NewSocket returns a socket that calls written whenever it has something to take.
-func NewSocket(written func()) *Socket {
+func NewSocket(written func(data []byte)) *Socket {
 	return &Socket{written: written, readable: make(chan struct{}, 1)}
 }
 
@@ -44,7 +44,7 @@ func (s *Socket) Write(data []byte) (int, error) {
 		s.received = append(s.received, Failure("ERR unknown command")...) // go-redis then speaks RESP2
 	default:
 		s.sent = append(s.sent, data...)
-		s.written()
+		s.written(data)
 	}
 	return len(data), nil
 }
