@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A Kind is what an operation does.
@@ -39,14 +40,14 @@ const MaxOps = 5_000_000
 const MaxFaults = 100_000
 
 // maxStamp leaves room to tell apart the events that share a stamp.
-const maxStamp = 1 << 61
+const maxStamp = 1<<62 - 2
 
 // An Op is one operation. Its stamps are positive, and only their order matters. Operations that
 // share a stamp are concurrent.
 type Op struct {
 	Client  int     `json:"client"` // only a label: one client's operations may overlap
 	Kind    Kind    `json:"kind"`
-	Key     string  `json:"key,omitempty"`
+	Key     string  `json:"key"`
 	Value   string  `json:"value,omitempty"`
 	Outcome Outcome `json:"outcome"`
 	Call    int64   `json:"call"`
@@ -65,6 +66,8 @@ type Fault struct {
 type History struct {
 	Ops    []Op
 	Faults []Fault
+	// Unit is the time from one stamp to the next, or 0 if stamps give only an order. No check uses it.
+	Unit time.Duration
 	// Dropped counts the operations beyond MaxOps. A history that dropped any cannot be checked or saved.
 	Dropped int
 }
@@ -113,12 +116,21 @@ func (o Op) mayCommit() bool { return o.writes() && o.Outcome != Failed }
 // invalidates reports whether Fresh holds later reads to o.
 func (o Op) invalidates() bool { return o.Outcome == OK && o.Kind != Read && o.Kind != Write }
 
+func (o Op) validateKeywords() error {
+	if !o.writes() && o.Kind != Read && o.Kind != Invalidate && o.Kind != Clear {
+		return fmt.Errorf("kind must be read, write, update, invalidate or clear, not %.40q", o.Kind)
+	}
+	if o.Outcome != OK && o.Outcome != Failed && o.Outcome != Unknown {
+		return fmt.Errorf("outcome must be ok, failed or unknown, not %.40q", o.Outcome)
+	}
+	return nil
+}
+
 func (o Op) validate() error {
+	if err := o.validateKeywords(); err != nil {
+		return err
+	}
 	switch {
-	case !o.writes() && o.Kind != Read && o.Kind != Invalidate && o.Kind != Clear:
-		return errors.New("kind must be read, write, update, invalidate or clear")
-	case o.Outcome != OK && o.Outcome != Failed && o.Outcome != Unknown:
-		return errors.New("outcome must be ok, failed or unknown")
 	case o.Kind == Clear && o.Key != "":
 		return errors.New("a clear has no key")
 	case o.Call < 1 || max(o.Call, o.Commit, o.Return) > maxStamp:

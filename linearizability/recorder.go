@@ -3,13 +3,17 @@ package linearizability
 import (
 	"cmp"
 	"sync"
+	"time"
 )
 
 // A Recorder collects a History. Its zero value is ready, and it is safe for concurrent use.
 //
-// Stamps come from a counter. A coarse or frozen clock would make operations look concurrent, and
+// No two stamps are equal. A coarse or frozen clock would make operations look concurrent, and
 // any history would pass.
 type Recorder struct {
+	// Epoch, if set before the first use, makes stamps count the nanoseconds since then. Otherwise they count events.
+	Epoch time.Time
+
 	mu      sync.Mutex
 	clock   int64
 	round   int
@@ -110,6 +114,9 @@ func (r *Recorder) Take() History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	taken := r.history
+	if !r.Epoch.IsZero() {
+		taken.Unit = time.Nanosecond
+	}
 	r.history = History{}
 	r.round++
 	return taken
@@ -117,5 +124,8 @@ func (r *Recorder) Take() History {
 
 func (r *Recorder) tick() int64 {
 	r.clock++
+	if !r.Epoch.IsZero() {
+		r.clock = max(r.clock, int64(time.Since(r.Epoch)))
+	}
 	return r.clock
 }

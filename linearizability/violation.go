@@ -98,6 +98,12 @@ func (v Violation) cause(promise Promise) string {
 	return "no order of these operations explains what was read"
 }
 
+// Bare returns v without the faults and the key's other operations, for a view of the conflict alone.
+func (v Violation) Bare() Violation {
+	v.Faults, v.others = nil, nil
+	return v
+}
+
 // WriteHTML writes porcupine's view of the violation as a self-contained page. The offending reads
 // and writes are on top, with the invalidations, faults and the key's other operations below.
 // Under [Fresh] a read's bar reaches back to the invalidation that it had to honour.
