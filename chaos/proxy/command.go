@@ -106,14 +106,20 @@ type scriptNames struct {
 	names map[string]string
 }
 
-func (s *scriptNames) learn(c *Command) {
-	var source []byte
+// source returns the script that c runs or loads, or nil.
+func (c *Command) source() []byte {
 	switch {
 	case c.bySource():
-		source = c.Args[0]
+		return c.Args[0]
 	case c.Name == "SCRIPT" && len(c.Args) == 2 && bytes.EqualFold(c.Args[0], []byte("LOAD")):
-		source = c.Args[1]
-	default:
+		return c.Args[1]
+	}
+	return nil
+}
+
+func (s *scriptNames) learn(c *Command) {
+	source := c.source()
+	if source == nil {
 		return
 	}
 	name, sha := nameOf(source), shaOf(source)

@@ -22,6 +22,7 @@ type conn struct {
 	ctx            context.Context
 	close          context.CancelFunc
 	notes          notes
+	tap            tap
 	subscribed     atomic.Bool
 }
 
@@ -34,7 +35,7 @@ func (p *Proxy) serve(client net.Conn, upstream string) {
 	if p.opts.TLS != nil {
 		client = tls.Server(client, p.opts.TLS)
 	}
-	c := &conn{proxy: p, upstream: upstream, client: client, server: server}
+	c := &conn{proxy: p, upstream: upstream, client: client, server: server, tap: tap{log: p.opts.Log, client: p.opts.Client}}
 	c.ctx, c.close = context.WithCancel(p.ctx)
 	var both sync.WaitGroup
 	both.Go(c.forwardRequests)

@@ -42,6 +42,9 @@ type Options struct {
 	// OnFault is called as each fault fires, from many goroutines. It holds up the command, and
 	// must not call Heal, Remove or Close.
 	OnFault func(Event)
+	// Log, if set, keeps the commands and their replies, marked with Client.
+	Log    *Log
+	Client int
 	// TLS, if set, encrypts both sides: the proxy presents its certificate to clients, and dials servers with it.
 	// Dial then does the client's handshake with it too.
 	TLS *tls.Config

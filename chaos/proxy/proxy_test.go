@@ -106,7 +106,7 @@ func TestHalfClosedClientGetsItsReplies(t *testing.T) {
 
 // relay runs both directions of a connection over buffers, and returns what the server and the client get.
 func relay(p *Proxy, fromClient, fromServer []byte) (toServer, toClient []byte) {
-	c := &conn{proxy: p}
+	c := &conn{proxy: p, tap: tap{log: p.opts.Log}}
 	c.ctx, c.close = context.WithCancel(p.ctx)
 	defer c.close()
 	run := func(in []byte, start func(*stream) func() bool) []byte {
@@ -147,7 +147,7 @@ func FuzzFrames(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, fromClient, fromServer []byte) {
-		p := newProxy(t, Options{})
+		p := newProxy(t, Options{Log: NewLog(4 << 10)})
 		requests := wellFormed(fromClient, (*resp.Reader).ReadCommand)
 		if toServer, toClient := relay(p, requests, fromServer); !bytes.Equal(toServer, requests) || !bytes.Equal(toClient, wellFormed(fromServer, (*resp.Reader).Read)) {
 			t.Fatalf("forwarded %q and %q", toServer, toClient)

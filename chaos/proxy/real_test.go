@@ -105,13 +105,17 @@ func TestInFrontOfSentinel(t *testing.T) {
 // An operation is one command, in pipelines of 100.
 func BenchmarkPipeline(b *testing.B) {
 	d := server.ForTest(b, server.Options{})
-	p := newProxy(b, Options{})
-	must(p.Add(Rule{Fault: Reset, ScriptName: "fill"}))
-	must(p.Add(Rule{Fault: Reset, Key: "other"}))
-	for _, route := range []string{"direct", "proxied"} {
+	for _, route := range []string{"direct", "proxied", "logged"} {
 		b.Run(route, func(b *testing.B) {
+			var opts Options
+			if route == "logged" {
+				opts.Log = NewLog(32 << 20)
+			}
+			p := newProxy(b, opts)
+			must(p.Add(Rule{Fault: Reset, ScriptName: "fill"}))
+			must(p.Add(Rule{Fault: Reset, Key: "other"}))
 			pipe := d.TestClient(b, func(o *redis.UniversalOptions) {
-				if route == "proxied" {
+				if route != "direct" {
 					o.Dialer = p.Dial
 				}
 			}).Pipeline()

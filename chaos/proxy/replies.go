@@ -33,8 +33,10 @@ func (r *replies) forward() bool {
 		return false
 	}
 	n := r.conn.notes.at(r.answered)
-	if r.account(frame, n) {
+	if seq := r.answered; r.account(frame, n) {
 		n = note{fault: r.conn.proxy.fire(r.parse(frame, true))}
+	} else {
+		r.conn.tap.answer(seq, frame)
 	}
 	switch {
 	case n.refusal != "":

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -19,6 +20,7 @@ type requests struct {
 	*stream
 	sent    int
 	session []sessionCommand // in the order sent
+	logged  *entry           // the current command
 }
 
 // A sessionCommand is the latest HELLO, AUTH or SELECT: a late command's connection repeats them.
@@ -60,6 +62,7 @@ func (r *requests) forward() bool {
 		n.name, n.args = command.Name, len(command.Args)
 	}
 	a := r.conn.proxy.fire(command)
+	r.logged = r.conn.tap.arrive(command, r.arrived, a)
 	if a == nil {
 		r.send(frame.Raw, n)
 		return true
@@ -105,6 +108,9 @@ func (r *requests) send(raw []byte, n note) {
 			return
 		}
 	}
+	if !n.drop && !bytes.Equal(raw, standIn) {
+		r.conn.tap.forward(r.logged, r.command.Name, r.sent)
+	}
 	r.sent++
 	r.write(raw)
 }
@@ -113,6 +119,7 @@ func (r *requests) send(raw []byte, n note) {
 // flight, the command is lost if the server restarts meanwhile.
 func (r *requests) deliverLate(a *Active, raw []byte) {
 	p, upstream := r.conn.proxy, r.conn.upstream
+	tap, original := &r.conn.tap, r.logged
 	var request []byte
 	for _, s := range r.session {
 		request = append(request, s.raw...)
@@ -131,9 +138,14 @@ func (r *requests) deliverLate(a *Active, raw []byte) {
 		if p.ctx.Err() != nil || server.SetDeadline(time.Now().Add(ioTimeout)) != nil {
 			return
 		}
+		logged := tap.late(original)
+		var reply resp.Frame
 		_, err = server.Write(request)
 		for in := resp.NewReader(server); err == nil && replies > 0; replies-- {
-			_, err = in.Read()
+			reply, err = in.Read()
+		}
+		if err == nil && logged != nil {
+			tap.log.answered(logged, replyTexts(reply), reply.Type == '-')
 		}
 	})
 }
