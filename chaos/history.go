@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resicache/resicache-go/chaos/internal/explain"
 	"github.com/resicache/resicache-go/linearizability"
 )
 
@@ -19,19 +20,19 @@ const updatedPrefix = "updated-"
 
 // checkHistory judges what was recorded since the last check.
 func (t *trial) checkHistory(minOps int) {
-	history := t.recorder.Take()
+	history, traffic := t.recorder.Take(), t.takeTraffic()
 	if len(history.Ops) == 0 {
 		return
 	}
 	endRunningCalls(history)
-	succeeded := t.judge(history, Fresh, minOps)
+	succeeded := t.judge(history, traffic, Fresh, minOps)
 	t.update(func(r *Result) { r.Ops += succeeded })
 	if t.scenario.losesData {
 		return
 	}
 	history.Ops = slices.DeleteFunc(history.Ops, func(op linearizability.Op) bool { return !strings.HasPrefix(op.Key, updatedPrefix) })
 	if len(history.Ops) > 0 {
-		t.judge(history, Linearizable, 1)
+		t.judge(history, traffic, Linearizable, 1)
 	}
 }
 
@@ -47,16 +48,16 @@ func endRunningCalls(history linearizability.History) {
 	}
 }
 
-func (t *trial) judge(history linearizability.History, promise Promise, minOps int) (succeeded int) {
+func (t *trial) judge(history linearizability.History, traffic *explain.Traffic, promise Promise, minOps int) (succeeded int) {
 	result, err := linearizability.Check(history, linearizability.Promise(promise), linearizability.Options{MinOps: minOps})
 	if !errors.Is(err, linearizability.ErrViolation) {
 		t.inconclusive(err)
 		return result.Succeeded
 	}
-	first := result.Violations[0]
-	var view strings.Builder
-	t.inconclusive(first.WriteHTML(&view))
-	t.record("history", Finding{Promise: promise, Text: strings.TrimPrefix(strings.Join(first.Lines, "\n"), string(promise)+" "), View: view.String()})
+	evidence := explain.Evidence{File: linearizability.File{History: history}, Actor: "instance", Redis: traffic}
+	finding, err := findingOf(evidence, promise, result.Violations[0])
+	t.inconclusive(err)
+	t.record("history", finding)
 	t.inconclusive(t.save(history))
 	return result.Succeeded
 }

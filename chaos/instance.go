@@ -41,7 +41,7 @@ func (t *trial) newInstance(plain bool) (*instance, Env) {
 	in.ctx = pprof.WithLabels(t.ctx, pprof.Labels(labelKey, in.label))
 	in.proxy = proxy.New(proxy.Options{Seed: t.random().Uint64(), TLS: t.servers.TLSConfig(), OnFault: func(e proxy.Event) {
 		t.fault(fmt.Sprintf("%s of %s at instance %d", e.Fault, cmp.Or(e.Script, e.Command), in.id))()
-	}})
+	}, Log: t.commands, Client: in.id})
 	t.instances = append(t.instances, in)
 	return in, Env{
 		Options: in.clientOptions(), TTL: cmp.Or(t.scenario.ttl, 10*time.Minute), Keys: t.origin.keys,

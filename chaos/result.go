@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/resicache/resicache-go/chaos/internal/explain"
 )
 
 // A Promise is one clause of ResiCache's promise.
@@ -50,6 +52,8 @@ type Finding struct {
 	Count   int     `json:"count"` // how often it occurred
 	// View is porcupine's page for a violation in the history.
 	View string `json:"-"`
+
+	story *explain.Story
 }
 
 // A Figure is something that a scenario measured.
@@ -101,9 +105,9 @@ func (r Result) Details() string {
 	if r.Reason != "" {
 		lines = append(lines, r.Reason)
 	}
-	for _, f := range r.Findings {
+	for _, f := range r.explainedFirst() {
 		line := fmt.Sprintf("%s: %s", f.Promise, f.Text)
-		if f.Count > 1 {
+		if f.Count > 1 && f.story == nil {
 			line += fmt.Sprintf(" (%d times)", f.Count)
 		}
 		lines = append(lines, line)

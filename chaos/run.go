@@ -67,10 +67,7 @@ func Run(ctx context.Context, subjects []Subject, opts Options) (Report, error) 
 	if err != nil {
 		return Report{}, err
 	}
-	report := Report{
-		Started: time.Now().UTC().Truncate(time.Second), Seed: opts.Seed, Launcher: fmt.Sprint(opts.Launcher), Claims: map[string]string{},
-		Machine: fmt.Sprintf("%s/%s, %d CPUs, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version()),
-	}
+	report := newReport(opts, time.Now())
 	if report.Server, err = serverVersion(ctx, opts.Launcher); err != nil {
 		return Report{}, err
 	}
@@ -135,6 +132,13 @@ func plan(subjects []Subject, opts Options) ([]*trial, error) {
 		}
 	}
 	return trials, nil
+}
+
+func newReport(opts Options, start time.Time) Report {
+	return Report{
+		Started: start.UTC().Truncate(time.Second), Seed: opts.Seed, Launcher: fmt.Sprint(opts.Launcher), Claims: map[string]string{},
+		Machine: fmt.Sprintf("%s/%s, %d CPUs, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version()),
+	}
 }
 
 func serverVersion(ctx context.Context, launcher server.Launcher) (string, error) {

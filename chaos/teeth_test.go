@@ -66,7 +66,7 @@ func TestEachPromiseCanFail(t *testing.T) {
 		scenario, text string
 		want           chaos.Promise
 	}{
-		{recipe.Mutex(), "late-joiner", "no longer held", chaos.Fresh},
+		{recipe.Mutex(), "late-joiner", "was committed", chaos.Fresh},
 		{recipe.Mutex(), "killed-writer", "updated-row", chaos.Linearizable},
 		{recipe.CacheAside(), "stampede", "loads within", chaos.OneLoad},
 		{recipe.CacheAside(), "overtaken-load", "left a stale value", chaos.HarmlessTasks},

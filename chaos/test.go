@@ -1,13 +1,13 @@
 package chaos
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -18,7 +18,10 @@ const seedVariable = "RESICACHE_CHAOS_SEED"
 //
 // To kill and stop real processes, it runs the test binary again, up to this call: what the test does
 // before it must be safe to repeat. RESICACHE_CHAOS_SEED sets the seed. A scenario that needs a real server
-// is skipped without one, or fails if RESICACHE_REQUIRE_REDIS=1. Histories go to t.ArtifactDir by default.
+// is skipped without one, or fails if RESICACHE_REQUIRE_REDIS=1.
+//
+// It writes report.html and the violated histories to Options.Dir, or with -artifacts to t.ArtifactDir, and logs
+// where. With neither, it writes them only for a failure, to a new temporary directory that it leaves behind.
 func Test(t *testing.T, subject Subject, opts Options) {
 	t.Helper()
 	if isChild() {
@@ -31,7 +34,8 @@ func Test(t *testing.T, subject Subject, opts Options) {
 			t.Fatalf("%s: %v", seedVariable, err)
 		}
 	}
-	opts.Dir = cmp.Or(opts.Dir, t.ArtifactDir())
+	dir, kept := reportDir(t, opts.Dir)
+	opts.Dir = dir
 	opts.childArgs = []string{"-test.run=" + exactly(t.Name())}
 	if opts.Rerun == nil {
 		opts.Rerun = func(_, scenario string, seed uint64) string {
@@ -49,13 +53,20 @@ func Test(t *testing.T, subject Subject, opts Options) {
 	}
 	var group errgroup.Group
 	group.SetLimit(opts.Parallel)
-	for _, trial := range trials {
+	start, results := time.Now(), make([]Result, len(trials))
+	for i, trial := range trials {
 		group.Go(func() error {
-			t.Run(trial.scenario.Name, func(t *testing.T) { verdict(t, trial.run(t.Context())) })
+			t.Run(trial.scenario.Name, func(t *testing.T) {
+				results[i] = trial.run(t.Context())
+				verdict(t, results[i])
+			})
 			return nil
 		})
 	}
 	_ = group.Wait() // the subtests report for themselves
+	if kept || t.Failed() {
+		writeReport(t, subject, opts, start, results)
+	}
 }
 
 func verdict(t *testing.T, r Result) {

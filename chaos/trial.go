@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/router"
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/linearizability"
@@ -48,6 +49,8 @@ type trial struct {
 	mu     sync.Mutex
 	result Result
 	found  map[string]int // index in result.Findings, by kind
+
+	commands *proxy.Log // see startEvidence
 }
 
 func (t *trial) run(ctx context.Context) Result {
@@ -60,6 +63,7 @@ func (t *trial) run(ctx context.Context) Result {
 	ctx, cancel := context.WithTimeoutCause(ctx, t.opts.Duration+overtime+t.scenario.extraTime, errors.New("the scenario ran out of time"))
 	defer cancel()
 	t.ctx, t.breakOff = context.WithCancelCause(ctx)
+	t.startEvidence()
 	t.origin = newOrigin(t.random(), t.replicaLag())
 
 	deployment := t.scenario.servers

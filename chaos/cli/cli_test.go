@@ -97,7 +97,7 @@ func TestViolationIsReportedAndCanBeRerun(t *testing.T) {
 			Message string `xml:"message,attr"`
 		} `xml:"testsuite>testcase>failure"`
 	}
-	if err := xml.Unmarshal(read("junit.xml"), &junit); err != nil || junit.Failure.Message != "violated P1 P4" {
+	if err := xml.Unmarshal(read("junit.xml"), &junit); err != nil || !strings.HasPrefix(junit.Failure.Message, "violated P1 P4; P1: instance ") {
 		t.Errorf("junit.xml: %v, %+v", err, junit)
 	}
 	if page := string(read("report.html")); !strings.Contains(page, "srcdoc=") || strings.Contains(page, "<script") {

@@ -19,7 +19,9 @@ type subcommand struct {
 }
 
 func (c Command) subcommands() []subcommand {
-	return []subcommand{}
+	return []subcommand{
+		{"check", "checks a JSON Lines history from anywhere", c.check},
+	}
 }
 
 func (c Command) dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) (int, error) {

@@ -44,7 +44,8 @@ func JUnit(w io.Writer, r chaos.Report) error {
 		c := junitCase{Class: result.Subject, Name: result.Scenario, Time: result.Seconds, Output: Figures(result)}
 		switch result.Status {
 		case chaos.Violated:
-			c.Failure = &junitNote{"violated " + Join(result.Broken()), result.Details()}
+			first, _, _ := strings.Cut(result.Details(), "\n")
+			c.Failure = &junitNote{result.Verdict() + "; " + first, result.Details()}
 		case chaos.Inconclusive:
 			c.Error = &junitNote{result.Reason, result.Details()}
 		case chaos.Skipped, chaos.NotApplicable:

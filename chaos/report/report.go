@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,36 +32,17 @@ func JSON(w io.Writer, r chaos.Report) error {
 	return encoder.Encode(r)
 }
 
-// Summary counts the verdicts in one line.
-func Summary(r chaos.Report) string {
-	parts := []string{fmt.Sprintf("%d passed", r.Count(chaos.Passed)), fmt.Sprintf("%d failed", r.Count(chaos.Violated, chaos.Inconclusive))}
-	for _, status := range []chaos.Status{chaos.Skipped, chaos.Waived} {
-		if n := r.Count(status); n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, status))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
+// HTML is [chaos.Report.WriteHTML].
+func HTML(w io.Writer, r chaos.Report) error { return r.WriteHTML(w) }
 
-// Verdict gives a result's status, and the promises that were broken.
-func Verdict(r chaos.Result) string {
-	if r.Status == chaos.Waived {
-		return "breaks " + Join(r.Broken())
-	}
-	return strings.TrimSpace(string(r.Status) + " " + Join(r.Broken()))
-}
+// Summary is [chaos.Report.Summary].
+func Summary(r chaos.Report) string { return r.Summary() }
 
-// Figures lists what a scenario measured, in one line.
-func Figures(r chaos.Result) string {
-	parts := make([]string, len(r.Figures))
-	for i, f := range r.Figures {
-		parts[i] = fmt.Sprintf("%s: %.0f", f.Name, f.Value)
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.Counts)) {
-		parts = append(parts, fmt.Sprintf("%s: %d", name, r.Counts[name]))
-	}
-	return strings.Join(parts, "; ")
-}
+// Verdict is [chaos.Result.Verdict].
+func Verdict(r chaos.Result) string { return r.Verdict() }
+
+// Figures is [chaos.Result.Measured].
+func Figures(r chaos.Result) string { return r.Measured() }
 
 // Join lists promises with spaces between them.
 func Join(promises []chaos.Promise) string { return strings.Trim(fmt.Sprint(promises), "[]") }
