@@ -27,6 +27,7 @@ var layers = []layer{
 	{"roster", "resicache/internal/tier", func(m catalog.Mutant) string { return m.Roster }, nil, assertion},
 	{"machine", "model/machine", func(m catalog.Mutant) string { return m.Machine }, nil, regexp.MustCompile(`\[rapid\] ((?:failed|panic) after .+)`)},
 	{"replay", "model/replay", func(m catalog.Mutant) string { return m.Replay }, []string{"-all"}, regexp.MustCompile(`(the code departs from the spec)`)},
+	{"system", "model/system", func(catalog.Mutant) string { return "TestSystem" }, nil, regexp.MustCompile(`(seed \d+: .* violated: .*)`)},
 }
 
 // chooseLayers takes the name of a layer, or "" for all.

@@ -7,9 +7,11 @@ const (
 	LatestMutation = "latest"
 )
 
-// Mutation is a run of all mechanical mutants.
+// Mutation is a run of the mechanical mutants.
 type Mutation struct {
 	Tool string `json:"tool"`
+	// Sample is the percentage of the mutants that were tried.
+	Sample int `json:"sample"`
 	// Budget is the CPU time after which a mutant got no further test, and Slice is that of a long test, in seconds.
 	Budget  float64          `json:"budget"`
 	Slice   float64          `json:"slice"`

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -37,7 +38,7 @@ var tested = []string{
 }
 
 type options struct {
-	jobs          int
+	jobs, sample  int
 	budget, slice time.Duration
 	only          *regexp.Regexp
 	packages      []string
@@ -50,6 +51,7 @@ func main() {
 	flag.IntVar(&o.jobs, "jobs", 3*runtime.NumCPU(), "how many tests run at once")
 	flag.DurationVar(&o.budget, "budget", 2*time.Second, "the CPU time after which a mutant gets no further test")
 	flag.DurationVar(&o.slice, "slice", time.Second, "the CPU time after which a long test is stopped, in whole seconds")
+	flag.IntVar(&o.sample, "sample", 100, "try only this `percentage` of the mutants, which the record then says")
 	flag.BoolVar(&o.survivors, "survivors", false, "try only the survivors, with tests that they have not met, and record nothing")
 	flag.BoolVar(&o.record, "record", true, "record the score")
 	flag.Func("only", "try only the mutants whose names match this `regexp`, and record nothing", func(s string) (err error) {
@@ -77,8 +79,8 @@ func main() {
 func (o options) partial() bool { return o.survivors || o.only != nil || len(o.packages) > 0 }
 
 func run(ctx context.Context, o options) error {
-	if o.slice < time.Second {
-		return errors.New("-slice must be at least 1s")
+	if o.slice < time.Second || o.sample < 1 || o.sample > 100 {
+		return errors.New("-slice must be at least 1s, and -sample from 1 to 100")
 	}
 	repo, err := record.Open(".")
 	if err != nil {
@@ -107,17 +109,17 @@ func run(ctx context.Context, o options) error {
 	defer s.close()
 	s.remember(edits, earlier[results.LatestMutation].Result.Kills())
 
-	chosen := slices.DeleteFunc(slices.Clone(edits), func(e seed.Edit) bool { return o.only != nil && !o.only.MatchString(e.Name) })
+	chosen := o.choose(edits)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(o.jobs)
-	for _, e := range interleave(chosen) {
+	for _, e := range chosen {
 		group.Go(func() error { return s.settle(groupCtx, e) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
 
-	result := s.score(chosen)
+	result := s.score(slices.DeleteFunc(edits, func(e seed.Edit) bool { return !slices.Contains(chosen, e) }))
 	printScores(result)
 	if o.partial() {
 		return nil
@@ -134,14 +136,12 @@ var harness = record.Paths{
 	"mutants/mechanical", "mutants/internal/operators", "mutants/internal/seed", "mutants/internal/trial",
 }
 
-// interleave takes turns among the files, so that a mutant comes after its neighbour is settled, and learns from it.
-func interleave(edits []seed.Edit) []seed.Edit {
-	turn, inFile := map[string]int{}, map[string]int{}
-	for _, e := range edits {
-		turn[e.Name] = inFile[e.File]
-		inFile[e.File]++
-	}
-	return slices.SortedStableFunc(slices.Values(edits), func(a, b seed.Edit) int { return turn[a.Name] - turn[b.Name] })
+// choose returns the mutants to try, in the order of their names' checksums. So neighbours are far
+// apart, and one learns from the other's kill. And any beginning of the list is a fair sample.
+func (o options) choose(edits []seed.Edit) []seed.Edit {
+	chosen := slices.SortedFunc(slices.Values(edits), func(a, b seed.Edit) int { return cmp.Compare(trial.Checksum(a.Name), trial.Checksum(b.Name)) })
+	chosen = chosen[:len(chosen)*o.sample/100]
+	return slices.DeleteFunc(chosen, func(e seed.Edit) bool { return o.only != nil && !o.only.MatchString(e.Name) })
 }
 
 func (o options) patterns() []string {

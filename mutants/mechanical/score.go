@@ -15,7 +15,7 @@ import (
 const goal = 90
 
 func (s *search) score(edits []seed.Edit) results.Mutation {
-	all := results.Mutation{Tool: operators.Gremlins, Budget: s.budget.Seconds(), Slice: s.slice.Seconds()}
+	all := results.Mutation{Tool: operators.Gremlins, Sample: s.sample, Budget: s.budget.Seconds(), Slice: s.slice.Seconds()}
 	for _, target := range operators.Targets {
 		score := results.MutationScore{Target: target.Name, Kernel: target.Kernel}
 		for _, e := range edits {

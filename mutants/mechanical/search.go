@@ -20,6 +20,7 @@ type history struct {
 	Budget time.Duration
 	Broken bool
 	Kill   *results.Kill
+	Binary string            // the hash of the test binary that made the kill
 	Missed map[string]string // the versions of the tests that did not kill it, by their names
 }
 
@@ -71,10 +72,13 @@ func (s *search) remember(edits []seed.Edit, recorded map[string]*results.Kill) 
 
 // settled reports whether this run has nothing to add to a history.
 func (s *search) settled(h history) bool {
-	if s.survivors {
+	switch {
+	case s.survivors:
 		return h.Kill != nil || h.Broken
+	case h.Kill != nil:
+		return slices.ContainsFunc(s.profiles, func(p *trial.Profile) bool { return p.Binary == h.Binary })
 	}
-	return h.Code == s.code && (h.Kill != nil || h.Broken || h.Budget >= s.budget)
+	return h.Code == s.code && (h.Broken || h.Budget >= s.budget)
 }
 
 // settle tries tests until one kills the mutant, or its budget is spent.
@@ -105,6 +109,7 @@ func (s *search) settle(ctx context.Context, e seed.Edit) error {
 		s.ranker.Note(e, p.Test, o.Ending.Kills())
 		if o.Ending.Kills() {
 			h.Kill = &results.Kill{Package: p.Package, Test: p.Name, How: string(o.Ending)}
+			h.Binary = p.Binary
 			fmt.Printf("%-9s %4.1fs %s  by %s\n", o.Ending, spent.Seconds(), e.Name, p.Name)
 			return s.histories.Put(e.Name, h)
 		}

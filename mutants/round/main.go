@@ -65,7 +65,7 @@ func run(ctx context.Context, file string, o options) error {
 	if err != nil {
 		return err
 	}
-	stamp, err := repo.Stamp(record.Source{Harness: harness}) // nothing renews a first try
+	stamp, err := repo.Stamp(record.Source{Harness: harness, FirstTry: true})
 	if err != nil {
 		return err
 	}

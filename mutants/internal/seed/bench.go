@@ -20,14 +20,19 @@ type Bench struct {
 	Root string // of the repository
 	Dir  string // for temporary files, until Close
 
+	ctx      context.Context // of the builds, which serve many callers
 	edits    []Edit
 	overlay  string
 	left     map[string]error // why a mutant is not in the shared build
 	binaries sync.Map         // the func() error that builds each, by its path
 }
 
-// compilerFlags ask for every error, and for nothing that only a debugger needs.
-const compilerFlags = "-gcflags=./" + Core + "/...=-e -dwarf=false"
+const (
+	// sharedFlags ask the compiler for every error, and for nothing that only a debugger needs.
+	sharedFlags = "-gcflags=./" + Core + "/...=-e -dwarf=false"
+	// aloneFlags are for a build that serves one mutant, where compiling costs more than running.
+	aloneFlags = sharedFlags + " -N -l"
+)
 
 // graftError matches the compiler's error in a graft.
 var graftError = regexp.MustCompile(`(?m)^\S*mutant-(\d+)\.go:[\d:]+ (.+)`)
@@ -42,12 +47,12 @@ func NewBench(ctx context.Context, root string, edits []Edit) (*Bench, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bench{Root: root, Dir: dir, edits: edits, left: map[string]error{}}
+	b := &Bench{Root: root, Dir: dir, ctx: ctx, edits: edits, left: map[string]error{}}
 	for {
 		if err := b.seed(); err != nil {
 			return nil, errors.Join(err, b.Close())
 		}
-		err := b.goCommand(ctx, "build", compilerFlags, "-overlay", b.overlay, "./"+Core)
+		err := b.goCommand(ctx, "build", sharedFlags, "-overlay", b.overlay, "./"+Core)
 		if err == nil {
 			return b, nil
 		}
@@ -141,7 +146,7 @@ func (b *Bench) alone(ctx context.Context, i int) (Variant, error) {
 	if err != nil {
 		return Variant{}, err
 	}
-	if err := b.goCommand(ctx, "build", compilerFlags, "-overlay", overlay, "./"+path.Join(Core, path.Dir(e.File))); ctx.Err() != nil {
+	if err := b.goCommand(ctx, "build", aloneFlags, "-overlay", overlay, "./"+path.Join(Core, path.Dir(e.File))); ctx.Err() != nil {
 		return Variant{}, ctx.Err()
 	} else if err != nil {
 		return Variant{}, fmt.Errorf("%s %w: %w", e.Name, ErrBroken, err)
@@ -151,11 +156,15 @@ func (b *Bench) alone(ctx context.Context, i int) (Variant, error) {
 
 // Command returns a command that runs a package's test binary, which is built at the first call.
 // The package is a directory, from the repository's root.
-func (v Variant) Command(ctx context.Context, pkg string, args ...string) (*exec.Cmd, error) {
+func (v Variant) Command(pkg string, args ...string) (*exec.Cmd, error) {
 	b := v.bench
 	binary := filepath.Join(filepath.Dir(v.overlay), strings.ReplaceAll(pkg, "/", "-")+".test")
+	flags := sharedFlags
+	if v.Alone {
+		flags = aloneFlags
+	}
 	build, _ := b.binaries.LoadOrStore(binary, sync.OnceValue(func() error {
-		return b.goCommand(context.WithoutCancel(ctx), "test", "-c", "-vet=off", compilerFlags, "-ldflags=-w", "-overlay", v.overlay, "-o", binary, "./"+pkg)
+		return b.goCommand(b.ctx, "test", "-c", "-vet=off", flags, "-ldflags=-w", "-overlay", v.overlay, "-o", binary, "./"+pkg)
 	}))
 	if err := build.(func() error)(); err != nil {
 		return nil, err

@@ -15,10 +15,11 @@ import (
 	"github.com/resicache/resicache-go/mutants/internal/seed"
 )
 
-// A Listed test has a version, which changes with the file that declares it.
+// A Listed test has two hashes.
 type Listed struct {
 	Test
-	Version string
+	Version string // of the file that declares it
+	Binary  string // of its binary, and so of all the code that it runs
 }
 
 // builds is how many packages are built at once. Each build uses several cores.
@@ -31,11 +32,11 @@ func List(ctx context.Context, b *seed.Bench, patterns ...string) (tests []Liste
 		return nil, err
 	}
 	lists := make([][]Listed, len(packages))
-	group, ctx := errgroup.WithContext(ctx)
+	var group errgroup.Group
 	group.SetLimit(builds)
 	for i, pkg := range packages {
 		group.Go(func() (err error) {
-			lists[i], err = listPackage(ctx, b, pkg)
+			lists[i], err = listPackage(b, pkg)
 			return err
 		})
 	}
@@ -63,7 +64,7 @@ func packagesWithTests(ctx context.Context, root string, patterns []string) (pac
 
 var declaration = regexp.MustCompile(`(?m)^func (\w+)\(`)
 
-func listPackage(ctx context.Context, b *seed.Bench, pkg string) (tests []Listed, _ error) {
+func listPackage(b *seed.Bench, pkg string) (tests []Listed, _ error) {
 	versions := map[string]string{}
 	files, _ := filepath.Glob(filepath.Join(b.Root, pkg, "*_test.go")) // the pattern is valid
 	for _, file := range files {
@@ -71,23 +72,33 @@ func listPackage(ctx context.Context, b *seed.Bench, pkg string) (tests []Listed
 		if err != nil {
 			return nil, err
 		}
-		sum := sha256.Sum256(data)
+		version := hash(data)
 		for _, match := range declaration.FindAllSubmatch(data, -1) {
-			versions[string(match[1])] = fmt.Sprintf("%x", sum[:4])
+			versions[string(match[1])] = version
 		}
 	}
-	cmd, err := b.Original().Command(ctx, pkg, "-test.list", "^(Test|Fuzz|Example)")
+	cmd, err := b.Original().Command(pkg, "-test.list", "^(Test|Fuzz|Example)")
 	if err != nil {
 		return nil, err
 	}
+	binary, err := os.ReadFile(cmd.Path)
+	if err != nil {
+		return nil, err
+	}
+	binaryHash := hash(binary)
 	output, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("listing the tests of %s: %w", pkg, err)
 	}
 	for name := range strings.FieldsSeq(string(output)) {
 		if version, declared := versions[name]; declared {
-			tests = append(tests, Listed{Test{pkg, name}, version})
+			tests = append(tests, Listed{Test{pkg, name}, version, binaryHash})
 		}
 	}
 	return tests, nil
+}
+
+func hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return fmt.Sprintf("%x", sum[:4])
 }

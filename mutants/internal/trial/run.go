@@ -60,7 +60,7 @@ type Outcome struct {
 func Run(ctx context.Context, v seed.Variant, t Test, options Options) (Outcome, error) {
 	filter := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name), "/", "$/^") + "$"
 	flags := slices.Concat([]string{"-test.v", "-test.failfast", "-test.run", filter}, packageFlags[t.Package], options.Flags)
-	test, err := v.Command(ctx, t.Package, flags...)
+	test, err := v.Command(t.Package, flags...)
 	if err != nil {
 		return Outcome{}, err
 	}

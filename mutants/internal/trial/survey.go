@@ -27,14 +27,15 @@ type Profile struct {
 	Reached []uint32 // the checksums of the mutants' names, in order
 }
 
-func checksum(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
+// Checksum stands for the name of a mutant.
+func Checksum(name string) uint32 { return crc32.ChecksumIEEE([]byte(name)) }
 
 // Long reports whether the test needs more than its slice.
 func (p *Profile) Long() bool { return p.Ending == Stopped }
 
 // Reaches reports whether a mutant could make a difference to the test.
 func (p *Profile) Reaches(mutant string) bool {
-	_, found := slices.BinarySearch(p.Reached, checksum(mutant))
+	_, found := slices.BinarySearch(p.Reached, Checksum(mutant))
 	return found
 }
 
@@ -49,6 +50,7 @@ func Survey(ctx context.Context, b *seed.Bench, tests []Listed, known *Journal[*
 	group.SetLimit(jobs)
 	for i, t := range tests {
 		if p, found := known.Get(t.String()); found && p.Version == t.Version && (p.Ending == Passed || p.Long() && p.Slice == slice) {
+			p.Listed = t
 			profiles[i] = p
 			continue
 		}
@@ -84,7 +86,7 @@ func profile(ctx context.Context, b *seed.Bench, t Listed, slice time.Duration) 
 	reach, err := b.ReadReach(log)
 	p := &Profile{Listed: t, Ending: o.Ending, CPU: o.CPU, Wall: o.Wall, Slice: slice, Virtual: reach.Virtual}
 	for _, name := range reach.Mutants {
-		p.Reached = append(p.Reached, checksum(name))
+		p.Reached = append(p.Reached, Checksum(name))
 	}
 	slices.Sort(p.Reached)
 	return p, errors.Join(err, os.RemoveAll(dir))
