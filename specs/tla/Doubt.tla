@@ -131,7 +131,7 @@ Send(action, life, settles) ==
   /\ Step(action, "") /\ UNCHANGED <<marks, cached, writer, backlog, faults>>
 
 Retry      == backlog.owes = "key" /\ Send("Retry", IF Rule("RetryTheMark") THEN backlog.until ELSE 0, TRUE)
-OtherWrite == backlog.owes = "key" /\ Send("OtherWrite", 0, backlog.until = 0 \/ ~Rule("OutlastOtherWrites"))
+OtherWrite == backlog.owes = "key" /\ Send("OtherWrite", 0, ~Rule("OutlastOtherWrites"))
 Clear      == Send("Clear", 0, backlog.until = 0 \/ ~Rule("OutlastClear"))
 
 AttemptLands ==

@@ -123,8 +123,10 @@ Due(round, name) == writer.rounds # <<>> /\ Head(writer.rounds) = round /\ name 
 
 \* While a mark was lost, the row may have been cached again, and the page loaded from it after its own unmark.
 \* And a page that was invalidated without its row has been loaded from that row again.
+\* If a mark fails, the others are taken back, and nothing is announced until the retry.
 NextRound(w) ==
-  IF Len(w.rounds) > 1 THEN [w EXCEPT !.rounds = Tail(@), !.done = {}]
+  IF w.failed # {} /\ Head(w.rounds) = "mark" THEN [w EXCEPT !.rounds = <<"unmark">>, !.done = {}]
+  ELSE IF Len(w.rounds) > 1 THEN [w EXCEPT !.rounds = Tail(@), !.done = {}]
   ELSE IF w.failed # {} THEN Begins(Invalidation, IF Rule("RetryTogether") THEN Named ELSE w.failed)
   ELSE IF w.lost /\ Rule("RepeatIfMarkLost") THEN Begins(Invalidation, Named)
   ELSE Begins(<<>>, {})

@@ -70,11 +70,13 @@ Acquire(s) ==
      ELSE IF entry.kind \in {"empty", "foreign"} THEN Granted(r) /\ UNCHANGED faults
      ELSE reader' = With(s, Idle) /\ UNCHANGED <<entry, faults>>
 
+\* If the old entry's deadline has passed by the end of the load, its body is left out.
 Load(s) ==
-  /\ reader[s].pc = "load" /\ reader' = With(s, [reader[s] EXCEPT !.pc = "fill", !.own = Loaded])
+  LET r == reader[s] IN
+  /\ r.pc = "load" /\ reader' = With(s, [r EXCEPT !.pc = "fill", !.own = Loaded, !.carried = IF r.ends = 0 THEN NoBody ELSE @])
   /\ Reads("Load", s) /\ UNCHANGED <<entry, faults>>
 
-\* If the old entry's deadline has passed, the new one ends at once.
+\* If the old entry's deadline has passed since the load, the new one ends at once.
 Fill(s) ==
   LET r == reader[s]
       carries == r.carried # NoBody

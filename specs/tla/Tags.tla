@@ -43,7 +43,7 @@ Value(v, g, listed) == [Empty EXCEPT !.kind = "value", !.value = v, !.grant = g,
 Marks(ms) == IF ms = {} THEN Empty ELSE [Empty EXCEPT !.kind = "mark", !.marks = ms]
 
 Idle == [pc       |-> "idle",
-         role     |-> "caller",   \* then a "follower", or a "flight", which may become a "waiter"
+         role     |-> "caller",   \* then a "follower" or a "flight"; a "latecomer" and a "waiter" are those that met a lease
          early    |-> Missing,    \* the tag, if it was read before the entry
          found    |-> "",         \* the version of the value that it found, or the grant that it waits for
          leader   |-> "",
@@ -119,6 +119,8 @@ HoldsOrAwaits(f) ==
   /\ entry.kind = "lease"
   /\ entry.grant = f \/ (caller[f].role = "waiter" /\ caller[f].pc = "acquire" /\ caller[f].found = entry.grant)
 
+SeesMarkedTag(c) == Source = "key" /\ (IF caller[c].pc = "lookup" THEN caller[c].early ELSE tag).marks # {}
+
 Lookup(c) ==
   LET r == IF caller[c].pc = "idle" THEN Begun(Idle) ELSE caller[c] IN
   /\ r.pc \in {"idle", "lookup"} /\ OnlyReads
@@ -126,8 +128,10 @@ Lookup(c) ==
         /\ Becomes(c, IF ~Rule("HitChecks") THEN [WithEntry(r) EXCEPT !.pc = "return"]
                       ELSE IF r.pc = "lookup" THEN Judged(WithEntry(r), r.early)
                       ELSE [WithEntry(r) EXCEPT !.pc = "check"], "Lookup")
-     \/ entry.kind = "mark" /\ Becomes(c, Forget(r, "unleased"), "Lookup")
-     \/ entry.kind \in {"empty", "lease"} /\ Becomes(c, Forget(r, "acquire"), "Lookup")
+     \/ /\ entry.kind = "mark" \/ (entry.kind # "value" /\ SeesMarkedTag(c))
+        /\ Becomes(c, Forget(r, "unleased"), "Lookup")
+     \/ entry.kind = "empty" /\ Becomes(c, Forget(r, "acquire"), "Lookup")
+     \/ entry.kind = "lease" /\ Becomes(c, [Forget(r, "acquire") EXCEPT !.role = "latecomer"], "Lookup")
      \/ \E f \in Callers :
           HoldsOrAwaits(f) /\ Becomes(c, [Forget(r, "follow") EXCEPT !.role = "follower", !.leader = f], "Join")
 
@@ -135,7 +139,9 @@ ReadTag(c) == caller[c].pc = "check" /\ OnlyReads /\ Becomes(c, Judged(caller[c]
 
 \* A flight stands for every caller that began before it did. It replaces the version that it found outdated.
 Acquire(c) ==
-  LET r == IF caller[c].role = "caller" THEN [Begun(caller[c]) EXCEPT !.role = "flight"] ELSE caller[c]
+  LET r == CASE caller[c].role = "caller"    -> [Begun(caller[c]) EXCEPT !.role = "flight"]
+             [] caller[c].role = "latecomer" -> [Begun(caller[c]) EXCEPT !.role = "waiter"]
+             [] OTHER -> caller[c]
       Reply(new) == Becomes(c, new, "Acquire")
       pinsFirst == Source = "key" /\ Rule("PinBeforeLoad")
   IN

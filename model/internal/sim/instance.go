@@ -21,7 +21,7 @@ type Instance struct {
 	Store *resicache.Store
 
 	network       *Network
-	client        *redis.Client
+	client        redis.UniversalClient
 	deaf, crashed bool
 }
 
