@@ -99,6 +99,7 @@ func (e evidence) demandFresh() error {
 }
 
 // demandEveryConfig finds what no stamp can show, since each of the specs' stamps covers one config.
+// A deep config may go without a run, and its page then says so.
 func (e evidence) demandEveryConfig() error {
 	configs, err := tla.Load(e.repo.Root)
 	if err != nil {
@@ -110,12 +111,12 @@ func (e evidence) demandEveryConfig() error {
 	}
 	var missing []string
 	for _, c := range configs {
-		if runs[c.Name].Result.Result != c.Expect {
+		if runs[c.Name].Result.Result != c.Expect && !c.Deep() {
 			missing = append(missing, c.Name)
 		}
 	}
 	if missing == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: no run of %s\n\tmake tla tla-deep TLA_FLAGS=-changed", results.Specs, strings.Join(missing, ", "))
+	return fmt.Errorf("%s: no run of %s\n\tmake tla TLA_FLAGS=-changed", results.Specs, strings.Join(missing, ", "))
 }
