@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -76,6 +77,18 @@ func TestOrdinarySpellingsGiveTheSameHistory(t *testing.T) {
 				t.Errorf("%s: got %+v, %v", name, got, err)
 			}
 		}
+	}
+}
+
+func TestTheManualsExampleLoads(t *testing.T) {
+	manual, err := os.ReadFile("../docs/histories.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(manual), "```json\n")
+	example, _, _ = strings.Cut(example, "```")
+	if h, err := Load(strings.NewReader(example)); err != nil || len(h.Ops) != 2 || len(h.Faults) != 1 || h.Unit != time.Millisecond {
+		t.Errorf("got %+v, %v", h, err)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // round runs goroutines against a map under a lock, on keys that no other round uses.
@@ -84,6 +86,17 @@ func TestOnlyTheFirstEndingInItsOwnRoundCounts(t *testing.T) {
 	if n, got := rec.Len(), rec.Take(); n != 1 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %d: %+v, want %+v", n, got, want)
 	}
+}
+
+func TestTimedStampsCountNanosecondsAndNeverTie(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rec := Recorder{Epoch: time.Now()}
+		time.Sleep(time.Millisecond)
+		rec.Begin(0, Read, "k", "").Got("a") // while the clock stands still
+		if h := rec.Take(); h.Unit != time.Nanosecond || h.Ops[0].Call != 1_000_000 || h.Ops[0].Return != 1_000_001 {
+			t.Errorf("got %+v", h)
+		}
+	})
 }
 
 const childEnv = "LINEARIZABILITY_TEST_ROW"

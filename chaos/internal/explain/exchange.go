@@ -96,36 +96,48 @@ func (e *exchange) title() string {
 // spell gives the command and its reply, with only the keys that matter, and long texts cut to the part that shows a value.
 func (e *exchange) spell(keys []string, valueIn func(texts ...string) string) string {
 	const maxWords = 4
-	list := func(texts []string) (words []string) {
-		for i, text := range texts {
-			switch value := valueIn(text); {
-			case i < maxWords || value != "" && len(words) <= 2*maxWords:
-				words = append(words, cmp.Or(excerpt(text, value), `""`))
-			case i == maxWords:
-				words = append(words, "…")
-			}
-		}
-		return words
-	}
-	words, reply, left := []string{e.title()}, e.Reply, false
+	words := []string{e.title()}
+	var reply []string
 	for _, key := range e.Keys {
 		if slices.Contains(keys, key) {
-			words, reply = append(words, printable(key, maxKey)), e.replyFor(key)
-		} else {
-			left = true
+			words = append(words, printable(key, maxKey))
+			reply = append(reply, e.replyFor(key)...)
 		}
 	}
-	if left {
+	if len(words) <= len(e.Keys) {
 		words = append(words, "(and other keys)")
 	}
-	words = append(words, list(e.payload())...)
+	if !e.is("MGET") {
+		reply = e.Reply
+	}
+	if e.Script != "" { // whose other arguments mean nothing without its source
+		words = append(words, shorten(e.payload(), 0, valueIn)...)
+	} else {
+		words = append(words, shorten(e.payload(), maxWords, valueIn)...)
+	}
 	switch {
 	case !e.sent():
 		words = append(words, "→ not delivered")
 	case e.Reply == nil:
 		words = append(words, "→ no reply")
+	case e.Refused:
+		words = append(words, "→", printable(strings.Join(reply, " "), maxKey))
 	default:
-		words = append(words, "→", cmp.Or(strings.Join(list(reply), " "), "(empty)"))
+		words = append(words, "→", cmp.Or(strings.Join(shorten(reply, maxWords, valueIn), " "), "(empty)"))
 	}
 	return strings.Join(words, " ")
+}
+
+// shorten keeps the first texts, and of the others a few that show a value.
+func shorten(texts []string, first int, valueIn func(texts ...string) string) (words []string) {
+	const maxShown = 8
+	for i, text := range texts {
+		switch value := valueIn(text); {
+		case i < first || value != "" && len(words) < maxShown:
+			words = append(words, cmp.Or(excerpt(text, value), `""`))
+		case i == first:
+			words = append(words, "…")
+		}
+	}
+	return words
 }

@@ -68,7 +68,7 @@ func (t *teller) ending(o *op, major bool) Step {
 		end.Text = call + " ends without success"
 	}
 	if o == t.invalidation && t.outdated() {
-		end.Remark = "from now on, no new read may " + describe(t.read.Value, "return %s", "find the row missing")
+		end.Remark = "no new read may " + describe(t.read.Value, "return %s", "find the row missing")
 	}
 	return end
 }
@@ -89,9 +89,9 @@ func (t *teller) addExchange(e *exchange) {
 	s.major = slices.Contains([]*exchange{t.lookup, t.fill, t.miss, t.removal, t.undone}, e)
 	switch e {
 	case t.fill:
-		s.Tone, s.Remark = Old, "this fill stores the old value"
-		if t.removal != nil && t.removal.at < e.at {
-			s.Tone = Blame
+		s.Tone, s.Remark = Old, "this fill stores what will be read"
+		if t.removal != nil && t.removal.at < e.at || t.outdated() && committedBy(t.missed) < e.at {
+			s.Tone, s.Remark = Blame, "this fill stores the old value"
 		}
 	case t.served:
 		s.Remark = "a hit, on the old value"

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -84,7 +85,7 @@ func TestRacingFill(t *testing.T) {
    4.   -6.00 ms  fault: slow load (for 14 ms)
    5.   +0.00 ms  instance 1: commits v286
    6.   +1.00 ms  instance 1: DEL row-1 → 0
-   7.   +4.00 ms  instance 1: the write of v286 returns  <- from now on, no new read may return v274
+   7.   +4.00 ms  instance 1: the write of v286 returns  <- no new read may return v274
    8.   +9.00 ms  instance 0: SET row-1 v274 → OK  <- this fill stores the old value
    9.  +14.00 ms  instance 2: a read begins
   10.  +15.00 ms  instance 2: GET row-1 → v274  <- a hit, on the old value
@@ -92,6 +93,9 @@ func TestRacingFill(t *testing.T) {
 	story := r.tell(t, lin.Fresh)
 	if story.String() != want {
 		t.Errorf("got\n%v\nwant\n%s", story, want)
+	}
+	if manual, err := os.ReadFile("../../../docs/histories.md"); err != nil || !strings.Contains(string(manual), want) {
+		t.Errorf("the manual does not show this story: %v", err)
 	}
 	if all := fmt.Sprint(story.Steps); !strings.Contains(all, "SET lock:row-1") || strings.Contains(all, "row-10") {
 		t.Errorf("want the key's lock among the minor steps, and no other row: %s", all)
@@ -105,6 +109,18 @@ func TestCauses(t *testing.T) {
 	}
 	for cause, commands := range map[string]func(*run){
 		"The write left this key alone": cached,
+		"It did change tag:row-1.": func(r *run) {
+			cached(r)
+			r.send(1, 22, "INCR tag:row-1", "2")
+		},
+		"instance 3: SET row-1 v274 → OK\n": func(r *run) { // or Redis would seem to fill itself
+			r.call(0, lin.Read, "row-1", "v274", 10, 0, 31)
+			r.send(0, 11, "GET row-1", proxy.Null)
+			r.send(3, 12, "SET row-1 v274", "OK")
+			r.send(1, 22, "DEL row-1", "1")
+			r.send(0, 30, "SET row-1 v274", "OK")
+			r.send(2, 36, "GET row-1", "v274")
+		},
 		"An invalidation was lost": func(r *run) {
 			cached(r)
 			r.send(1, 22, "DEL row-1", "").Forwarded = time.Time{}
@@ -127,7 +143,7 @@ func TestCauses(t *testing.T) {
 			r.send(2, 36, "GET row-1", "zipped")
 		},
 		"The command that stored it was not seen": func(r *run) { r.send(2, 36, "GET row-1", "v274") },
-		"Redis did not give v274 to this read":    func(r *run) { r.send(2, 36, "GET row-1", "v286") },
+		"The answer did not come from Redis":      func(r *run) { r.send(2, 36, "GET row-1", "v286") },
 	} {
 		r := staleRead()
 		commands(r)

@@ -9,6 +9,7 @@ import (
 
 const (
 	maxMinor    = 200 // steps
+	maxPromoted = 2   // see carryHoldings
 	maxConflict = 8   // operations that are major only because the checker blames them
 )
 
@@ -80,12 +81,27 @@ func (t *teller) timeline() (story Story) {
 	return story
 }
 
+// carryHoldings gives each step what was last known. It also makes a few minor steps major: those that
+// changed what Redis holds, where a major step would otherwise show the change with no reason.
 func (t *teller) carryHoldings() {
-	var origin, redis Holding
+	var origin, redis, shown Holding
+	var changer *Step
+	promoted := 0
 	for i := range t.steps {
 		s := &t.steps[i]
+		if s.Redis != (Holding{}) && s.Redis != redis {
+			changer = s
+		}
+		unexplained := s.major && s.Redis == Holding{} && redis != shown && redis.Tone != ""
+		if unexplained && shown != (Holding{}) && promoted < maxPromoted {
+			changer.major = true
+			promoted++
+		}
 		origin, redis = cmp.Or(s.Origin, origin), cmp.Or(s.Redis, redis)
 		s.Origin, s.Redis = origin, redis
+		if s.major {
+			shown = redis
+		}
 	}
 }
 

@@ -46,7 +46,7 @@ func (t *teller) follow() {
 	t.served = t.latest(func(e *exchange) bool {
 		return e.during(t.read) && e.ran() && anyShows(e.replyFor(t.redisKey), t.read.Value)
 	})
-	if t.served == nil { // a value that is compressed, or an absence, cannot be recognised
+	if t.served == nil && t.unrecognisable() {
 		t.served = t.latest(func(e *exchange) bool {
 			return e.during(t.read) && e.hit(t.redisKey) && t.valueIn(e.replyFor(t.redisKey)...) == ""
 		})
@@ -56,6 +56,11 @@ func (t *teller) follow() {
 		t.followFill()
 	}
 	t.removal = t.latest(t.isRemoval)
+}
+
+// unrecognisable reports whether the read's value would not show in Redis, being compressed or an absence.
+func (t *teller) unrecognisable() bool {
+	return t.latest(func(e *exchange) bool { return anyShows(e.payload(), t.read.Value) }) == nil
 }
 
 func (t *teller) followFill() {
@@ -122,7 +127,7 @@ func (t *teller) cause() string {
 	case t.redisKey == "" || t.missed == nil:
 		return ""
 	case t.served == nil:
-		return fmt.Sprintf("Redis did not give %s to this read. Look for a copy in the process, a load shared with an earlier read, or a database replica that lags.", old)
+		return "The answer did not come from Redis. Look for a copy in the process, a load shared with an earlier read, or a database replica that lags."
 	case t.fill == nil:
 		return fmt.Sprintf("Redis still had %s (%s). The command that stored it was not seen.", old, t.stepOf(t.served))
 	}
@@ -141,7 +146,17 @@ func (t *teller) cause() string {
 	case t.invalidation == nil:
 		return fmt.Sprintf("The old entry was still there: %s, and the writer had not removed it when the read came.", stored)
 	}
-	return fmt.Sprintf("The write left this key alone: %s, and the writer sent no command that changes it.", stored)
+	return fmt.Sprintf("The write left this key alone: %s, and the writer sent no command that changes it.%s", stored, t.changedInstead())
+}
+
+// changedInstead names a key of the story, such as a tag, that the writer changed.
+func (t *teller) changedInstead() string {
+	for _, e := range t.exchanges {
+		if other := slices.IndexFunc(t.keys, e.on); t.isRemoval(e) && other > 0 {
+			return fmt.Sprintf(" It did change %s.", printable(t.keys[other], maxKey))
+		}
+	}
+	return ""
 }
 
 func (t *teller) whyLate() string {

@@ -116,11 +116,20 @@ func inName(b byte) bool { return isDigit(b) || b == '-' || unicode.IsLetter(run
 // shows reports whether a stored text has value in it. v27 is not in v274.
 func shows(text, value string) bool { return indexOf(text, value, isDigit) >= 0 }
 
-// excerpt cuts a long text down to the part around value.
+// excerpt cuts a text down to the part around value, or else to its start.
 func excerpt(text, value string) string {
-	const lead = 10
-	if at := indexOf(text, value, isDigit); at > lead && at+len(value) > maxValue {
-		return "…" + printable(text[at-lead:], maxValue)
+	const around, start = 2, 16
+	at := indexOf(text, value, isDigit)
+	if at < 0 || len(text) <= start {
+		return printable(text, start)
 	}
-	return printable(text, maxValue)
+	from, to := max(0, at-around), min(len(text), at+len(value)+around)
+	shown := printable(text[from:to], maxValue)
+	if from > 0 {
+		shown = "…" + shown
+	}
+	if to < len(text) {
+		shown += "…"
+	}
+	return shown
 }
