@@ -14,7 +14,8 @@ import (
 // Backlog drives Backlog.tla.
 var Backlog = replay.Spec{Name: "Backlog", Start: startBacklog, Sample: 400}
 
-const owing, retry, guard = "store", "retry", "guard"
+// Whom an operation is for, besides a write.
+const retry, guard = "retry", "guard"
 
 // The spec has the oldest value that each place can hold. So the driver fills
 // each place again as soon as it is empty, and every write is a creation.

@@ -12,7 +12,7 @@ import (
 
 // The keys of the specs, and their Redis keys.
 const (
-	row, page, tag = "row", "page", "tag"
+	row, page, tag, slot = "row", "page", "tag", "slot"
 
 	rowID  = sim.Prefix + row
 	pageID = sim.PagePrefix + page

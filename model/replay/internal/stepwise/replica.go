@@ -14,8 +14,6 @@ import (
 var Replica = replay.Spec{Name: "Replica", Start: startReplica, Sample: 700}
 
 const (
-	flight, slot = "flight", "slot"
-
 	replicaTick = 50 * time.Millisecond
 	// slotMate is another key in the row's slot.
 	slotMate = "{" + rowID + "}"

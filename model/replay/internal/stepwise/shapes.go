@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -90,7 +91,7 @@ func (d *shapesDriver) perform(step replay.Step) {
 	case "Evict":
 		d.evict(rowID)
 	case "Promote":
-		d.set(rowID, d.revived, d.ttl)
+		d.revive()
 		d.promote(d.Servers[0])
 		d.pass(2 * time.Millisecond) // the shortest SwitchTime
 	case "Tick":
@@ -98,6 +99,13 @@ func (d *shapesDriver) perform(step replay.Step) {
 	default:
 		d.write(step.Action)
 	}
+}
+
+// revive stores the entry from before the write, as if it had just been filled.
+func (d *shapesDriver) revive() {
+	const atStamp = 50
+	d.set(rowID, d.revived, d.ttl)
+	d.net.Do("setrange", rowID, strconv.Itoa(atStamp), fmt.Sprintf("%016d", time.Now().UnixMicro()))
 }
 
 // acquire ends a read that gets no grant. The spec's reader then starts again.

@@ -27,6 +27,9 @@ const (
 	warmUp = 6*beat + time.Millisecond
 )
 
+// The instances that several drivers have. The last is a store whose writes fail.
+const reader, member, writer, flight, owing = "reader", "member", "writer", "flight", "owing"
+
 // driver is what differs from spec to spec.
 type driver interface {
 	// route is given each new operation. It leaves alone one that is to wait for a step.

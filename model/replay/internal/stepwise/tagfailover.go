@@ -187,16 +187,13 @@ func (d *tagFailoverDriver) fly(action, x string) {
 	case action == "Load":
 		d.resume(flight, loading, nil)
 	default:
-		d.with(flight, "fill", "", func(op *operation) {
-			d.filled = op.key
-			op.finish()
-		})
+		d.finish(flight, "fill", "")
 	}
 }
 
 func (d *tagFailoverDriver) beginFlight(beforeRead func(context.Context) error, keyTags ...string) {
 	d.flights++
-	c := d.newCache(flight, row+strconv.Itoa(d.flights), keyTags...)
+	c := d.newCache(flight, d.flightKey(), keyTags...)
 	c.beginGet(&call{who: flight}, func(ctx context.Context, key string) (string, error) {
 		if err := beforeRead(ctx); err != nil {
 			return "", err
@@ -204,6 +201,8 @@ func (d *tagFailoverDriver) beginFlight(beforeRead func(context.Context) error, 
 		return d.loadOrigin(ctx, key)
 	})
 }
+
+func (d *tagFailoverDriver) flightKey() string { return row + strconv.Itoa(d.flights) }
 
 // keep waits for the member's lease, which it gives up when its primary changes.
 func (d *tagFailoverDriver) keep(x string) {
@@ -231,43 +230,4 @@ func (d *tagFailoverDriver) write(action, x string) {
 		})
 		d.withAll(writer, "announce", "", (*operation).finish)
 	}
-}
-
-// Promise holds reads to P1 once the counterexample has let a second pass after the switch.
-func (d *tagFailoverDriver) Promise() error {
-	d.Violates = "Fresh"
-	return d.system.Promise()
-}
-
-func (d *tagFailoverDriver) observe() []string {
-	facts := d.callFacts()
-	for _, op := range d.held(flight, "", "") {
-		facts = append(facts, "flight sent "+op.Name)
-	}
-	for _, x := range []string{"a", "b"} {
-		facts = append(facts, d.tagFact(x))
-		if hits := d.hits[x]; d.accepts[x] && d.filled != "" {
-			hits.key = d.filled
-			facts = append(facts, hits.hitFacts("a hit on "+x+" gets")...)
-		}
-	}
-	if d.copied != nil {
-		facts = append(facts, rowFacts("the copy is", d.copied.localCopy())...)
-	}
-	return facts
-}
-
-func (d *tagFailoverDriver) tagFact(x string) string {
-	e := d.on(x).Entry(failingTagID)
-	if e.Kind != "tag" {
-		return "the tag on " + x + " is " + e.Kind
-	}
-	if _, known := d.versions[e.Grant]; !known {
-		d.lastBorn = time.Now()
-	}
-	fact := "the tag on " + x + " has " + d.versions.of(e.Grant)
-	if d.net.TTL(failingTagID) <= time.Second {
-		fact += " for a second"
-	}
-	return fact
 }

@@ -21,6 +21,7 @@ type tagsDriver struct {
 	caches  map[string]cache // by who uses it
 	reader  cache
 
+	flights  []*call // that have sent an acquire
 	versions versionNames
 	copies   map[string][]*sim.Command // of what each has sent to the tag
 }
@@ -111,7 +112,7 @@ func (d *tagsDriver) read(action, who string) {
 			d.finish(who, "lookup", tag)
 		}
 	case "Acquire":
-		d.finish(who, "acquire", row)
+		d.with(who, "acquire", row, d.acquire)
 		d.cacheOf(who).in.Hear(wakeChannel, rowID) // so that a waiter's next acquire is on the wire
 	case "TagPin":
 		d.onTag(who, "tag_pin", (*operation).finish)
@@ -126,6 +127,15 @@ func (d *tagsDriver) read(action, who string) {
 	case "Release":
 		d.finish(who, "release", row)
 	}
+}
+
+// acquire holds a flight to the promise from its first command on: it stands for any caller that has begun by then.
+func (d *tagsDriver) acquire(op *operation) {
+	if c := d.callOf(op.by); c != nil && !slices.Contains(d.flights, c) {
+		d.flights = append(d.flights, c)
+		c.oldest = d.oldestAllowed()
+	}
+	op.finish()
 }
 
 func (d *tagsDriver) beginRead(who string) {

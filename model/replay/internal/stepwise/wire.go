@@ -80,7 +80,7 @@ func keyOf(id string) string {
 	name, _ := sim.NameOf(id)
 	switch {
 	case strings.HasPrefix(id, sim.SlotPrefix):
-		return "slot"
+		return slot
 	case strings.HasPrefix(name, "canary:"):
 		return "canary"
 	}
