@@ -78,7 +78,7 @@ ForEach(p, cs, new(_)) == [p EXCEPT !.caller = [c \in Callers |-> IF c \in cs TH
 
 Send(p, f, c)   == [p EXCEPT !.flight[f].pc = c.script, !.flight[f].woken = FALSE, !.send = @ \cup {c}]
 Ask(p, f)       == Send(p, f, [Command("acquire", f) EXCEPT !.mode = "load"])
-GiveBack(p, f)  == [p EXCEPT !.send = @ \cup {Unawaited(Command("release", f))}]
+GiveBack(p, f)  == IF Rule("GiveBack") THEN [p EXCEPT !.send = @ \cup {Unawaited(Command("release", f))}] ELSE p
 Board(p, cs, f) == ForEach(p, cs, LAMBDA s : [s EXCEPT !.pc = "flying", !.flight = f])
 
 \* Every call under way is an elder of a flight that begins now.
@@ -405,10 +405,16 @@ NoSelfWait ==
 OnlyOwnCancel ==
   [][\A c \in Callers : caller'[c].pc = "cancelled" /\ caller[c].pc # "cancelled" => step'[2] = c]_caller
 
-\* P7: where Redis was reachable, no lease outlives its flight.
+\* The lease's flight loads or fills under it, is about to hear that it has it, or has sent its release.
+LookedAfter ==
+  \/ flight[Holder].pc \in {"load", "loaded", "fill"} /\ flight[Holder].grant = entry.grant
+  \/ \E r \in replies : r.to.by = Holder /\ r.answer = About("granted", entry.grant)
+  \/ \E c \in wire : c.by = Holder /\ (c.script = "release" \/ (c.script = "acquire" /\ c.awaited))
+LeftBehind == entry.kind = "lease" /\ ~LookedAfter
+
+\* P7: a lease is left to run out only if its instance dies, or if a late copy of an acquire makes it.
 NoLeaseLeftBehind ==
-  Faults \cap {"crash", "timeout", "resend"} = {} /\ entry.kind = "lease" =>
-    flight[Holder] # None \/ Unawaited(Command("release", Holder)) \in wire
+  [][~LeftBehind /\ LeftBehind' => step' \in {<<"Crash", Instance(Holder'), "">>, <<"Acquire", Holder', "late">>}]_View
 
 \* P5.
 EveryCallerReturns ==
