@@ -2,11 +2,17 @@ package resicache_test
 
 import (
 	"context"
+	"errors"
+	"io"
+	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -115,6 +121,91 @@ func TestAssumptionRedisKeepsTheMark(t *testing.T) {
 			return nil
 		}))
 		c.loads("k", "new") // P1 remains
+	})
+}
+
+func TestAssumptionRosterOrSubscriptionRemains(t *testing.T) {
+	inBubble(t, func(w *world) {
+		reader := w.store(storeOptions{}, noticeBreaksLate).cache(tiered)
+		reader.holds("k", "old")
+		reader.wire.set(severed)
+		synctest.Wait() // for Redis to drop the subscription
+		w.evict(rosterKey)
+		w.cache(options{}).changes("k", "new") // a new store, which has never seen the member
+		check(w, reader.hits("k", "old").Local, "not a local hit")
+		time.Sleep(time.Second)
+		reader.reads("k", "new")
+	})
+}
+
+// noticeBreaksLate has a client learn of a broken connection a second after Redis does.
+func noticeBreaksLate(o *redis.UniversalOptions) {
+	dial := o.Dialer
+	o.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return slowToFailConn{conn}, nil
+	}
+}
+
+type slowToFailConn struct{ net.Conn }
+
+func (c slowToFailConn) Read(into []byte) (int, error) {
+	n, err := c.Conn.Read(into)
+	if errors.Is(err, io.ErrClosedPipe) {
+		time.Sleep(time.Second)
+	}
+	return n, err
+}
+
+func TestAssumptionBloomKeysAreComplete(t *testing.T) {
+	onEach(t, func(w *world) {
+		bloom := w.bloom()
+		bloom.Keys = newOrigin(w.ctx).keys // a replica that has yet to get the row
+		c := w.guarded(options{Bloom: bloom})
+		c.changes("k", "v")
+		ok(w, c.RebuildBloom(w.ctx))
+		c.rejects("k")
+	})
+}
+
+func TestAssumptionClearIsToldOfEachMigration(t *testing.T) {
+	on(t, server.Options{Topology: server.Cluster}, func(w *world) {
+		// Without the failover fence, which would hide the entry until its slot moves back.
+		c := w.store(storeOptions{NoFailoverFence: true}).cache(options{})
+		c.warm("k", "old")
+		source := w.primaryOf(id("k")).Admin()
+		slot := source.ClusterKeySlot(w.ctx, id("k")).Val()
+		ok(w, w.servers.Reshard(w.ctx, id("k"), func() {
+			if source.ClusterCountKeysInSlot(w.ctx, int(slot)).Val() > 0 {
+				return // the key has yet to move
+			}
+			// The source forgets the migration, as its replica would on taking over.
+			ok(w, source.Do(w.ctx, "CLUSTER", "SETSLOT", slot, "STABLE").Err())
+			w.put("k", "new")
+			ok(w, c.Clear(w.ctx))
+		}))
+		c.hits("k", "old")
+	})
+}
+
+func TestAssumptionDemotionIsNoticedWithoutInfo(t *testing.T) {
+	on(t, server.Options{Config: []string{"user app on >test " + users["without INFO"]}}, func(w *world) {
+		first, second := w.servers.Nodes()[0], server.ForTest(w.T, server.Options{}).Nodes()[0]
+		w.replicate(second, first)
+		before := w.store(storeOptions{}, asApp).cache(options{})
+		before.warm("k", "old")
+		eventually(w, "the replica has the entry", func() bool { return second.Admin().Exists(w.ctx, id("k")).Val() == 1 })
+		w.replicate(second, nil)
+		before.changes("k", "new")
+		ok(w, before.Close())
+
+		// No store is running while the server is a replica, and gets its old entry back.
+		w.replicate(first, second)
+		w.replicate(first, nil)
+		w.store(storeOptions{}, asApp).cache(options{}).hits("k", "old")
 	})
 }
 
