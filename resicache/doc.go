@@ -36,6 +36,16 @@
 //     wall clocks need not agree.
 //   - One primary answers at a time. While two do, for at most
 //     [StoreOptions.SwitchTime], reads can be stale; docs/operations.md has the bound.
+//   - Redis keeps a write's mark, and of two renewals in a row one arrives in time.
+//     If not, P1 still holds for a write that returns nil, but a commit whose
+//     outcome is unknown can leave the old value until its TTL.
+//   - Redis does not lose its list of local tiers just while a store's subscription
+//     is broken and the store has not noticed. If it does, that store can serve an
+//     old copy for up to 1 s. A restart or a failover is safe.
+//   - [Bloom.Keys] yields every key that existed when its scan began.
+//   - While Clear scans a Cluster, no slot moves twice and no migration is forgotten.
+//   - For a Redis user without INFO: no server is demoted and promoted again unseen,
+//     and replicas get no scripts; docs/operations.md has the details.
 //
 // Commit-then-Invalidate gives P1 only: between the two, one reader can load the
 // new value and a later one hit the old. [Cache.Set] stores what it is handed,

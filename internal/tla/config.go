@@ -22,7 +22,10 @@ const (
 // A config's name begins with one of these if, and only if, it expects a counterexample.
 var refuted = []string{"broken", "assume", "limit", "reach", "textbook"}
 
-var extends = regexp.MustCompile(`(?m)^EXTENDS (.*)$`)
+var (
+	extends    = regexp.MustCompile(`(?m)^EXTENDS (.*)$`)
+	constraint = regexp.MustCompile(`(?m)^\s*(ACTION_)?CONSTRAINT`)
+)
 
 // Config is one file specs/tla/<Spec>/<name>.cfg. Its comments tell what it is
 // about, and one of them is "expect: holds" or "expect: violates <Property>".
@@ -34,6 +37,10 @@ type Config struct {
 	Bounds map[string]string // its constants
 	Checks []string          // its invariants and properties
 	Files  []string          // itself, and each module that it depends on
+	Text   string            // for TLC
+
+	Variants []Config // each shows that one of its properties can fail; see addVariant
+	Rule     string   // that a variant lacks
 }
 
 // Spec names the module that the config is of.
@@ -71,10 +78,11 @@ func load(dir, name string) (Config, error) {
 	if err != nil {
 		return c, err
 	}
-	if err := c.Parse(text); err != nil {
+	if err := c.readModule(c.Spec()); err != nil {
 		return c, err
 	}
-	return c, c.readModule(c.Spec())
+	err = c.Parse(text)
+	return c, err
 }
 
 // read notes that the config depends on the file.
@@ -107,23 +115,50 @@ func (c *Config) readModule(module string) error {
 
 // Parse reads the text of a config that has its Name.
 func (c *Config) Parse(text string) error {
+	declared := c.scan(text)
+	if err := c.validate(); err != nil {
+		return err
+	}
+	for _, variant := range declared {
+		if err := c.addVariant(variant); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scan returns the declarations of variants.
+func (c *Config) scan(text string) (declared []string) {
+	c.Text = text
 	c.Bounds = map[string]string{}
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		keyword, rest, _ := strings.Cut(line, " ")
 		if expect, ok := strings.CutPrefix(line, `\* expect: `); ok {
 			c.Expect = expect
+		} else if variant, ok := strings.CutPrefix(line, variantPrefix); ok {
+			declared = append(declared, variant)
 		} else if keyword == `\*` {
 			c.Story = strings.TrimSpace(c.Story + " " + rest)
+		} else if namesChecks(keyword) {
+			c.Checks = append(c.Checks, strings.Fields(rest)...)
 		} else if value, ok := strings.CutPrefix(rest, "= "); ok {
 			c.Bounds[keyword] = strings.ReplaceAll(value, `"`, "")
-		} else if strings.HasPrefix(keyword, "INVARIANT") || strings.HasPrefix(keyword, "PROPERT") {
-			c.Checks = append(c.Checks, strings.Fields(rest)...)
 		}
 	}
+	return declared
+}
+
+func namesChecks(keyword string) bool {
+	return strings.HasPrefix(keyword, "INVARIANT") || strings.HasPrefix(keyword, "PROPERT")
+}
+
+func (c Config) validate() error {
 	switch mustFail := slices.Contains(refuted, c.Kind()); {
 	case c.Story == "" || len(c.Checks) == 0:
 		return errors.New("it needs a comment that says what it is about, and an INVARIANT or a PROPERTY")
+	case constraint.MatchString(c.Text):
+		return errors.New(`a constraint is an assumption that nothing lists: write it in the spec, as Assumed("Name")`)
 	case !mustFail && c.Expect != Holds:
 		return errors.New(`it needs the line "\* expect: holds"`)
 	case mustFail && (len(c.Checks) != 1 || c.Expect != "violates "+c.Checks[0]):
@@ -136,4 +171,10 @@ func (c *Config) Parse(text string) error {
 // Members lists a constant that is a set.
 func (c Config) Members(constant string) []string {
 	return strings.Fields(strings.NewReplacer("{", "", "}", "", ",", "").Replace(c.Bounds[constant]))
+}
+
+// Asks reports whether a run with this result and these bounds is what the config asks for. A
+// variant's rule is declared in a comment, so no hash shows a change of it.
+func (c Config) Asks(result string, bounds map[string]string) bool {
+	return result == c.Expect && (c.Rule == "" || bounds["Without"] == c.Bounds["Without"])
 }

@@ -71,7 +71,7 @@ func TestEveryRuleAndAssumptionIsShownToBeNeeded(t *testing.T) {
 
 // A misspelt fault would never happen, and its config would hold for nothing.
 func TestConfigsNameOnlyWhatTheirSpecHas(t *testing.T) {
-	for _, c := range must(tla.Load(repository)) {
+	for _, c := range tla.WithVariants(must(tla.Load(repository))) {
 		text := source(c)
 		for _, name := range append(c.Members("Faults"), c.Members("Without")...) {
 			if !strings.Contains(text, `"`+name+`"`) {
@@ -83,7 +83,7 @@ func TestConfigsNameOnlyWhatTheirSpecHas(t *testing.T) {
 
 // A property that no config refutes might be one that cannot fail.
 func TestEveryPropertyThatHoldsCanFail(t *testing.T) {
-	configs := must(tla.Load(repository))
+	configs := tla.WithVariants(must(tla.Load(repository)))
 	unrefuted := map[string]bool{}
 	for _, c := range configs {
 		for _, property := range c.Checks {
@@ -96,5 +96,19 @@ func TestEveryPropertyThatHoldsCanFail(t *testing.T) {
 	}
 	for property := range unrefuted {
 		t.Errorf("no config violates %s", property)
+	}
+}
+
+// Deep and replay configs repeat the others' checks within other bounds.
+func TestEveryConfigThatHoldsCanFailWithoutARule(t *testing.T) {
+	for _, c := range must(tla.Load(repository)) {
+		if c.Expect == tla.Holds && c.Variants == nil && !c.Deep() && c.Kind() != "replay" {
+			t.Errorf(`%s needs a line "\* fails: <Property> without <Rule>"`, c.Name)
+		}
+		for _, v := range c.Variants {
+			if strings.Contains(source(c), `Assumed("`+v.Rule+`")`) {
+				t.Errorf("%s: %s is an assumption, not a rule of the protocol", v.Name, v.Rule)
+			}
+		}
 	}
 }

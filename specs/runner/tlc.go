@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -33,6 +34,10 @@ func (t tlc) run(ctx context.Context, c tla.Config) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	file := filepath.Join(scratch, "run.cfg") // a variant has no file of its own
+	if err := os.WriteFile(file, []byte(c.Text), 0o600); err != nil {
+		return "", errors.Join(err, os.RemoveAll(scratch))
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeLimit)
 	defer cancel()
 	args := []string{"-XX:+UseSerialGC", "-Xmn128m", "-Xmx2g", "-Djava.io.tmpdir=" + scratch}
@@ -41,7 +46,7 @@ func (t tlc) run(ctx context.Context, c tla.Config) (string, error) {
 	}
 	// -deadlock turns that check off: behaviours end, and liveness properties say how.
 	args = append(args, "-cp", t.jar, "tlc2.TLC", "-workers", "1", "-fp", "0", "-fpmem", "0.1", "-lncheck", "final", "-deadlock",
-		"-metadir", scratch, "-config", c.Name+".cfg", c.Spec()+".tla")
+		"-metadir", scratch, "-config", file, c.Spec()+".tla")
 	cmd := exec.CommandContext(ctx, "java", args...)
 	cmd.Dir = c.Dir
 	output, err := cmd.CombinedOutput()

@@ -23,7 +23,7 @@ var claims = []claim{
 		ID: "P1", Title: "Fresh",
 		Claim: "Once `Invalidate`, `Commit`, `Update` or `Clear` has returned nil for a key or a tag, a read that begins later, on any instance and any tier, " +
 			"returns something that the origin held at or after that call began (for `Commit` and `Update`: at or after its commit).",
-		Assumes: "[A1, A2, A4, A5, A6](#assumptions)",
+		Assumes: "[A1, A2, A4 to A6, A8, A10, A11](#assumptions); with a Bloom guard A9, and for a value that is built from another A7",
 		Specs: []spec{
 			holds("StaleTaskFence/invalidate", "Fresh"), holds("StaleTaskFence/set-and-clear", "Fresh"),
 			holds("SingleFlight/invalidate", "Fresh"), holds("LocalTier/invalidate", "Fresh"),
@@ -45,9 +45,10 @@ var claims = []claim{
 		ID: "P2", Title: "Linearizable",
 		Claim: "If every origin write goes through `Commit` or `Update`, the reads and writes of a key are linearizable, even if a writer " +
 			"crashes after its commit. If Redis loses the write mark before the commit, P1 remains.",
-		Assumes: "[A1 to A6](#assumptions)",
+		Assumes: "[A1 to A11](#assumptions)",
 		Specs: []spec{
-			holds("StaleTaskFence/update", "Linearizable", "MarkedAtCommit"), holds("StaleTaskFence/overlapping-writers", "Linearizable"),
+			holds("StaleTaskFence/update", "Linearizable", "MarkedAtCommit"), holds("StaleTaskFence/update-warm", "Linearizable"),
+			holds("StaleTaskFence/overlapping-writers", "MarkedAtCommit"), holds("StaleTaskFence/two-readers-two-writers", "Linearizable"),
 			holds("LocalTier/update", "Linearizable"), holds("BloomGuard/update", "Linearizable"), holds("Doubt/marks-kept", "CommitInTime"),
 			holds("Tags/key-commit", "Linearizable"), holds("Tags/loader-commit", "Linearizable"),
 			holds("Pages/commit-key-and-tag", "Linearizable"), holds("Replica/update", "Linearizable"), holds("Shapes/update", "Linearizable"),
@@ -66,7 +67,7 @@ var claims = []claim{
 			"(outage, write in progress, wait run out, last load stored nothing) coalesce within each process.",
 		Assumes: "[A4](#assumptions), and single-flight is neither switched off nor limited to the process",
 		Specs: []spec{
-			holds("SingleFlight/faults", "OneLoad", "OneLoadPerGrant", "UnleasedLoadsCoalesce"),
+			holds("SingleFlight/faults", "OneLoad", "OneLoadPerGrant"), holds("SingleFlight/exits", "UnleasedLoadsCoalesce"),
 			holds("SingleFlight/live-two-instances", "QuietKeyIsCached"),
 		},
 		Tests: []string{
@@ -80,7 +81,7 @@ var claims = []claim{
 		ID: "P4", Title: "Stale tasks are harmless",
 		Claim: "A delayed load, refresh or duplicated command may cost a miss. It never installs or revives stale data, " +
 			"and a TTL shortening never hits a newer value.",
-		Assumes: "[A1, A4, A5](#assumptions)",
+		Assumes: "[A1, A4, A5, A11](#assumptions)",
 		Specs: []spec{
 			holds("StaleTaskFence/many-faults", "NoStaleEntry"), holds("StaleTaskFence/early", "NoStaleEntry"),
 			holds("StaleTaskFence/shorten", "ShortenHitsItsValue"), holds("Failover/invalidate", "NothingLaundered"),
@@ -96,7 +97,7 @@ var claims = []claim{
 		ID: "P5", Title: "Available",
 		Claim: "A Redis failure never fails a read, and holds it for a bounded time. The origin sees a bounded number of " +
 			"loads at once; a load that would not get its turn in time fails with `ErrOverloaded`.",
-		Assumes: "The origin answers. The specs show that callers return; the bounds in time and on loads are only tested",
+		Assumes: "The origin answers, and each call to Redis is answered or times out. The specs show that callers return; the bounds in time and on loads are only tested",
 		Specs: []spec{
 			holds("SingleFlight/live-two-instances", "EveryCallerReturns"), holds("SingleFlight/exits", "NoSelfWait", "OnlyOwnCancel"),
 			holds("SingleFlight/in-vain", "WaitsOnce"), holds("SingleFlight/most-leaders", "FewLeaders"),
@@ -117,7 +118,7 @@ var claims = []claim{
 		ID: "P6", Title: "No false absence",
 		Claim: "The Bloom guard never reports a key as absent once its write was announced. A lost or unfinished filter " +
 			"lets everything through.",
-		Assumes: "[A2, A3, A5](#assumptions), and `Bloom.Keys` yields every key that existed when its scan began",
+		Assumes: "[A2, A3, A5, A9, A11](#assumptions)",
 		Specs: []spec{
 			holds("BloomGuard/invalidate", "NoFalseAbsence"), holds("BloomGuard/update", "NoFalseAbsence"),
 			holds("Failover/filter", "Fresh"),
@@ -132,8 +133,14 @@ var claims = []claim{
 	{
 		ID: "P7", Title: "Clean",
 		Claim:   "`Close` ends our goroutines and subscription and releases our leases; what it cannot reach expires within one lease.",
-		Assumes: "Loaders return when their context ends; `Close` reports those that do not. Goroutines are only tested",
-		Specs:   []spec{holds("SingleFlight/exits", "NoLeaseLeftBehind"), holds("SingleFlight/live-two-instances", "EveryLeaseEnds")},
+		Assumes: "Loaders return when their context ends; `Close` reports those that do not. The specs have no goroutines, so only tests show that those end",
+		Specs: []spec{
+			holds("Close/flights", "LoadsAreCancelled", "LeasesAreReleased", "NoLeaseLeftBehind"),
+			holds("Close/replay-update", "MarksAreRemoved"), holds("Close/replay-invalidate", "BacklogIsSettled", "FailsOnlyIfItMust"),
+			holds("Close/live-flights", "CloseReturns"), holds("Close/live-write", "CloseReturns"),
+			holds("LocalTier/close", "Fresh", "ClosedDelaysNobody"),
+			holds("SingleFlight/exits", "NoLeaseLeftBehind"), holds("SingleFlight/live-two-instances", "EveryLeaseEnds"),
+		},
 		Tests: []string{
 			"TestCloseEndsGoroutinesSubscriptionAndLeases", "TestCloseIsBoundedWhileRedisHangs", "TestClosedMemberServesNothingAndDelaysNobody",
 			"TestCallThatEndsDuringItsFirstScriptLeavesNothing",
@@ -143,14 +150,75 @@ var claims = []claim{
 	},
 }
 
-// assumption has a test, and perhaps a config, that breaks it and shows the damage.
-type assumption struct{ ID, Text, Test, Config string }
+// assumption has a test that breaks it and shows the damage. Every assume-* config belongs to one.
+type assumption struct {
+	ID, Text, Test string
+	Configs        []string
+}
 
 var assumptions = []assumption{
-	{"A1", "The loader reads committed, current data. It reads a replica only if `MustReadPrimary` allows it, and that replica is within `ReplicaLag`", "TestAssumptionLoaderReadsCurrentData", "StaleTaskFence/assume-loader-is-current"},
-	{"A2", "`write` has committed when it returns, and `Invalidate` comes after the commit. A write that returns `RolledBack` has changed nothing", "TestAssumptionWriteHasCommittedWhenItReturns", "StaleTaskFence/assume-write-has-committed"},
-	{"A3", "A commit whose outcome is unknown lands within `MarkTTL` of its write's failure or crash", "TestAssumptionCommitInDoubtLandsWithinMarkTTL", "Doubt/assume-commit-within-mark-ttl"},
-	{"A4", "Clock rates are roughly right, and Redis's clock does not jump", "TestAssumptionRedisClockDoesNotJump", "LocalTier/assume-redis-clock-is-steady"},
-	{"A5", "One primary answers at a time. Where [two do](../operations.md#two-primaries-at-once), the old one stops taking writes within `SwitchTime`", "TestAssumptionOldPrimaryStopsWithinSwitchTime", "Failover/assume-switch-in-time"},
-	{"A6", "What `Set` is handed is current; `Refresh` needs no such care", "TestSetStandsOutsideThePromise", "StaleTaskFence/assume-set-is-current"},
+	{
+		ID: "A1", Test: "TestAssumptionLoaderReadsCurrentData",
+		Text:    "The loader reads committed, current data. It reads a replica only if `MustReadPrimary` allows it, and that replica is within `ReplicaLag`",
+		Configs: []string{"StaleTaskFence/assume-loader-is-current", "Replica/assume-lag-is-kept"},
+	},
+	{
+		ID: "A2", Test: "TestAssumptionWriteHasCommittedWhenItReturns",
+		Text:    "`write` has committed when it returns, and `Invalidate` comes after the commit. A write that returns `RolledBack` has changed nothing",
+		Configs: []string{"StaleTaskFence/assume-write-has-committed", "Tags/assume-rollback-is-sure"},
+	},
+	{
+		ID: "A3", Test: "TestAssumptionCommitInDoubtLandsWithinMarkTTL",
+		Text:    "A commit whose outcome is unknown lands within `MarkTTL` of its write's failure or crash",
+		Configs: []string{"Doubt/assume-commit-within-mark-ttl", "StaleTaskFence/assume-commit-in-time", "BloomGuard/assume-commit-in-time"},
+	},
+	{
+		ID: "A4", Test: "TestAssumptionRedisClockDoesNotJump",
+		Text:    "Clock rates are roughly right, and Redis's clock does not jump",
+		Configs: []string{"LocalTier/assume-redis-clock-is-steady", "LocalTier/assume-clocks-keep-pace"},
+	},
+	{
+		ID: "A5", Test: "TestAssumptionOldPrimaryStopsWithinSwitchTime",
+		Text:    "One primary answers at a time. Where [two do](../operations.md#two-primaries-at-once), the old one stops taking writes within `SwitchTime`",
+		Configs: []string{"Failover/assume-switch-in-time"},
+	},
+	{
+		ID: "A6", Test: "TestSetStandsOutsideThePromise",
+		Text:    "What `Set` is handed is current; `Refresh` needs no such care",
+		Configs: []string{"StaleTaskFence/assume-set-is-current"},
+	},
+	{
+		ID: "A7", Test: "TestAssumptionRedisKeepsTheMark",
+		Text: "Redis keeps a write's mark, and of two renewals in a row one arrives in time. If not, P1 remains for a write that returns nil, " +
+			"but for [one case](#not-claimed) of a value that is built from another",
+		Configs: []string{
+			"Doubt/assume-renewals-arrive", "Doubt/assume-last-mark-is-kept", "BloomGuard/assume-renewals-arrive",
+			"Pages/assume-loss-is-reported",
+		},
+	},
+	{
+		ID: "A8", Test: "TestAssumptionRosterOrSubscriptionRemains",
+		Text: "Redis does not lose the roster, its list of local tiers, just while a store's subscription is broken and that store has not noticed. " +
+			"If it does, the store can serve an old copy for up to 1 s. A restart or a failover is safe",
+		Configs: []string{"LocalTier/assume-one-sign-remains"},
+	},
+	{
+		ID: "A9", Test: "TestAssumptionBloomKeysAreComplete",
+		Text:    "`Bloom.Keys` yields every key that existed when its scan began",
+		Configs: []string{"BloomGuard/assume-scan-is-complete"},
+	},
+	{
+		ID: "A10", Test: "TestAssumptionClearIsToldOfEachMigration",
+		Text:    "While `Clear` scans a Cluster, no slot migrates twice, and no migration is forgotten halfway, as when its source dies",
+		Configs: []string{"Clear/assume-no-return-within-page", "Clear/assume-no-second-import", "Clear/assume-migration-is-remembered"},
+	},
+	{
+		ID: "A11", Test: "TestAssumptionDemotionIsNoticedWithoutInfo",
+		Text: "For a Redis user [without `INFO`](../operations.md#without-info): no server is demoted and promoted again unseen, " +
+			"replicas get no scripts, and some store had used the primary before a promoted one",
+		Configs: []string{
+			"Failover/assume-demotion-is-noticed", "Failover/assume-record-replicates", "Failover/assume-every-store-notices",
+			"Failover/assume-witness-stays-put", "Failover/assume-promotion-is-known",
+		},
+	},
 }

@@ -74,6 +74,8 @@ func (x index) check() error {
 			for _, property := range s.Properties {
 				held := config.Expect == tla.Holds && config.Run != nil && slices.Contains(config.Run.Checks, property)
 				demand(held && slices.Contains(config.Checks, property), "%s: no run of %s shows that %s holds", c.ID, s.Config, property)
+				demand(config.FailsWithout[property] != "",
+					`%s: no run shows that %s can fail in %s: give it a line "\* fails: %[2]s without <Rule>", and run make tla`, c.ID, property, s.Config)
 			}
 		}
 		for _, test := range c.Tests {
@@ -88,10 +90,18 @@ func (x index) check() error {
 			demand(slices.Contains(x.catalog, name) && m.Promise == c.ID && m.CaughtBy() != nil, "%s: no mutant %s attacks it and was caught", c.ID, name)
 		}
 	}
+	var listed []string
 	for _, a := range x.Assumptions {
-		config := x.Specs.Named(a.Config)
 		demand(slices.Contains(x.tests, a.Test), "%s: there is no test %s", a.ID, a.Test)
-		demand(config.Run != nil && config.Expect != tla.Holds, "%s: %s has no counterexample", a.ID, a.Config)
+		demand(len(a.Configs) > 0, "%s has no config", a.ID)
+		for _, name := range a.Configs {
+			config := x.Specs.Named(name)
+			demand(config.Run != nil && config.Expect != tla.Holds, "%s: %s has no counterexample", a.ID, name)
+		}
+		listed = append(listed, a.Configs...)
+	}
+	for _, c := range x.Specs {
+		demand(c.Kind() != "assume" || slices.Contains(listed, c.Name), "no assumption lists %s", c.Name)
 	}
 	return errors.Join(errs...)
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/resicache/resicache-go/internal/record"
+	"github.com/resicache/resicache-go/internal/results"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -40,6 +41,7 @@ func TestAWrongNameFails(t *testing.T) {
 		"Nowhere/config":                func(c *claim) { c.Specs = []spec{holds("Nowhere/config", "Fresh")} },
 		"StaleTaskFence/broken-fence":   func(c *claim) { c.Specs = []spec{holds("StaleTaskFence/broken-fence", "Fresh")} },
 		"NoSuchProperty":                func(c *claim) { c.Specs = []spec{holds("StaleTaskFence/update", "NoSuchProperty")} },
+		"NoStaleEntry can fail":         func(c *claim) { c.Specs = []spec{holds("StaleTaskFence/update", "NoStaleEntry")} },
 		"TestThatWasRenamed":            func(c *claim) { c.Tests = []string{"TestThatWasRenamed"} },
 		"no-such-scenario":              func(c *claim) { c.Scenarios = []string{"no-such-scenario"} },
 		"no-such-mutant":                func(c *claim) { c.Mutants = []string{"no-such-mutant"} },
@@ -51,6 +53,34 @@ func TestAWrongNameFails(t *testing.T) {
 		x.Claims = []claim{c}
 		if err := x.check(); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("want an error with %q, got %v", name, err)
+		}
+	}
+}
+
+func TestAnUnlistedAssumptionFails(t *testing.T) {
+	x := must(repository().Index())
+	x.Assumptions = x.Assumptions[1:]
+	if err := x.check(); err == nil || !strings.Contains(err.Error(), "no assumption lists "+assumptions[0].Configs[0]) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAVariantCountsOnlyWithItsRuleAndItsConfigsText(t *testing.T) {
+	const name, variant = "StaleTaskFence/invalidate", "StaleTaskFence/invalidate:Fresh"
+	today := must(repository().Specs()).Named(name).Config
+	recorded := must(repository().repo.Load[results.Spec](results.Specs))
+	if rule := repository().withRuns(today, recorded).FailsWithout["Fresh"]; rule != "Fence" {
+		t.Fatalf("the recorded run lacks %q", rule)
+	}
+	for how, spoil := range map[string]func(*record.Part[results.Spec]){
+		"of another text": func(p *record.Part[results.Spec]) { p.Stamp.Harness = "another" },
+		"of another rule": func(p *record.Part[results.Spec]) { p.Result.Bounds = map[string]string{"Without": "{Stamp}"} },
+		"that holds":      func(p *record.Part[results.Spec]) { p.Result.Result = "holds" },
+	} {
+		run := recorded[variant]
+		spoil(&run)
+		if c := repository().withRuns(today, record.Record[results.Spec]{name: recorded[name], variant: run}); len(c.FailsWithout) > 0 {
+			t.Errorf("a run %s counted", how)
 		}
 	}
 }

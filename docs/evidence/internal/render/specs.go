@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/resicache/resicache-go/internal/record"
 	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/internal/tla"
 )
@@ -13,6 +14,8 @@ import (
 type config struct {
 	tla.Config
 	Run *results.Spec
+	// FailsWithout has, by property, the rule without which TLC broke it, in the text that Run is of or in today's.
+	FailsWithout map[string]string
 }
 
 // configs is some or all of them.
@@ -26,12 +29,24 @@ func (e evidence) Specs() (all configs, _ error) {
 	}
 	runs, err := e.repo.Load[results.Spec](results.Specs)
 	for _, c := range today {
-		all = append(all, config{Config: c})
-		if run := runs[c.Name].Result; run.Result == c.Expect {
-			all[len(all)-1].Run = &run
-		}
+		all = append(all, e.withRuns(c, runs))
 	}
 	return all, err
+}
+
+func (e evidence) withRuns(today tla.Config, runs record.Record[results.Spec]) config {
+	c, own := config{Config: today, FailsWithout: map[string]string{}}, runs[today.Name]
+	if own.Result.Result != c.Expect {
+		return c
+	}
+	c.Run = &own.Result
+	for _, v := range c.Variants {
+		run := runs[v.Name]
+		if v.Asks(run.Result.Result, run.Result.Bounds) && (run.Stamp.Harness == own.Stamp.Harness || e.repo.Current(run.Stamp)) {
+			c.FailsWithout[v.Checks[0]] = v.Rule
+		}
+	}
+	return c
 }
 
 // Limits lists the constants that are not empty, as the run had them.
@@ -78,7 +93,17 @@ func (all configs) Textbook() configs {
 	return where(all, func(c config) bool { return c.Kind() == "textbook" })
 }
 
-type specTotals struct{ Holding, States, Counterexamples, NotRun int }
+// NotRun names those that have no run.
+func (all configs) NotRun() (names []string) {
+	for _, c := range all {
+		if c.Run == nil {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+type specTotals struct{ Holding, States, Variants, Counterexamples, NotRun int }
 
 // Totals counts only the states of those that hold.
 func (all configs) Totals() (t specTotals) {
@@ -89,6 +114,7 @@ func (all configs) Totals() (t specTotals) {
 		case c.Expect == tla.Holds:
 			t.Holding++
 			t.States += c.Run.States
+			t.Variants += len(c.FailsWithout)
 		default:
 			t.Counterexamples++
 		}

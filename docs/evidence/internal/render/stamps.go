@@ -110,8 +110,8 @@ func (e evidence) demandEveryConfig() error {
 		return err
 	}
 	var missing []string
-	for _, c := range configs {
-		if runs[c.Name].Result.Result != c.Expect && !c.Deep() {
+	for _, c := range tla.WithVariants(configs) {
+		if run := runs[c.Name].Result; !c.Asks(run.Result, run.Bounds) && !c.Deep() {
 			missing = append(missing, c.Name)
 		}
 	}

@@ -14,7 +14,7 @@ func (r *run) Facts() []string {
 	if r.entry == nil {
 		r.entry = r.entryFacts()
 	}
-	facts := slices.Concat(r.entry, r.visitFacts(), r.callFacts())
+	facts := slices.Concat(r.entry, r.visitFacts(), r.callFacts(), r.closeFacts())
 	for _, c := range r.wire {
 		facts = append(facts, c.fact())
 	}

@@ -51,6 +51,7 @@ func (j *judge) possibleSteps() (steps []replay.Step) {
 		add("LoadInline", "nested")
 		return steps
 	}
+	add("Invalidate", backlog)
 	add("ReadOrigin", j.withPrefix("loading ")...)
 	add("LoaderReturns", j.withPrefix("loaded ")...)
 	add("Commit", slices.DeleteFunc(j.withPrefix("writing "), func(who string) bool { return !j.unsettled[who] })...)

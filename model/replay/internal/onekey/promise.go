@@ -48,6 +48,7 @@ func (j *judge) Do(step replay.Step) error {
 	j.checkAnswers()
 	j.checkEntry(step)
 	j.checkLoads()
+	j.checkClose()
 	return nil
 }
 
@@ -150,6 +151,7 @@ func (j *judge) Promise() error {
 	if err := j.finish(); err != nil {
 		return err
 	}
+	j.checkCloseReturns()
 	e := j.net.Entry(id)
 	j.require(len(j.callers()) == 0, "EveryCallerReturns")
 	j.require(e.Kind != "lease" || !j.checks("NoLeaseLeftBehind"), "NoLeaseLeftBehind")

@@ -1,4 +1,4 @@
-// Package onekey drives SingleFlight and StaleTaskFence, the two specs that extend Redis.tla.
+// Package onekey drives SingleFlight, Close and StaleTaskFence, the specs that extend Redis.tla.
 package onekey
 
 import (
@@ -58,6 +58,7 @@ type run struct {
 	renewed   bool
 	cancels   map[string]context.CancelFunc
 	running   sync.WaitGroup
+	closing   closeCall
 
 	mu       sync.Mutex
 	calling  map[string]bool
@@ -132,6 +133,9 @@ func (r *run) instance(who string) *sim.Instance {
 	cache.Early.Mode = map[string]resicache.EarlyMode{"early": resicache.EarlyLogical, "shorten": resicache.EarlyAsync}[who]
 	if r.count(home, "RenewalDue") > 0 {
 		store.LeaseTTL, store.MarkTTL = poll, poll
+	}
+	if r.count(home, "StopWaiting") > 0 || r.setup.Violates == "CloseReturns" {
+		store.LeaseTTL, store.Timeout = poll, poll
 	}
 	if r.count(home, "GiveUp") > 0 {
 		cache.MaxWait = time.Duration(2+r.count("", "Poll", "RenewalDue")) * poll

@@ -14,6 +14,9 @@ import (
 // perform does what the spec's environment does in a step. What the code does
 // in answer is for the facts to show.
 func (r *run) perform(s replay.Step) error {
+	if isCloseStep(s) {
+		return r.performClose(s)
+	}
 	if s.Who == writer {
 		r.write(s.Action)
 		return nil

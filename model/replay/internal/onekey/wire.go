@@ -54,6 +54,7 @@ func (r *run) onRequest(request *sim.Request) {
 			c.Answer()
 		case len(c.Keys) > 1:
 			r.fail("one command carries two of the spec's")
+		case request.From.Name == writer && r.interceptWriter(c):
 		default:
 			r.onCommand(request.From, c)
 		}
