@@ -81,19 +81,28 @@ func (s *search) settled(h history) bool {
 	return h.Code == s.code && (h.Broken || h.Budget >= s.budget)
 }
 
-// settle tries tests until one kills the mutant, or its budget is spent.
+// settle brings a mutant's history up to date.
 func (s *search) settle(ctx context.Context, e seed.Edit) error {
 	before, _ := s.histories.Get(e.Name)
 	if s.settled(before) {
 		return nil
 	}
-	h := history{Code: s.code, Missed: map[string]string{}}
-	maps.Copy(h.Missed, before.Missed)
-	mutant, err := s.bench.Mutant(ctx, e.Name)
+	h, err := s.try(ctx, e, before.Missed)
 	if errors.Is(err, seed.ErrBroken) {
-		return s.histories.Put(e.Name, history{Code: s.code, Broken: true})
+		h = history{Code: s.code, Broken: true}
 	} else if err != nil {
 		return err
+	}
+	return s.histories.Put(e.Name, h)
+}
+
+// try runs tests until one kills the mutant, or its budget is spent.
+func (s *search) try(ctx context.Context, e seed.Edit, missed map[string]string) (history, error) {
+	h := history{Code: s.code, Missed: map[string]string{}}
+	maps.Copy(h.Missed, missed)
+	mutant, err := s.bench.Mutant(ctx, e.Name)
+	if err != nil {
+		return h, err
 	}
 
 	var spent time.Duration
@@ -103,7 +112,7 @@ func (s *search) settle(ctx context.Context, e seed.Edit) error {
 		}
 		o, err := trial.Attempt(ctx, s.bench, mutant, p, p.Tight())
 		if err != nil {
-			return err
+			return h, err
 		}
 		spent += o.CPU
 		s.ranker.Note(e, p.Test, o.Ending.Kills())
@@ -111,7 +120,7 @@ func (s *search) settle(ctx context.Context, e seed.Edit) error {
 			h.Kill = &results.Kill{Package: p.Package, Test: p.Name, How: string(o.Ending)}
 			h.Binary = p.Binary
 			fmt.Printf("%-9s %4.1fs %s  by %s\n", o.Ending, spent.Seconds(), e.Name, p.Name)
-			return s.histories.Put(e.Name, h)
+			return h, nil
 		}
 		h.Missed[p.String()] = p.Version
 	}
@@ -119,7 +128,7 @@ func (s *search) settle(ctx context.Context, e seed.Edit) error {
 		h.Budget = s.budget
 	}
 	fmt.Printf("%-9s %4.1fs %s\n", "SURVIVED", spent.Seconds(), e.Name)
-	return s.histories.Put(e.Name, h)
+	return h, nil
 }
 
 // candidates returns the tests that a mutant has not got past yet, the most promising first.

@@ -167,6 +167,9 @@ func (v Variant) Command(pkg string, args ...string) (*exec.Cmd, error) {
 		return b.goCommand(b.ctx, "test", "-c", "-vet=off", flags, "-ldflags=-w", "-overlay", v.overlay, "-o", binary, "./"+pkg)
 	}))
 	if err := build.(func() error)(); err != nil {
+		if v.Alone && b.ctx.Err() == nil {
+			err = fmt.Errorf("a test %w with the mutant: %w", ErrBroken, err)
+		}
 		return nil, err
 	}
 	cmd := exec.Command(binary, args...)

@@ -77,9 +77,10 @@ func (r *Ranker) Sort(e seed.Edit, tests []*Profile) {
 // chance is a weight, and only compares with others.
 func (r *Ranker) chance(e seed.Edit, p *Profile) float64 {
 	key := inFile{p.Test, e.File}
-	weight := 0.2 + r.focus[key]
+	// A test that reaches few mutants is likely to be about each of them.
+	weight := (1 + r.focus[key]) * 200 / float64(20+len(p.Reached))
 	if p.Long() { // it tries many schedules
-		weight *= 20
+		weight *= 5
 	}
 	if IsOwn(p.Package, e) {
 		weight *= 20

@@ -124,6 +124,7 @@ func TestAReadingReadsEachTagOnceHoweverManyThereAre(t *testing.T) {
 			r.Read(t.Context())
 			verdict, err := r.Judge(nil, list)
 			same(t, "the verdict", []any{verdict, err, len(r.states)}, []any{Current, nil, len(slices.Collect(r.Checks(nil, list)))})
+			same(t, "the first is listed", slices.Collect(r.Checks(nil, list))[0].Listed, true)
 			same(t, "it has a map", r.index != nil, len(r.states) > fewTags)
 		}
 	})

@@ -230,3 +230,47 @@ func TestACopyIsServedUntilItsEntryExpiresAndCountsAsUsedNowAndThen(t *testing.T
 		}
 	})
 }
+
+func TestARunningMemberKeepsItsLeaseAndLeavesAtItsEnd(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, copies := n.member()
+		ctx, stop := context.WithTimeout(n.Context(), 3*Lease)
+		defer stop()
+		keep(copies, "k")
+		go r.Run(ctx)
+		time.Sleep(2 * Lease)
+		same(n, "served after two leases", served(copies, "k"), true)
+		time.Sleep(Lease + ms)
+		same(n, "served, and listed, after its end", []any{served(copies, "k"), n.server.HGet("rc:{#}:roster", "@"+self)}, []any{false, ""})
+	})
+}
+
+func TestAWriterWaitsForEveryMemberButItselfUnlessItsCallerLeaves(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, _ := n.member()
+		now := time.Now().UnixMilli()
+		n.server.HSet("rc:{#}:roster", "@yDeafMember", fmt.Sprint(now, now+200), "@zDeafMember", fmt.Sprint(now, now+600))
+		ctx, cancel := context.WithTimeout(n.Context(), 100*ms)
+		defer cancel()
+		same(n, "a caller who leaves", r.Announce(ctx, keysOf("c")), context.DeadlineExceeded)
+		same(n, "the wait of one who stays", n.announce(r), 500*ms)
+	})
+}
+
+func TestACopyIsKeptFromTheMomentThatTheFirstLeaseEnds(t *testing.T) {
+	l := lease{from: 5, until: Moment{9, 9}}
+	same(t, "kept", []bool{l.keepsCopies(Moment{4, 4}), l.keepsCopies(Moment{5, 5})}, []bool{false, true})
+}
+
+func TestACopyIsServedOnlyIfItCanBeDecodedAndItsTagsStand(t *testing.T) {
+	r, _ := listed(t)
+	var failure error
+	copies, _ := NewCopies[string](r, Config[string]{Cache: "d", Tags: "#tag", MaxEntries: 1, Decode: func(payload string) (string, error) { return payload, failure }})
+	copies.Keep("k", Found[string]{Snapshot: copies.Snapshot("k"), Tags: []Snapshot{copies.TagSnapshot("t")}, Expires: time.Hour, Body: wire.NewBody(wire.Value, 0, nil)})
+	same(t, "served", served(copies, "k"), true)
+	failure = refuse()
+	same(t, "served if decoding fails", served(copies, "k"), false)
+	failure = nil
+	r.Forget(keysOf("#tag", "t"))
+	same(t, "served after its tag has changed", served(copies, "k"), false)
+}

@@ -87,16 +87,15 @@ func TestWitnessRepliesTheRecordAndChangesNothing(t *testing.T) {
 
 // A script that reads the identity or answers from it must get the check of the primary, and no write may be skipped.
 func TestTraits(t *testing.T) {
-	for trait, scripts := range map[lua.Trait][]*lua.Script{
-		lua.Optional:   {lua.Acquire, lua.Fill, lua.Renew, lua.Shorten, lua.TagPin, lua.BloomCheck, lua.BloomBegin},
-		lua.Identified: {lua.Acquire, lua.TagPin, lua.BloomCheck, lua.BloomBegin, lua.Heartbeat, lua.Announce},
-		lua.Solo:       {lua.BloomMerge, lua.Heartbeat, lua.Leave, lua.Identify},
-		lua.Scratch:    {lua.BloomMerge},
-	} {
+	have := func(trait lua.Trait, scripts ...*lua.Script) {
 		for _, script := range scripts {
 			same(t, fmt.Sprintf("%s has the trait %b", script.Name, trait), script.Is(trait), true)
 		}
 	}
+	have(lua.Optional, lua.Acquire, lua.Fill, lua.Renew, lua.Shorten, lua.TagPin, lua.BloomCheck, lua.BloomBegin)
+	have(lua.Identified, lua.Acquire, lua.TagPin, lua.BloomCheck, lua.BloomBegin, lua.Heartbeat, lua.Announce)
+	have(lua.Solo, lua.BloomMerge, lua.Heartbeat, lua.Leave, lua.Identify)
+	have(lua.Scratch, lua.BloomMerge)
 	for _, write := range []*lua.Script{lua.Release, lua.Invalidate, lua.Mark, lua.Unmark, lua.TagRenew, lua.BloomAdd, lua.BloomDiscard, lua.Announce} {
 		same(t, write.Name+" may be skipped, or takes one key", write.Is(lua.Optional|lua.Solo|lua.Scratch), false)
 	}

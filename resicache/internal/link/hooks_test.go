@@ -1,0 +1,76 @@
+package link
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+)
+
+type callerKey struct{}
+
+func TestHooksSeeTheFirstCallerOfABatchWhoIsNotInTheBackground(t *testing.T) {
+	onBatcher(t, func(f *fixture, bt *batcher) {
+		for _, ctx := range []context.Context{background, context.WithValue(f.Context(), callerKey{}, 1), context.WithValue(f.Context(), callerKey{}, 2)} {
+			bt.add(ctx, wire.Lookup("k", 0), true)
+		}
+		same(f, "the caller", bt.queue[0].context(f.Context()).Value(callerKey{}), 1)
+	})
+}
+
+func TestOnlyAProbeWithItsKeyUnchangedLetsCommandsPassTheHooks(t *testing.T) {
+	record := wire.RecordKey("rc", 0)
+	for i, args := range [][]any{{"eval", "", 1, record}, {"eval", "", 1, "app:" + record}, {"evalsha", "", 1, record}, {"eval", "", 0}} {
+		s := &shard{link: &Link{Config: Config{Namespace: "rc"}}}
+		hook := s.lastHook(func(context.Context, []redis.Cmder) error { return nil })
+		_ = hook(t.Context(), []redis.Cmder{redis.NewCmd(t.Context(), args...)})
+		same(t, "keys are known to be unchanged", []bool{s.link.keysUnchanged.Load(), s.unhooked != nil}, []bool{i == 0, true})
+	}
+}
+
+func TestLookupsAndScriptsNeverShareABatch(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		lookup, script := f.link.submit(f.Context(), wire.Lookup("k", 0), true, nil), f.link.submit(f.Context(), wire.Invalidate.OfEntry("k"), true, nil)
+		same(f, "their batchers", lookup.batch.batcher == &f.link.only.lookups && script.batch.batcher == &f.link.only.scripts, true)
+	})
+}
+
+func TestASubscriptionIsReplacedAtOnceWhenAskedAndABeatAfterAFailure(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		var heard []string
+		f.link.Listen("news", Listener{Message: func(text string) { heard = append(heard, text) }, Broken: func() { f.note("broken", true) }})
+		f.server.SetFault(failing("eval", busy))
+		f.link.running.Go(f.link.listen)
+		f.told("broken: true")
+		f.server.SetFault(nil)
+		time.Sleep(Beat - 1)
+		is(f, "before the next try", f.link.Listening("news"), ErrUnavailable)
+		time.Sleep(1)
+		f.told()
+		f.link.Resubscribe()
+		f.told("broken: true")
+		is(f, "after a new subscription", f.link.Listening("news"), nil)
+
+		time.Sleep(3 * time.Second)
+		f.server.Publish("rc:{#}:0:news", "a message")
+		synctest.Wait()
+		same(f, "the messages", heard, []string{"a message"})
+		f.told()
+	})
+}
+
+func TestANodesAccountIsReadAsFarAsItIsWellFormed(t *testing.T) {
+	h := parseHolding(strings.Join([]string{
+		"a line that is too short",
+		"b 127.0.0.1:2@0, master - 0 0 0 connected",
+		"c 127.0.0.1:3@0,host master - 0 0 0 connected",
+		"a 127.0.0.1:1@0 myself,master - 0 0 0 connected 1-2 x-5 7 [1->-b] [2->-c] [7-<-b]",
+	}, "\n"))
+	same(t, "its slots", h.slots[:8], []uint8{0, owns, owns, 0, 0, 0, 0, owns | keeps})
+	same(t, "their targets", h.targets, map[int]target{1: {"b", address{byIP: "127.0.0.1:2"}}, 2: {"c", address{"127.0.0.1:3", "host:3"}}})
+}

@@ -1,0 +1,59 @@
+package write
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
+)
+
+func TestMarksThatFailedAreTakenBackOnceNoneIsOnItsWay(t *testing.T) {
+	unmarks := []string{"tag_renew rc:#slot:{1}", "unmark rc:c:key"}
+	withWriter(t, Config{ReplicaLag: time.Second}, func(f *fixture) {
+		f.refuse("announce")
+		same(t, "the write has failed", f.Update(f.Context(), []wire.Key{key}, succeed) != nil, true)
+		same(t, "its last steps", f.taken("")[3:], unmarks)
+
+		f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+			if cmd.Name() == "evalsha" && cmd.Args()[1] == lua.Mark.SHA {
+				time.Sleep(2 * time.Second)
+				return nil
+			}
+			return f.onCommand(ctx, cmd)
+		})
+		ctx, cancel := context.WithTimeout(f.Context(), time.Millisecond)
+		defer cancel()
+		_ = f.Update(ctx, []wire.Key{key}, succeed)
+		time.Sleep(time.Second)
+		same(t, "steps while the marks are on their way", f.taken(""), nil)
+		time.Sleep(time.Second)
+		same(t, "steps after that", f.taken(""), unmarks)
+	})
+}
+
+func TestAClearTakesBackACanaryThatMayHaveBeenPlanted(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		f.refuse("mark")
+		_ = f.Clear(f.Context(), cache)
+		same(t, "its steps", f.taken(""), []string{"mark rc:c:", "unmark rc:c:"})
+	})
+}
+
+func TestKeysThatGoTogetherStayOwedUntilAllAreMarkedAtOnce(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		f.Tiers = nil
+		f.refuse("mark")
+		_ = f.InvalidateTogether(f.Context(), []wire.Key{key, other})
+		f.RetryKeys(f.Context())
+		same(t, "invalidated meanwhile", len(f.taken("invalidate")), 2)
+		same(t, "they are owed", f.EntryIsOwed(key), true)
+		f.refuse("")
+		f.RetryKeys(f.Context())
+		same(t, "the retry", f.taken(""), []string{"mark rc:c:key", "mark rc:c:other", "unmark rc:c:key", "unmark rc:c:other"})
+		same(t, "they are owed after it", f.AnythingIsOwed(key), false)
+	})
+}
