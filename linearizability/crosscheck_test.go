@@ -41,10 +41,10 @@ func smallHistory(seed uint64) []lin.Op {
 		if op.Outcome == lin.Unknown {
 			length += 4 // its commit may land after it has ended
 		}
-		switch {
-		case op.Kind == lin.Read:
+		switch op.Kind {
+		case lin.Read:
 			op.Value = values[random.IntN(len(values))]
-		case op.Kind == lin.Update || op.Kind == lin.Write:
+		case lin.Update, lin.Write:
 			if random.IntN(3) > 0 {
 				op.Value = strconv.Itoa(i)
 			}

@@ -22,7 +22,7 @@ type File struct {
 	History
 	// Lines has the line of each of Ops.
 	Lines []int
-	// Clients has the names of the clients that were not given as a number from 0. Ops number them from -1 down.
+	// Clients has the names of the clients that were not given as a number. Ops number them from -1 down.
 	Clients map[int]string
 	// Ignored lists up to 20 fields that mean nothing here.
 	Ignored []string
@@ -119,7 +119,7 @@ func (p *parser) addOp(r record, line int) error {
 }
 
 func (p *parser) client(name string) int {
-	if id, err := strconv.Atoi(cmp.Or(name, "0")); err == nil && id >= 0 {
+	if id, err := strconv.Atoi(cmp.Or(name, "0")); err == nil {
 		return id
 	}
 	if p.clients[name] == 0 {

@@ -29,7 +29,7 @@ func saved(t testing.TB, h History) string {
 func TestSaveAndLoad(t *testing.T) {
 	h := workload{ops: 500, clients: 8, keys: 3, aside: true, writes: 0.4, clears: 0.05, deletes: 0.2, unknown: 0.3}.run(1)
 	h.Ops = append(h.Ops,
-		Op{Kind: Write, Key: "é\r\n\"<", Value: "\u2028", Outcome: Unknown, Call: maxStamp},
+		Op{Client: -5, Kind: Write, Key: "é\r\n\"<", Value: "\u2028", Outcome: Unknown, Call: maxStamp},
 		Op{Kind: Write, Value: strings.Repeat("\x00", maxText), Outcome: Unknown, Call: 1})
 	h.Faults = []Fault{{"kill", 3, 9}}
 	h.Unit = time.Microsecond
