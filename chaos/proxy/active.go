@@ -91,6 +91,9 @@ func (p *Proxy) remove(rules ...*Active) {
 
 // fire returns the rule that fires on c, or nil. If that rule delivers late, the caller must call deliverLate.
 func (p *Proxy) fire(c *Command) *Active {
+	for _, w := range *p.watchers.Load() {
+		w.see(c)
+	}
 	for _, a := range *p.rules.Load() {
 		if !a.rule.matches(c) || !a.draw() {
 			continue

@@ -20,6 +20,8 @@ type Command struct {
 	Push bool
 	// Subscribed says that the connection has a confirmed subscription.
 	Subscribed bool
+	// InTransaction marks the commands from a MULTI to its EXEC or DISCARD, both included.
+	InTransaction bool
 
 	scripts *scriptNames
 }

@@ -48,6 +48,9 @@ type Options struct {
 	// TLS, if set, encrypts both sides: the proxy presents its certificate to clients, and dials servers with it.
 	// Dial then does the client's handshake with it too.
 	TLS *tls.Config
+	// Resolve, if set, names the server that a new connection for upstream goes to, as a DNS name would.
+	// That one must be on loopback too, and is the one that rules see.
+	Resolve func(upstream string) string
 }
 
 // An Event is one firing of a fault.
@@ -69,6 +72,8 @@ type Proxy struct {
 	scripts scriptNames
 	rules   atomic.Pointer[[]*Active] // copied on write, so that commands take no lock
 
+	watchers atomic.Pointer[[]*watcher] // likewise
+
 	mu        sync.Mutex
 	listeners map[string]net.Listener // by upstream
 	added     uint64
@@ -85,15 +90,32 @@ func New(opts Options) *Proxy {
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.rules.Store(new([]*Active))
+	p.watchers.Store(new([]*watcher))
 	return p
 }
 
 // Listen returns the address that leads to upstream, a loopback "host:port", and opens it on first
 // use. While upstream is down, connections to that address are accepted and then reset.
-func (p *Proxy) Listen(upstream string) (string, error) {
+func (p *Proxy) Listen(upstream string) (string, error) { return p.open(upstream, p.listenAnywhere) }
+
+// ListenOn is Listen on a loopback address of your choice. If upstream has an address already, it returns that one.
+func (p *Proxy) ListenOn(addr, upstream string) (string, error) {
+	addr, err := loopback(addr)
+	if err != nil {
+		return "", fmt.Errorf("proxy: listen: %w", err)
+	}
+	return p.open(upstream, func(upstream string) (net.Listener, error) {
+		if addr == upstream {
+			return nil, fmt.Errorf("%s would lead to itself", addr)
+		}
+		return net.Listen("tcp", addr)
+	})
+}
+
+func (p *Proxy) open(upstream string, listen func(upstream string) (net.Listener, error)) (string, error) {
 	upstream, err := loopback(upstream)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("proxy: upstream: %w", err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -106,7 +128,7 @@ func (p *Proxy) Listen(upstream string) (string, error) {
 	if len(p.listeners) == maxUpstreams {
 		return "", fmt.Errorf("proxy: more than %d upstreams", maxUpstreams)
 	}
-	l, err := p.listen(upstream)
+	l, err := listen(upstream)
 	if err != nil {
 		return "", fmt.Errorf("proxy: %w", err)
 	}
@@ -115,15 +137,15 @@ func (p *Proxy) Listen(upstream string) (string, error) {
 	return l.Addr().String(), nil
 }
 
-// listen avoids the ports of upstreams: one that is down has freed its port, and the proxy would dial itself.
-func (p *Proxy) listen(upstream string) (net.Listener, error) {
+// listenAnywhere avoids the ports of upstreams: one that is down has freed its port, and the proxy would dial itself.
+func (p *Proxy) listenAnywhere(upstream string) (net.Listener, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	if addr := l.Addr().String(); addr == upstream || p.listeners[addr] != nil {
 		defer l.Close()
-		return p.listen(upstream)
+		return p.listenAnywhere(upstream)
 	}
 	return l, nil
 }
@@ -175,9 +197,21 @@ func (p *Proxy) accept(l net.Listener, upstream string) {
 				reset(client)
 				return
 			}
-			p.serve(client, upstream)
+			resolved, err := p.resolve(upstream)
+			if err != nil {
+				reset(client)
+				return
+			}
+			p.serve(client, resolved)
 		})
 	}
+}
+
+func (p *Proxy) resolve(upstream string) (string, error) {
+	if p.opts.Resolve == nil {
+		return upstream, nil
+	}
+	return loopback(p.opts.Resolve(upstream))
 }
 
 func (p *Proxy) dial(ctx context.Context, addr string) (net.Conn, error) {
@@ -192,14 +226,14 @@ func (p *Proxy) dial(ctx context.Context, addr string) (net.Conn, error) {
 func loopback(addr string) (string, error) {
 	host, port, err := net.SplitHostPort(addr)
 	if err != nil {
-		return "", fmt.Errorf("proxy: upstream: %w", err)
+		return "", err
 	}
 	if host == "" || host == "localhost" {
 		host = "127.0.0.1"
 	}
 	parsed, err := netip.ParseAddrPort(net.JoinHostPort(host, port))
 	if err != nil || !parsed.Addr().IsLoopback() || parsed.Port() == 0 {
-		return "", fmt.Errorf("proxy: upstream %q is not a loopback address with a port", addr)
+		return "", fmt.Errorf("%q is not a loopback address with a port", addr)
 	}
 	return parsed.String(), nil
 }

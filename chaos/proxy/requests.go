@@ -19,6 +19,7 @@ const maxLate = 512 // with this many commands held, rules that would hold anoth
 type requests struct {
 	*stream
 	sent    int
+	inMulti bool
 	session []sessionCommand // in the order sent
 	logged  *entry           // the current command
 }
@@ -52,6 +53,8 @@ func (r *requests) forward() bool {
 		return false
 	}
 	command := r.parse(frame, false)
+	command.InTransaction = r.inMulti || command.Name == "MULTI"
+	r.inMulti = command.InTransaction && command.Name != "EXEC" && command.Name != "DISCARD"
 	r.conn.proxy.scripts.learn(command)
 	if command.opensSession() {
 		r.session = slices.DeleteFunc(r.session, func(s sessionCommand) bool { return s.name == command.Name })

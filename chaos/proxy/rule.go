@@ -60,10 +60,13 @@ func (r Rule) normalized() (Rule, error) {
 	r.Command, r.ScriptSHA = strings.ToUpper(r.Command), strings.ToLower(r.ScriptSHA)
 	r.Reply = slices.Clone(r.Reply)
 	r.Probability = cmp.Or(r.Probability, 1)
-	if r.Upstream != "" {
-		r.Upstream, err = loopback(r.Upstream)
+	if r.Upstream == "" {
+		return r, nil
 	}
-	return r, err
+	if r.Upstream, err = loopback(r.Upstream); err != nil {
+		return r, fmt.Errorf("proxy: upstream: %w", err)
+	}
+	return r, nil
 }
 
 func (r *Rule) matches(c *Command) bool {
