@@ -24,6 +24,7 @@ func (in *instance) getThrough(ctx context.Context, key string, load Loader) (va
 		case errors.Is(err, ErrNotFound):
 			value, err = absent, nil
 		case err == nil && value == absent:
+			in.t.advise(Fresh, adviceNotFound)
 			value = "(an empty value, with no error)" // which no write has, so the check rejects it
 		}
 		return err
@@ -42,8 +43,14 @@ func (in *instance) endRead(op linearizability.Pending, began time.Time, value s
 
 // read is get for a read that the origin does not hold up, and so must succeed in time.
 func (in *instance) read(key string) (value string, ok bool) {
+	if in.service != nil {
+		return in.readViews(key)
+	}
 	began := time.Now()
 	value, err := in.get(in.ctx, key)
+	if err != nil && in.t.origin.current(key) == absent {
+		in.t.advise(Available, adviceNotFound)
+	}
 	in.checkAvailable(began, err)
 	return value, err == nil
 }
@@ -67,9 +74,13 @@ func (in *instance) readMany(batch BatchGetter, keys []string) {
 func (in *instance) checkAvailable(began time.Time, err error) {
 	limits := in.t.subject.Limits
 	if err != nil && !errors.Is(err, limits.Overloaded) {
+		if in.service == nil && limits.Overloaded == nil {
+			in.t.advise(Available, adviceOverloaded)
+		}
 		in.t.violate(Available, "a read failed although the origin was up: %v", err)
 	}
 	if took := time.Since(began); took > limits.ReadTime {
+		in.t.advise(Available, adviceReadTime)
 		in.t.violate(Available, "a read took %v; the limit is %v", took.Round(time.Millisecond), limits.ReadTime)
 	}
 }
@@ -156,8 +167,11 @@ func updateThrough(ctx context.Context, cache Cache, key string, commit func(con
 	return cache.Invalidate(ctx, key)
 }
 
-// set writes value in the way that key's name asks for.
+// set writes value in the way that key's name asks for. A Service writes a new number instead.
 func (in *instance) set(key, value string) error {
+	if in.service != nil {
+		return in.writeRow(key)
+	}
 	if !strings.HasPrefix(key, updatedPrefix) {
 		return in.write(key, value)
 	}

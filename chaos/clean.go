@@ -23,10 +23,17 @@ func (in *instance) close() {
 	}
 	in.closed = true
 	// An error may be an honest report of invalidations that it had to abandon.
-	closing := in.t.start(func() { _ = in.call(in.ctx, func(context.Context) error { return in.cache.Close() }) })
+	closing := in.t.start(func() { _ = in.call(in.ctx, in.callClose) })
 	if !closing.within(patience) {
 		in.t.abort(Clean, "Close did not return within %v", patience)
 	}
+}
+
+func (in *instance) callClose(context.Context) error {
+	if in.service != nil {
+		return in.service.Close()
+	}
+	return in.cache.Close()
 }
 
 // closeAll closes every instance and checks P7. The clients stay open, so that they hide no leak.
@@ -49,6 +56,9 @@ func (t *trial) closeAll() {
 // goroutines names the functions of the goroutines that the instances' calls started. Those of the
 // client and of the suite itself are not the subject's to end.
 func (t *trial) goroutines() (left []string) {
+	if t.subject.isService() { // a database's client starts goroutines, and may well outlive an instance
+		return nil
+	}
 	var profile strings.Builder
 	t.must(pprof.Lookup("goroutine").WriteTo(&profile, 1))
 	for stack := range strings.SplitSeq(strings.TrimSpace(profile.String()), "\n\n") {

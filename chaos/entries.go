@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/redis/go-redis/v9"
 
@@ -42,7 +41,7 @@ func (t *trial) locate(row string) (*server.Node, string) {
 			return node, name
 		}
 	}
-	t.must(fmt.Errorf("no Redis key has the cached row %s in its name, which this scenario needs", row))
+	t.lacks("it needs a row's key in the name of its Redis key, and no name has " + row)
 	return nil, ""
 }
 

@@ -18,6 +18,7 @@ func (in *instance) put(keys ...string) {
 			err = in.set(key, in.t.origin.newValue())
 			return err == nil
 		}) {
+			in.t.advise(Available, adviceRecovery)
 			in.t.abort(Available, "with no fault in force, writes still failed after %v: %v", patience, err)
 		}
 	}
@@ -25,6 +26,9 @@ func (in *instance) put(keys ...string) {
 
 // spared reads key, and reports whether the origin was spared.
 func (in *instance) spared(key string) bool {
+	if in.service != nil {
+		return in.readsRedis(key)
+	}
 	before := in.t.origin.loadsOf(key)
 	_, ok := in.read(key)
 	return ok && in.t.origin.loadsOf(key) == before
@@ -34,6 +38,10 @@ func (in *instance) spared(key string) bool {
 func (in *instance) awaitCached(keys ...string) {
 	for _, key := range keys {
 		if !in.t.eventually(func() bool { return in.spared(key) }) {
+			in.t.advise(Available, adviceRecovery)
+			if in.service != nil && !in.t.subject.LocalTier {
+				in.t.advise(Available, adviceRedisReads)
+			}
 			in.t.abort(Available, "with no fault in force, instance %d still did not serve %s from the cache after %v", in.id, key, patience)
 		}
 	}
@@ -43,11 +51,8 @@ func (in *instance) awaitCached(keys ...string) {
 func (in *instance) awaitLocal(key string) {
 	const reads = 40
 	var commands atomic.Int64
-	counter := in.inject(proxy.Rule{Fault: proxy.Reset, When: func(*proxy.Command) bool {
-		commands.Add(1)
-		return false
-	}})
-	defer counter.Remove()
+	stopCounting := in.proxy.Watch(func(*proxy.Command) { commands.Add(1) })
+	defer stopCounting()
 	if !in.t.eventually(func() bool {
 		commands.Store(0)
 		for range reads {
@@ -57,6 +62,7 @@ func (in *instance) awaitLocal(key string) {
 		}
 		return true
 	}) {
+		in.t.advise(Available, adviceLocalTier)
 		in.t.abort(Available, "the local tier of instance %d did not serve within %v", in.id, patience)
 	}
 }
@@ -64,7 +70,7 @@ func (in *instance) awaitLocal(key string) {
 // awaitGuard demands that a key which was never seen comes to be rejected without a load.
 func (in *instance) awaitGuard() {
 	if !in.t.eventually(func() bool { return in.spared("unknown-" + in.t.origin.newValue()) }) {
-		in.t.must(fmt.Errorf("the guard of instance %d rejected no unknown key within %v", in.id, patience))
+		in.t.must(fmt.Errorf("the guard of instance %d rejected no unknown key within %v; if it has none, unset Subject.Guard", in.id, patience))
 	}
 }
 
@@ -113,11 +119,19 @@ func (t *trial) expectNoneStale(keys []string, task string, instances ...*instan
 // staleAmong reads keys that nobody is writing, and returns those for which it got an old value.
 func (in *instance) staleAmong(keys []string) (stale []string) {
 	for _, key := range keys {
-		if got, ok := in.read(key); ok && got != in.t.origin.current(key) {
+		if got, ok := in.read(key); ok && in.t.isStale(key, got) {
 			stale = append(stale, key)
 		}
 	}
 	return stale
+}
+
+// isStale is for a row that nobody is writing. A Service's failed write may have stored a later value than the last one known.
+func (t *trial) isStale(key, got string) bool {
+	if t.subject.isService() {
+		return versionOf(got) < versionOf(t.origin.current(key))
+	}
+	return got != t.origin.current(key)
 }
 
 // hitRate reads all keys at once, and returns the percentage for which the origin was spared.
@@ -145,6 +159,7 @@ func (in *instance) putAll(keys []string) {
 		err = in.setAll(keys)
 		return err == nil
 	}) {
+		in.t.advise(Available, adviceRecovery)
 		in.t.abort(Available, "with no fault in force, some of %d concurrent writes still failed after %v: %.300v", len(keys), patience, err)
 	}
 }
@@ -158,12 +173,16 @@ func (in *instance) expectPresent(key string) {
 
 // expectBoundedLoads checks and measures the greatest number of loads that one instance ran at once.
 func (t *trial) expectBoundedLoads(instances ...*instance) {
+	if t.subject.isService() { // its loads cannot be seen
+		return
+	}
 	peak := 0
 	for _, in := range instances {
 		peak = max(peak, in.takePeak())
 	}
 	t.measure("most loads at once", float64(peak))
 	if peak > t.subject.Limits.Loads {
+		t.advise(Available, adviceLoads)
 		t.violate(Available, "one instance ran %d loads at once; the limit is %d", peak, t.subject.Limits.Loads)
 	}
 }

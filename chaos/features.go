@@ -29,7 +29,7 @@ func (t *trial) awaitCounts(before map[string]int, step func()) {
 		step()
 		return len(idle()) == 0
 	}) {
-		t.must(fmt.Errorf("within %v, the subject counted no more %q", patience, idle()))
+		t.must(fmt.Errorf("within %v, the subject counted no more %q; a Counter must count only what every workload uses", patience, idle()))
 	}
 }
 
@@ -76,6 +76,7 @@ func (t *trial) awaitShared(key string, instances []*instance) {
 		}
 		return shared
 	}) {
+		t.advise(Available, "If the releases are not meant to cache a row side by side, unset Subject.TwoReleases.")
 		t.abort(Available, "after %v, the two releases still took turns to load one row", patience)
 	}
 }

@@ -27,7 +27,7 @@ func (t *trial) checkHistory(minOps int) {
 	endRunningCalls(history)
 	succeeded := t.judge(history, traffic, Fresh, minOps)
 	t.update(func(r *Result) { r.Ops += succeeded })
-	if t.scenario.losesData {
+	if t.scenario.losesData || t.subject.isService() && !t.subject.Linearizable {
 		return
 	}
 	history.Ops = slices.DeleteFunc(history.Ops, func(op linearizability.Op) bool { return !strings.HasPrefix(op.Key, updatedPrefix) })

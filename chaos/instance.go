@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"runtime/pprof"
 	"strconv"
 	"sync/atomic"
@@ -17,18 +16,19 @@ import (
 	"github.com/resicache/resicache-go/chaos/server"
 )
 
-// An instance is one copy of the application: a Cache, with a client and a proxy of its own.
+// An instance is one copy of the application: a Cache or a Service, with a client and a proxy of its own.
 type instance struct {
-	t      *trial
-	id     int
-	plain  bool
-	proxy  *proxy.Proxy
-	cache  Cache
-	client redis.UniversalClient // nil for a child
-	child  *child                // nil in our own process
-	label  string                // marks every goroutine that its calls start
-	ctx    context.Context       // carries the label
-	closed bool
+	t       *trial
+	id      int
+	plain   bool
+	proxy   *proxy.Proxy
+	cache   Cache // nil for a Service
+	service *Service
+	client  redis.UniversalClient // nil for a child
+	child   *child                // nil in our own process
+	label   string                // marks every goroutine that its calls start
+	ctx     context.Context       // carries the label
+	closed  bool
 	// resolved, if set, is where the address in its options leads, as if that were a DNS name.
 	resolved atomic.Pointer[string]
 	loading  gauge
@@ -39,7 +39,7 @@ var labels atomic.Int64
 func (t *trial) newInstance(plain bool) (*instance, Env) {
 	in := &instance{t: t, id: len(t.instances), plain: plain, label: strconv.FormatInt(labels.Add(1), 10)}
 	in.ctx = pprof.WithLabels(t.ctx, pprof.Labels(labelKey, in.label))
-	in.proxy = proxy.New(proxy.Options{Seed: t.random().Uint64(), TLS: t.servers.TLSConfig(), OnFault: func(e proxy.Event) {
+	in.proxy = proxy.New(proxy.Options{Seed: t.random().Uint64(), TLS: t.servers.TLSConfig(), Resolve: in.resolve, OnFault: func(e proxy.Event) {
 		t.fault(fmt.Sprintf("%s of %s at instance %d", e.Fault, cmp.Or(e.Script, e.Command), in.id))()
 	}, Log: t.commands, Client: in.id})
 	t.instances = append(t.instances, in)
@@ -52,7 +52,7 @@ func (t *trial) newInstance(plain bool) (*instance, Env) {
 
 func (in *instance) clientOptions() *redis.UniversalOptions {
 	options := in.t.servers.ClientOptions()
-	options.Dialer = in.dial
+	options.Dialer = in.proxy.Dial
 	if sentinels := in.t.servers.Sentinels(); len(sentinels) > 0 {
 		options.Addrs = []string{sentinels[in.id%len(sentinels)].Addr()} // so that instances listen to different ones
 	}
@@ -62,11 +62,11 @@ func (in *instance) clientOptions() *redis.UniversalOptions {
 	return options
 }
 
-func (in *instance) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+func (in *instance) resolve(addr string) string {
 	if resolved := in.resolved.Load(); resolved != nil {
-		addr = *resolved
+		return *resolved
 	}
-	return in.proxy.Dial(ctx, network, addr)
+	return addr
 }
 
 // resolveTo sends the instance's new connections to node. Those that are open stay where they are.
@@ -80,6 +80,10 @@ func (t *trial) openAs(plain bool) *instance {
 	in, env := t.newInstance(plain)
 	in.client = redis.NewUniversalClient(env.Options)
 	env.Redis = in.client
+	if t.subject.isService() {
+		t.must(in.startService(env))
+		return in
+	}
 	t.must(in.call(in.ctx, func(context.Context) error {
 		cache, err := t.subject.Open(in.ctx, env)
 		if err != nil {
@@ -88,6 +92,8 @@ func (t *trial) openAs(plain bool) *instance {
 		in.cache = cache
 		return nil
 	}))
+	_, updates := in.cache.(Updater)
+	t.update(func(*Result) { t.hasUpdater = updates })
 	return in
 }
 
@@ -110,6 +116,7 @@ func (in *instance) call(ctx context.Context, f func(context.Context) error) err
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	defer time.AfterFunc(hangTime, func() {
+		in.t.advise(Available, adviceReadTime)
 		in.t.violate(Available, "a call ignored its deadline of %v, and still hung after %v", deadline, hangTime)
 		in.t.breakOff(errHung)
 	}).Stop()
@@ -151,14 +158,6 @@ func (in *instance) inject(rule proxy.Rule) *proxy.Active {
 	return active
 }
 
-// observe calls see with each command and push that passes the instance's proxy, until the rule is removed.
-func (in *instance) observe(see func(*proxy.Command)) *proxy.Active {
-	return in.inject(proxy.Rule{Fault: proxy.ReplyLatency, Delay: patience, When: func(c *proxy.Command) bool {
-		see(c)
-		return false
-	}})
-}
-
 // discard frees what the instance holds, and checks nothing.
 func (in *instance) discard() {
 	_ = in.proxy.Close() // first, so that nothing below waits for Redis
@@ -168,6 +167,9 @@ func (in *instance) discard() {
 	}
 	if in.cache != nil && !in.closed {
 		_ = contain(in.cache.Close)
+	}
+	if in.service != nil { // even one that was killed, which may have left files
+		_ = contain(in.service.Close)
 	}
 	if in.client != nil {
 		_ = in.client.Close()

@@ -13,8 +13,10 @@ import (
 	"github.com/resicache/resicache-go/chaos/server"
 )
 
-// switchGrace is how long any subject may return stale values after the last use of a second primary.
-const switchGrace = 2 * time.Second
+// switchGrace is how long the subject may return stale values after the last use of a second primary.
+func (t *trial) switchGrace() time.Duration {
+	return max(2*time.Second, t.subject.Limits.FailoverWindow)
+}
 
 // An overlap is the time in which two primaries accept writes of the suite's own.
 type overlap struct {
@@ -57,7 +59,7 @@ func (o *overlap) awaitEnd() time.Time {
 // primaryUses records which primary the instances send commands to.
 type primaryUses struct {
 	t         *trial
-	rules     []*proxy.Active
+	watches   []func()      // each stops one
 	switched  []atomic.Bool // by instance: it has used another data node than the old primary
 	lastOnOld atomic.Pointer[time.Time]
 }
@@ -71,12 +73,12 @@ func (t *trial) observeSwitch(old *server.Node) *primaryUses {
 		successors = append(successors, replica.Addr())
 	}
 	for _, in := range t.instances {
-		uses.rules = append(uses.rules, in.observe(func(c *proxy.Command) {
+		uses.watches = append(uses.watches, in.proxy.Watch(func(c *proxy.Command) {
 			switch {
 			case !changesData(c):
 			case c.Upstream == old.Addr():
 				uses.lastOnOld.Store(new(time.Now()))
-				t.amnesty.endIn(switchGrace)
+				t.amnesty.endIn(t.switchGrace())
 			case slices.Contains(successors, c.Upstream):
 				uses.switched[in.id].Store(true)
 			}
@@ -94,8 +96,8 @@ func (u *primaryUses) awaitSwitch(instances ...*instance) {
 }
 
 func (u *primaryUses) stop() {
-	for _, rule := range u.rules {
-		rule.Remove()
+	for _, stop := range u.watches {
+		stop()
 	}
 }
 

@@ -25,6 +25,13 @@ type child struct {
 
 // spawn opens an instance in a child process.
 func (t *trial) spawn() *instance {
+	if t.subject.isService() {
+		in := t.open()
+		if in.service.Signal == nil {
+			t.notApplicable("it stops a process, and the subject has no Service.Signal")
+		}
+		return in
+	}
 	if isChild() {
 		t.must(errors.New("a child process ran the suite: call chaos.ServeChild before chaos.Run"))
 	}
@@ -83,20 +90,27 @@ func (c *child) discard() {
 	_ = c.group.Close()
 }
 
+func (in *instance) signal(sig syscall.Signal) error {
+	if in.service != nil {
+		return in.service.Signal(sig)
+	}
+	return in.child.process.Signal(sig)
+}
+
 // kill ends the instance's process with SIGKILL.
 func (in *instance) kill() {
-	in.t.must(in.child.process.Signal(syscall.SIGKILL))
+	in.t.must(in.signal(syscall.SIGKILL))
 	in.t.fault(fmt.Sprintf("SIGKILL of instance %d", in.id))()
 	in.closed = true
 }
 
 // freeze stops the instance's process with SIGSTOP.
 func (in *instance) freeze() (thaw func()) {
-	in.t.must(in.child.process.Signal(syscall.SIGSTOP))
+	in.t.must(in.signal(syscall.SIGSTOP))
 	healed := in.t.fault(fmt.Sprintf("SIGSTOP of instance %d", in.id))
 	return func() {
 		healed()
-		in.t.must(in.child.process.Signal(syscall.SIGCONT))
+		in.t.must(in.signal(syscall.SIGCONT))
 	}
 }
 

@@ -76,6 +76,8 @@ type Result struct {
 	Figures  []Figure  `json:"figures,omitempty"`
 	// Counts are those of a Counter, summed over its instances.
 	Counts map[string]int `json:"counts,omitempty"`
+	// Advice, for a failure, names the settings to change if the subject is behaving as intended.
+	Advice []string `json:"advice,omitempty"`
 	// Rerun is the command line that repeats a run with findings or an inconclusive one.
 	Rerun string `json:"rerun,omitempty"`
 	// History is the file in which the offending history was saved, as JSON Lines.
@@ -99,7 +101,7 @@ func (r Result) Figure(name string) (value float64, ok bool) {
 	return 0, false
 }
 
-// Details gives the reason, the findings and how to rerun, a line or more each.
+// Details gives the reason, the findings, the advice and how to rerun, a line or more each.
 func (r Result) Details() string {
 	var lines []string
 	if r.Reason != "" {
@@ -111,6 +113,9 @@ func (r Result) Details() string {
 			line += fmt.Sprintf(" (%d times)", f.Count)
 		}
 		lines = append(lines, line)
+	}
+	for _, advice := range r.Advice {
+		lines = append(lines, "advice: "+advice)
 	}
 	if r.History != "" {
 		lines = append(lines, "history: "+r.History)

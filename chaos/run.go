@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +27,7 @@ type Options struct {
 	// MinOps makes a scenario with fewer successful operations inconclusive. Workloads always need 300.
 	MinOps int
 	// Parallel is how many scenarios run at once. They mostly wait, so the default is 4 for each CPU, up to 12.
+	// With a Service, which has a database to run too, it is 1 for each CPU.
 	Parallel int
 	// Launcher runs the servers. The default is redis-server processes, and without those miniredis.
 	// Package container has the one for Docker.
@@ -42,12 +44,15 @@ type Options struct {
 	childArgs []string // make the running binary reach ServeChild
 }
 
-func (o Options) withDefaults() (Options, error) {
+func (o Options) withDefaults(subjects ...Subject) (Options, error) {
 	if o.Duration < 0 || o.Parallel < 0 || o.MinOps < 0 {
 		return o, errors.New("chaos: Duration, Parallel and MinOps must not be negative")
 	}
 	o.Seed = cmp.Or(o.Seed, 1+rand.Uint64N(1e9))
 	o.Duration = cmp.Or(o.Duration, 1500*time.Millisecond)
+	if slices.ContainsFunc(subjects, Subject.isService) {
+		o.Parallel = cmp.Or(o.Parallel, min(runtime.GOMAXPROCS(0), 12))
+	}
 	o.Parallel = cmp.Or(o.Parallel, min(4*runtime.GOMAXPROCS(0), 12))
 	if o.Launcher == nil {
 		o.Launcher = server.Default()
@@ -55,11 +60,11 @@ func (o Options) withDefaults() (Options, error) {
 	return o, nil
 }
 
-// Run runs the scenarios on each subject. The error is for bad options, servers that cannot be started
+// Run runs the scenarios on each subject. The error is for bad options, servers or a Service that cannot be started,
 // and cancellation; verdicts are in the Report, which after a cancellation holds those reached so far.
 // A program that calls Run must call ServeChild first.
 func Run(ctx context.Context, subjects []Subject, opts Options) (Report, error) {
-	opts, err := opts.withDefaults()
+	opts, err := opts.withDefaults(subjects...)
 	if err != nil {
 		return Report{}, err
 	}
@@ -69,6 +74,9 @@ func Run(ctx context.Context, subjects []Subject, opts Options) (Report, error) 
 	}
 	report := newReport(opts, time.Now())
 	if report.Server, err = serverVersion(ctx, opts.Launcher); err != nil {
+		return Report{}, err
+	}
+	if err := preflight(ctx, subjects, opts); err != nil {
 		return Report{}, err
 	}
 
@@ -126,7 +134,8 @@ func plan(subjects []Subject, opts Options) ([]*trial, error) {
 		}
 		named[subject.Name] = true
 		for _, scenario := range scenarios {
-			if subject.runs(scenario.Name) {
+			unasked := scenario.OnlyServices && !subject.isService() && !slices.Contains(opts.Scenarios, scenario.Name)
+			if subject.runs(scenario.Name) && !unasked {
 				trials = append(trials, &trial{subject: subject, scenario: scenario, opts: opts})
 			}
 		}

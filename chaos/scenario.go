@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -16,6 +17,8 @@ type Scenario struct {
 	Fault string
 	// Aims lists the promises that it is built to break. Every scenario also checks P1 and P7.
 	Aims []Promise
+	// OnlyServices says that it runs only on a subject with its own origin.
+	OnlyServices bool
 
 	servers      server.Options // but for the Launcher
 	real         bool           // miniredis cannot run it, even standalone
@@ -26,14 +29,26 @@ type Scenario struct {
 	extraTime    time.Duration  // is added to the time after which it is broken off
 	ttl          time.Duration  // the default outlasts the scenario
 	replicaLag   time.Duration  // for a subject that reads a replica; the default is usualLag
+	revives      bool           // a crash brings back entries that were invalidated
+	needsOrigin  string         // why it cannot run on a Service
 	script       func(*trial)
 }
+
+func (s Scenario) topology() server.Topology { return cmp.Or(s.servers.Topology, server.Standalone) }
+
+// hasSpecialDeployment says whether it needs more of a subject than to know the topology.
+func (s Scenario) hasSpecialDeployment() bool {
+	return s.servers.TLS || s.servers.ACL != "" || s.servers.Shards > 0 || s.servers.ReplicaCount > 0
+}
+
+// losesInvalidations says whether Limits.FailoverWindow bears on the scenario.
+func (s Scenario) losesInvalidations() bool { return s.revives || s.twoPrimaries }
 
 // Scenarios lists every scenario.
 func Scenarios() []Scenario {
 	return slices.Concat(overlapScenarios(), clusterScenarios(), failoverScenarios(), restartScenarios(), endpointScenarios(),
 		peerScenarios(), processScenarios(), overloadScenarios(), serverScenarios(), networkScenarios(), loadScenarios(), raceScenarios(),
-		transactionScenarios(), []Scenario{soakScenario()})
+		transactionScenarios(), []Scenario{racingFillScenario(), soakScenario()})
 }
 
 // selectScenarios returns the scenarios that match a pattern.

@@ -14,10 +14,10 @@ import (
 func clusterScenarios() []Scenario {
 	aims := []Promise{Fresh, Available}
 	scenarios := []Scenario{
-		{Name: "dead-shard", Fault: "Each shard in turn is dead, with no replica, while the others go on serving.", Aims: aims, losesData: true, script: deadShard},
+		{Name: "dead-shard", Fault: "Each shard in turn is dead, with no replica, while the others go on serving.", Aims: aims, losesData: true, needsOrigin: locatesRows, script: deadShard},
 		{Name: "clear-after-failover", Fault: "The cache is cleared while a former primary is dead, and still listed.",
-			Aims: aims, servers: server.Options{Replicas: true}, losesData: true, script: clearAfterFailover},
-		{Name: "clear-during-reshard", Fault: "The cache is cleared while one slot after another moves, for longer than the call may take.", Aims: aims, script: clearDuringReshard},
+			Aims: aims, servers: server.Options{Replicas: true}, losesData: true, needsOrigin: clears, script: clearAfterFailover},
+		{Name: "clear-during-reshard", Fault: "The cache is cleared while one slot after another moves, for longer than the call may take.", Aims: aims, needsOrigin: clears, script: clearDuringReshard},
 	}
 	for i, s := range scenarios {
 		scenarios[i] = s.on(server.Cluster)
@@ -43,6 +43,7 @@ func deadShard(t *trial) {
 		if writesMayFail {
 			_ = writer.setAll(served)
 		} else {
+			t.advise(Available, adviceSharedKeys)
 			writer.putAll(served)
 		}
 		t.expectNoneStale(served, "a write while another shard was dead", plainReader)
@@ -71,7 +72,7 @@ func (t *trial) splitByShard(rows []string, shard *server.Node) (on, elsewhere [
 		}
 	}
 	if len(on) == 0 || len(elsewhere) == 0 {
-		t.must(errors.New("the subject does not spread its keys over the shards"))
+		t.lacks("the subject does not spread its keys over the shards")
 	}
 	return on, elsewhere
 }
@@ -153,6 +154,7 @@ func clearDuringReshard(t *trial) {
 	})
 	t.measure("hits after Clear, %", float64(hits/rounds))
 	if hits/rounds < recoveredHitRate {
+		t.advise(Available, adviceTTL)
 		t.violate(Available, "after Clear, only %d%% of the reads during a reshard were hits", hits/rounds)
 	}
 	stop()

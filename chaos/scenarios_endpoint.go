@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -64,7 +65,7 @@ func plainClientOnCluster(t *trial) {
 	}
 	defer t.fault("commands across slots are refused")()
 	w := t.newWorkload()
-	keys := w.newKeys("burst-", crowd)
+	keys := w.newKeys("burst-", t.manyCalls(crowd))
 	for _, in := range w.instances {
 		in.putAll(keys)
 		if !t.eventually(func() bool { return in.hitRate(keys) == 100 }) {
@@ -101,9 +102,11 @@ func behindRouter(opts router.Options) func(*trial) {
 // withoutDemandingHits is for where a subject may cache nothing and refuse writes. Reads must work, and be fresh.
 func withoutDemandingHits(t *trial) {
 	w := t.openWorkload()
-	burst := w.newKeys("burst-", crowd)
+	burst := w.newKeys("burst-", t.manyCalls(crowd))
 	for _, in := range w.instances {
-		_ = in.setAll(burst)
+		if err := in.setAll(burst); err != nil && !slices.ContainsFunc(burst, in.canRead) {
+			t.notApplicable(fmt.Sprintf("the subject creates no row on this deployment, so there is none to read: %.200s", strings.SplitN(err.Error(), "\n", 2)[0]))
+		}
 		for _, reader := range w.instances {
 			reader.hitRate(burst)
 		}
@@ -117,8 +120,19 @@ func withoutDemandingHits(t *trial) {
 	for _, in := range w.instances {
 		in.expectCachedOrExplained(burst[0])
 	}
-	t.measure("hits, %", float64(w.instances[0].hitRate(burst)))
+	if !t.subject.isService() {
+		t.measure("hits, %", float64(w.instances[0].hitRate(burst)))
+	}
 	t.checkHistory(minWorkloadOps)
+}
+
+// canRead is false for a row whose id a Service has yet to choose.
+func (in *instance) canRead(key string) bool {
+	if in.service == nil {
+		return true
+	}
+	_, exists := in.row(key)
+	return exists
 }
 
 func (in *instance) expectCachedOrExplained(key string) {

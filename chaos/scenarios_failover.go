@@ -19,22 +19,22 @@ const detectionTime = 1500 * time.Millisecond
 func failoverScenarios() []Scenario {
 	replicated := server.Options{Replicas: true}
 	lost := Scenario{Name: "lost-invalidation", Fault: "A replica that missed acknowledged invalidations is promoted at once.",
-		Aims: []Promise{Fresh, HarmlessTasks, Available, NoFalseAbsence}, servers: replicated, losesData: true, replicaLag: lagPastCrash, script: lostInvalidation(cutReplicas(promoteAtOnce))}
+		Aims: []Promise{Fresh, HarmlessTasks, Available, NoFalseAbsence}, servers: replicated, losesData: true, replicaLag: lagPastCrash, revives: true, script: lostInvalidation(cutReplicas(promoteAtOnce))}
 	busy := Scenario{Name: "failover", Fault: "Under load, every primary is killed and its lagging replica promoted.",
-		Aims: []Promise{Fresh, Available}, servers: replicated, losesData: true, script: underLoad(failover(promoteAtOnce))}
+		Aims: []Promise{Fresh, Available}, servers: replicated, losesData: true, revives: true, script: underLoad(failover(promoteAtOnce))}
 	detected := Scenario{Name: "detected-failover", Fault: "Under load, every primary is killed. The servers notice by themselves, and promote its lagging replica.",
-		Aims: busy.Aims, servers: replicated, losesData: true, script: underLoad(failover(promoteOnDetection))}
+		Aims: busy.Aims, servers: replicated, losesData: true, revives: true, script: underLoad(failover(promoteOnDetection))}
 	byQuorum := detected.on(server.Sentinel)
 	byQuorum.servers.Sentinels = 3
 	snapshot := Scenario{Name: "old-snapshot", Fault: "Redis restarts at once from a snapshot taken before acknowledged invalidations.",
-		Aims: lost.Aims, real: true, losesData: true, replicaLag: lagPastCrash, script: lostInvalidation(takeSnapshot)}
+		Aims: lost.Aims, real: true, losesData: true, replicaLag: lagPastCrash, revives: true, script: lostInvalidation(takeSnapshot)}
 	return []Scenario{
 		byQuorum, detected.on(server.Cluster),
 		lost.on(server.Sentinel), lost.on(server.Cluster), lost.restricted().on(server.Sentinel), lost.restricted().on(server.Cluster),
 		busy.on(server.Sentinel), busy.on(server.Cluster), busy.overTLS().on(server.Cluster),
 		snapshot,
 		{Name: "old-snapshot-unnoticed", Fault: "The same, while no script and no write of a value gets through, so that no heartbeat can tell of it.",
-			Aims: lost.Aims, real: true, losesData: true, script: lostInvalidation(takeSnapshotUnnoticed)},
+			Aims: lost.Aims, real: true, losesData: true, revives: true, script: lostInvalidation(takeSnapshotUnnoticed)},
 		snapshot.restricted(),
 	}
 }
@@ -156,7 +156,7 @@ func failover(promote promotion) func(*trial) {
 func lostInvalidation(mark checkpoint) func(*trial) {
 	return func(t *trial) {
 		a, b := t.openPair()
-		watched, untouched := numbered("watched-", 2*t.subject.Limits.Loads), numbered("untouched-", 16)
+		watched, untouched := numbered("watched-", t.manyCalls(2*t.subject.Limits.Loads)), numbered("untouched-", 16)
 		keys := slices.Concat(watched, untouched)
 		a.put(keys...)
 		a.awaitCached(keys...)
@@ -164,7 +164,7 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 			b.awaitCached(keys...)
 		}
 		leased := a.rowToLoad() // by now a replica will do for every row, and after the crash it will seem to
-		held, reading := b.startHeld(leased)
+		letGo, reading := b.holdLease(leased)
 
 		crash := t.prepareLoss(mark)
 		a.put(append(keys, leased, "created")...)
@@ -173,7 +173,7 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 		stop := t.watch(a, watched)
 		crashed := time.Now()
 		crash()
-		held.open(nil) // its lease is back
+		letGo() // its lease is back
 		t.sleep(t.subject.Limits.FailoverWindow + 5*settle)
 		t.heal()
 		t.await("the held read to return", reading)
@@ -196,6 +196,15 @@ func lostInvalidation(mark checkpoint) func(*trial) {
 	}
 }
 
+// holdLease is startHeld, for a scenario that can do without: a Service's load cannot be held.
+func (in *instance) holdLease(key string) (letGo func(), reading task) {
+	if in.service != nil {
+		return func() {}, in.t.start(func() {})
+	}
+	held, reading := in.startHeld(key)
+	return func() { held.open(nil) }, reading
+}
+
 // watch keeps reading rows that no longer change. stop returns how many reads were stale, and when the last such began.
 func (t *trial) watch(in *instance, keys []string) (stop func() (stale int, last time.Time)) {
 	var (
@@ -207,7 +216,7 @@ func (t *trial) watch(in *instance, keys []string) (stop func() (stale int, last
 	watching := t.startMany(len(keys), func(i int) {
 		for pause(ctx, 20*time.Millisecond) == nil {
 			began := time.Now()
-			if got, ok := in.read(keys[i]); ok && got != t.origin.current(keys[i]) {
+			if got, ok := in.read(keys[i]); ok && t.isStale(keys[i], got) {
 				mu.Lock()
 				if stale++; began.After(last) {
 					last = began

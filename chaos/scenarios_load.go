@@ -8,14 +8,22 @@ import (
 // crowd is how many callers an instance gets at once.
 const crowd = 64
 
+// manyCalls limits the calls that a Service gets at once. No scenario that it runs is about load.
+func (t *trial) manyCalls(n int) int {
+	if t.subject.isService() {
+		return min(n, 8)
+	}
+	return n
+}
+
 func loadScenarios() []Scenario {
 	return []Scenario{
-		{Name: "stampede", Fault: "64 callers on each of 4 instances miss one key at once.", Aims: []Promise{OneLoad}, script: stampede},
-		{Name: "stampede-in-outage", Fault: "64 callers on each of 2 instances want one key while Redis is down.", Aims: []Promise{OneLoad, Available}, script: stampedeInOutage},
-		{Name: "first-caller-cancels", Fault: "The caller whose load the others wait for cancels.", Aims: []Promise{OneLoad}, script: firstCallerCancels},
+		{Name: "stampede", Fault: "64 callers on each of 4 instances miss one key at once.", Aims: []Promise{OneLoad}, needsOrigin: countsLoads, script: stampede},
+		{Name: "stampede-in-outage", Fault: "64 callers on each of 2 instances want one key while Redis is down.", Aims: []Promise{OneLoad, Available}, needsOrigin: countsLoads, script: stampedeInOutage},
+		{Name: "first-caller-cancels", Fault: "The caller whose load the others wait for cancels.", Aims: []Promise{OneLoad}, needsOrigin: holdsLoad, script: firstCallerCancels},
 		{Name: "frozen-redis", Fault: "Redis accepts connections and answers nothing, for longer than a read may take.", Aims: []Promise{Available}, real: true, script: frozenRedis},
-		{Name: "origin-flood", Fault: "One instance gets four times its limit of loads, on different keys: first with Redis up, then down.", Aims: []Promise{Available}, script: originFlood},
-		{Name: "close-during-load", Fault: "An instance is closed while it loads, and another wants the key.", Aims: []Promise{Clean}, script: closeDuringLoad},
+		{Name: "origin-flood", Fault: "One instance gets four times its limit of loads, on different keys: first with Redis up, then down.", Aims: []Promise{Available}, needsOrigin: countsLoads, script: originFlood},
+		{Name: "close-during-load", Fault: "An instance is closed while it loads, and another wants the key.", Aims: []Promise{Clean}, needsOrigin: holdsLoad, script: closeDuringLoad},
 	}
 }
 
@@ -31,6 +39,7 @@ func (t *trial) rush(key string, instances ...*instance) (loads int, took time.D
 func (t *trial) expectOneLoadPerLease(loads int, took time.Duration) {
 	t.measure("loads", float64(loads))
 	if loads > 1+int(took/t.subject.Limits.Lease) {
+		t.advise(OneLoad, "If a lease is shorter than that, set Subject.Limits.Lease: each one that runs out allows another load.")
 		t.violate(OneLoad, "concurrent misses of one key ran %d loads within %v", loads, took.Round(time.Millisecond))
 	}
 }
@@ -116,7 +125,7 @@ func closeDuringLoad(t *trial) {
 	began := time.Now()
 	finish := a.holdLoad(key)
 	a.closed = true
-	closing := t.start(func() { _ = a.call(a.ctx, func(context.Context) error { return a.cache.Close() }) })
+	closing := t.start(func() { _ = a.call(a.ctx, a.callClose) })
 	if !closing.within(slack) { // it may wait for its loads
 		finish()
 	}
@@ -128,6 +137,7 @@ func closeDuringLoad(t *trial) {
 	waited, lease := time.Since(asked), t.subject.Limits.Lease
 	t.measure("next read, ms", float64(waited.Milliseconds()))
 	if waited > lease/2 && time.Since(began) >= lease*9/10 {
+		t.advise(Clean, adviceLease)
 		t.violate(Clean, "after Close, another instance waited %v for the key that it had been loading", waited.Round(time.Millisecond))
 	}
 	finish()

@@ -22,9 +22,9 @@ func networkFaults() []networkFault {
 			{Fault: proxy.Latency, Delay: 1000 * ms, Probability: 0.001}, {Fault: proxy.ReplyLatency, Delay: 1000 * ms, Probability: 0.001}}},
 		{"dropped-requests", "Some commands are lost on their way.", []proxy.Rule{{Fault: proxy.DropRequest, Delay: 20 * ms, Probability: 0.03}}},
 		{"dropped-replies", "Some commands run, but their replies are lost, so the client sends them again.", []proxy.Rule{{Fault: proxy.DropReply, Delay: 20 * ms, Probability: 0.03}}},
-		{"late-commands", "Some commands arrive after their connection broke and they were sent again.", []proxy.Rule{{Fault: proxy.DeliverLate, Delay: 60 * ms, Probability: 0.03}}},
+		{"late-commands", "Some commands arrive after their connection broke and they were sent again.", []proxy.Rule{{Fault: proxy.DeliverLate, Delay: 60 * ms, Probability: 0.03, When: outsideTransaction}}},
 		{"duplicates", "Some commands run twice, at once or later.", []proxy.Rule{
-			{Fault: proxy.Duplicate, Probability: 0.05, When: changesData}, {Fault: proxy.Duplicate, Delay: 40 * ms, Probability: 0.1, When: changesData}}},
+			{Fault: proxy.Duplicate, Probability: 0.05, When: mayArriveAlone}, {Fault: proxy.Duplicate, Delay: 40 * ms, Probability: 0.1, When: mayArriveAlone}}},
 		{"broken-connections", "Connections are reset, or cut in the middle of a reply.", []proxy.Rule{
 			{Fault: proxy.Reset, Probability: 0.02}, {Fault: proxy.CutReply, Probability: 0.02}}},
 		{"error-replies", "Some commands are answered with LOADING, READONLY, OOM or NOSCRIPT.", []proxy.Rule{
@@ -38,10 +38,15 @@ func changesData(c *proxy.Command) bool {
 	return !c.Push && !c.Subscribed && c.Name != "HELLO" && c.Name != "CLIENT" && c.Name != "SUBSCRIBE" && c.Name != "PING"
 }
 
+// No network or client sends one command of a MULTI again by itself, which would get it past its WATCH.
+func outsideTransaction(c *proxy.Command) bool { return !c.InTransaction }
+
+func mayArriveAlone(c *proxy.Command) bool { return changesData(c) && outsideTransaction(c) }
+
 func networkScenarios() []Scenario {
 	aims := []Promise{Fresh, Linearizable, HarmlessTasks, Available}
 	scenarios := []Scenario{
-		{Name: "slow-origin", Fault: "Redis is healthy, but loads are slow and entries expire every second.", Aims: aims[:3], ttl: time.Second, script: underLoad(slowOrigin)},
+		{Name: "slow-origin", Fault: "Redis is healthy, but loads are slow and entries expire every second.", Aims: aims[:3], ttl: time.Second, needsOrigin: countsLoads, script: underLoad(slowOrigin)},
 		{Name: "blackhole-requests", Fault: "Nothing that one instance sends arrives.", Aims: aims, script: underLoad(isolate(proxy.BlackholeRequests))},
 		{Name: "blackhole-replies", Fault: "One instance's commands run, but it hears nothing.", Aims: aims, script: underLoad(isolate(proxy.BlackholeReplies))},
 	}
@@ -67,10 +72,7 @@ func (t *trial) injectAll(rules []proxy.Rule) {
 func (t *trial) endure() {
 	t.sleep(t.opts.Duration)
 	enough := t.recorder.Len() + 10*minWorkloadOps
-	t.eventually(func() (fired bool) { // if none does, the verdict says so
-		t.update(func(r *Result) { fired = r.Faults > 0 })
-		return fired || t.recorder.Len() > enough
-	})
+	t.eventually(func() bool { return t.faults() > 0 || t.recorder.Len() > enough }) // if none fires, the verdict says so
 }
 
 func slowOrigin(t *trial) {

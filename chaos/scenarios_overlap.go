@@ -16,7 +16,7 @@ func overlapScenarios() []Scenario {
 	return []Scenario{
 		Scenario{Name: "planned-failover", Fault: "SENTINEL FAILOVER, with three Sentinels and two replicas. Two instances hear of it late and go on writing to the old primary; one of them gets SIGKILL.",
 			Aims: []Promise{Fresh, Linearizable, Available}, servers: server.Options{Sentinels: 3, ReplicaCount: 2},
-			losesData: true, twoPrimaries: true, script: plannedFailover}.on(server.Sentinel),
+			losesData: true, twoPrimaries: true, needsOrigin: holdsCommit, script: plannedFailover}.on(server.Sentinel),
 		{Name: "partition", Fault: "A primary with min-replicas-to-write is cut off with half of the instances. The others go on with a promoted replica.",
 			Aims: []Promise{Fresh, Available}, servers: server.Options{ReplicaCount: 3, Config: []string{"min-replicas-to-write 1", "min-replicas-max-lag 3"}},
 			real: true, losesData: true, twoPrimaries: true, script: partition},
@@ -40,7 +40,7 @@ func plannedFailover(t *trial) {
 	uses := t.observeSwitch(old)
 	releaseLate := late.delaySwitch(old)
 	victim.delaySwitch(old)
-	t.amnesty.endIn(switchGrace)
+	t.amnesty.endIn(t.switchGrace())
 	successor, err := t.servers.Switchover(t.ctx, old)
 	t.must(err)
 	overlap := t.observeOverlap(old, successor)
@@ -63,7 +63,7 @@ func plannedFailover(t *trial) {
 	t.awaitAmnestyEnd()
 	for _, in := range survivors {
 		if len(in.staleAmong([]string{crashKey})) > 0 {
-			t.violate(Linearizable, "%v after the last switch, the commit of a writer that died on the old primary did not show", switchGrace)
+			t.violate(Linearizable, "%v after the last switch, the commit of a writer that died on the old primary did not show", t.switchGrace())
 		}
 	}
 	overlap.awaitEnd()
@@ -123,9 +123,9 @@ func partition(t *trial) {
 	traffic.noteWritten(changed...)
 
 	refused := overlap.awaitEnd()
-	t.amnesty.endIn(time.Until(refused.Add(switchGrace)))
+	t.amnesty.endIn(time.Until(refused.Add(t.switchGrace())))
 	// An instance without local copies has nothing that the grace would be for.
-	if stale := cutOffPlain.staleAmong(changed); len(stale) > 0 {
+	if stale := cutOffPlain.staleAmong(changed); len(stale) > 0 && t.subject.Limits.FailoverWindow == 0 {
 		t.violate(Fresh, "a primary that refused writes for want of replicas still served %d of %d changed rows", len(stale), len(changed))
 	}
 	stopWrites()

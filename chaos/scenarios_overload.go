@@ -12,11 +12,11 @@ import (
 // None of them counts the origin's loads against Limits.Loads: "origin-flood" does that.
 func overloadScenarios() []Scenario {
 	return []Scenario{
-		{Name: "popular-uncached-keys", Fault: "12 instances keep reading a row that is absent, and one whose load fails.", Aims: []Promise{Available}, script: popularUncachedKeys},
-		{Name: "overload", Fault: "Misses with deadlines arrive twice as fast as the limit on loads lets them through.", Aims: []Promise{Available}, script: overload},
-		{Name: "hung-origin", Fault: "The origin of another cache in the same process hangs, and its loads ignore their contexts.", Aims: []Promise{Available}, script: hungOrigin},
-		{Name: "hot-written-key", Fault: "One key is written and read 100 times in the time of one load, while other keys miss.", Aims: []Promise{Available, Linearizable}, script: hotWrittenKey},
-		{Name: "starved-process", Fault: "Redis stalls for 1.5 s under a process with one core, 1,500 readers and loads that take 2 ms of that core.", Aims: []Promise{Available}, real: true, script: starvedProcess},
+		{Name: "popular-uncached-keys", Fault: "12 instances keep reading a row that is absent, and one whose load fails.", Aims: []Promise{Available}, needsOrigin: countsLoads, script: popularUncachedKeys},
+		{Name: "overload", Fault: "Misses with deadlines arrive twice as fast as the limit on loads lets them through.", Aims: []Promise{Available}, needsOrigin: countsLoads, script: overload},
+		{Name: "hung-origin", Fault: "The origin of another cache in the same process hangs, and its loads ignore their contexts.", Aims: []Promise{Available}, needsOrigin: holdsLoad, script: hungOrigin},
+		{Name: "hot-written-key", Fault: "One key is written and read 100 times in the time of one load, while other keys miss.", Aims: []Promise{Available, Linearizable}, needsOrigin: countsLoads, script: hotWrittenKey},
+		{Name: "starved-process", Fault: "Redis stalls for 1.5 s under a process with one core, 1,500 readers and loads that take 2 ms of that core.", Aims: []Promise{Available}, real: true, needsOrigin: countsLoads, script: starvedProcess},
 	}
 }
 
@@ -76,6 +76,8 @@ func overload(t *trial) {
 	t.measure("most loads at once", float64(peak))
 	if peak >= limits.Loads {
 		t.fault("the loads reach their limit")()
+	} else {
+		t.advise(Available, adviceLoads)
 	}
 
 	judged := slices.DeleteFunc(all, func(e ending) bool { return e.at < judgedFrom || e.at >= reads.lasts })
@@ -83,12 +85,14 @@ func overload(t *trial) {
 	possible := capacity.callsIn(judgedFor)
 	t.measure("answered, % of capacity", float64(100*answered/possible))
 	if answered < possible/2 {
+		t.advise(Available, adviceLoads)
 		t.violate(Available, "under overload %d reads were answered, where the limit on loads allows %d", answered, possible)
 	}
 	if failed := len(judged) - answered; failed > 0 && limits.Overloaded != nil {
 		refused := judged.with(limits.Overloaded)
 		t.measure("refused early, % of failures", float64(100*refused/failed))
 		if refused < failed/2 {
+			t.advise(Available, "If reads wait out their deadline under overload, unset Subject.Limits.Overloaded.")
 			t.violate(Available, "of %d reads that failed under overload, only %d were refused before their deadline", failed, refused)
 		}
 	}
@@ -126,7 +130,7 @@ func hungOrigin(t *trial) {
 		})
 	})
 	if !t.eventually(func() bool { return hung.Load() >= int64(t.subject.Limits.Loads/4) }) {
-		t.must(errors.New("too few loads of the other cache began"))
+		t.must(errors.New("too few loads of the other cache began for the limit in Subject.Limits.Loads"))
 	}
 	t.sleep(2 * settle) // for them to take all the slots that they can
 
@@ -141,6 +145,7 @@ func (t *trial) expectAnswered(misses endings, when string) {
 	answered := misses.with(nil)
 	t.measure("other misses answered, %", float64(100*answered/len(misses)))
 	if answered < len(misses)*9/10 {
+		t.advise(Available, adviceLoads)
 		t.violate(Available, "%s, only %d of %d misses were answered", when, answered, len(misses))
 	}
 }
@@ -177,6 +182,7 @@ func hotWrittenKey(t *trial) {
 	peak := hotLoads.takePeak()
 	t.measure("most loads of the key at once", float64(peak))
 	if hasLimit := limits.Overloaded != nil; hasLimit && peak > max(limits.Loads/4, 8) {
+		t.advise(Available, adviceLoads)
 		t.violate(Available, "one key ran %d loads at once, of the %d that its instance may run", peak, limits.Loads)
 	}
 	t.origin.setLatency(fixed(0))
@@ -198,6 +204,7 @@ func starvedProcess(t *trial) {
 	starved.startReaders(keys, value)
 	_, loadsBefore, hitting := starved.awaitHits(patience)
 	if !hitting {
+		t.advise(Available, adviceTTL)
 		t.abort(Available, "with no fault in force, most reads of a busy process still missed after %v", patience)
 	}
 

@@ -60,6 +60,7 @@ func (p peerTrial) writeAll(then func(key string)) {
 	p.measure("Invalidate, ms", float64(took[0].Milliseconds()))
 	p.measure("Update, ms", float64(took[1].Milliseconds()))
 	if lease, longest := p.subject.Limits.PeerLease, max(took[0], took[1]); longest > lease+slack {
+		p.advise(Available, advicePeerLease)
 		p.violate(Available, "a peer held up a write for %v; its lease is %v", longest.Round(time.Millisecond), lease)
 	}
 }

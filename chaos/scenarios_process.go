@@ -10,12 +10,12 @@ import (
 
 func processScenarios() []Scenario {
 	return []Scenario{
-		{Name: "killed-loader", Fault: "The process that holds a key's lease gets SIGKILL, and a crowd wants the key.", Aims: []Promise{OneLoad, Available, Clean}, script: killedLoader},
-		{Name: "stopped-loader", Fault: "A process gets SIGSTOP in the middle of a load, for longer than its lease; the row changes meanwhile.", Aims: []Promise{HarmlessTasks, Available}, script: stoppedLoader},
-		{Name: "killed-writer", Fault: "A process gets SIGKILL after its commit, before it can tell the cache.", Aims: []Promise{Linearizable}, script: killedWriter},
-		{Name: "killed-creator", Fault: "The same happens to a process that creates a row, while the cache is cleared and its guard rebuilt.", Aims: []Promise{Linearizable, NoFalseAbsence}, script: killedCreator},
-		{Name: "stopped-writer", Fault: "A process gets SIGSTOP before its commit, until its write mark has expired and the old row is cached again.", Aims: []Promise{Fresh}, losesData: true, script: stoppedWriter},
-		{Name: "panicking-loader", Fault: "The load that other callers wait for panics.", Aims: []Promise{OneLoad}, script: panickingLoader},
+		{Name: "killed-loader", Fault: "The process that holds a key's lease gets SIGKILL, and a crowd wants the key.", Aims: []Promise{OneLoad, Available, Clean}, needsOrigin: holdsLoad, script: killedLoader},
+		{Name: "stopped-loader", Fault: "A process gets SIGSTOP in the middle of a load, for longer than its lease; the row changes meanwhile.", Aims: []Promise{HarmlessTasks, Available}, needsOrigin: holdsLoad, script: stoppedLoader},
+		{Name: "killed-writer", Fault: "A process gets SIGKILL after its commit, before it can tell the cache.", Aims: []Promise{Linearizable}, needsOrigin: holdsCommit, script: killedWriter},
+		{Name: "killed-creator", Fault: "The same happens to a process that creates a row, while the cache is cleared and its guard rebuilt.", Aims: []Promise{Linearizable, NoFalseAbsence}, needsOrigin: holdsCommit, script: killedCreator},
+		{Name: "stopped-writer", Fault: "A process gets SIGSTOP before its commit, until its write mark has expired and the old row is cached again.", Aims: []Promise{Fresh}, losesData: true, needsOrigin: holdsCommit, script: stoppedWriter},
+		{Name: "panicking-loader", Fault: "The load that other callers wait for panics.", Aims: []Promise{OneLoad}, needsOrigin: holdsLoad, script: panickingLoader},
 	}
 }
 
@@ -37,6 +37,7 @@ func killedLoader(t *trial) {
 	t.measure("wait, ms", float64(took.Milliseconds()))
 	t.expectOneLoadPerLease(loads, took)
 	if lease := t.subject.Limits.Lease; took > lease+slack {
+		t.advise(Clean, adviceLease)
 		t.violate(Clean, "a dead process held a key for %v; its lease is %v", took.Round(time.Millisecond), lease)
 	}
 	survivor.awaitCached(key)
@@ -144,6 +145,7 @@ func panickingLoader(t *trial) {
 	t.fault("the loader panics")()
 	t.await("the first caller to return", first)
 	if limit := t.subject.Limits.ReadTime; !others.within(limit) {
+		t.advise(OneLoad, adviceReadTime)
 		t.abort(OneLoad, "%v after a loader's panic, the callers that waited for it were still blocked", limit)
 	}
 	if task(victim.child.process.Exited()).within(settle) {

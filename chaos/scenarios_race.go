@@ -10,12 +10,12 @@ import (
 
 func raceScenarios() []Scenario {
 	return []Scenario{
-		{Name: "overtaken-load", Fault: "A load reads a row, and returns only after the row was changed and invalidated.", Aims: []Promise{HarmlessTasks, Fresh}, script: overtakenLoad},
-		{Name: "overtaken-refresh", Fault: "The same happens to the load that renews an entry about to expire.", Aims: []Promise{HarmlessTasks, Fresh}, ttl: time.Second, script: overtakenRefresh},
+		{Name: "overtaken-load", Fault: "A load reads a row, and returns only after the row was changed and invalidated.", Aims: []Promise{HarmlessTasks, Fresh}, needsOrigin: holdsLoad, script: overtakenLoad},
+		{Name: "overtaken-refresh", Fault: "The same happens to the load that renews an entry about to expire.", Aims: []Promise{HarmlessTasks, Fresh}, ttl: time.Second, needsOrigin: holdsLoad, script: overtakenRefresh},
 		{Name: "replayed-commands", Fault: "Every command of a load runs again after the row was invalidated.", Aims: []Promise{HarmlessTasks, Fresh}, script: replayedCommands},
-		{Name: "late-joiner", Fault: "A read begins after an invalidation, while a load from before it still runs in the same process.", Aims: []Promise{Fresh}, script: lateJoiner},
+		{Name: "late-joiner", Fault: "A read begins after an invalidation, while a load from before it still runs in the same process.", Aims: []Promise{Fresh}, needsOrigin: holdsLoad, script: lateJoiner},
 		{Name: "read-after-invalidate", Fault: "One instance reads the moment another's invalidation has returned.", Aims: []Promise{Fresh}, script: readAfterInvalidate},
-		{Name: "clear", Fault: "Under load, rows change unannounced and the whole cache is cleared, again and again.", Aims: []Promise{Fresh, Linearizable}, script: clearOften},
+		{Name: "clear", Fault: "Under load, rows change unannounced and the whole cache is cleared, again and again.", Aims: []Promise{Fresh, Linearizable}, needsOrigin: clears, script: clearOften},
 		{Name: "new-rows", Fault: "Rows are created while readers ask for them, and Redis loses everything on the way.", Aims: []Promise{NoFalseAbsence}, losesData: true, script: newRows},
 	}
 }
@@ -64,11 +64,19 @@ func overtakenRefresh(t *trial) {
 	a.awaitCached(key)
 	held := t.origin.hold(t.ctx, key)
 	reading := t.start(func() {
-		for !held.reached.within(10*time.Millisecond) && t.ctx.Err() == nil {
+		const fiveTTLs = 500 // counted in reads, so that a stalled machine does not use them up
+		for i := 0; i < fiveTTLs && !held.reached.within(10*time.Millisecond) && t.ctx.Err() == nil; i++ {
 			_, _ = a.get(a.ctx, key)
 		}
 	})
-	t.await("the entry to be reloaded within its TTL of a second", held.reached)
+	select {
+	case <-held.reached:
+	case <-reading:
+		t.sleep(0)
+		if !held.reached.within(settle) {
+			t.notApplicable("it needs a row to expire after Env.TTL, here 1 s, and the subject kept it for 5 s")
+		}
+	}
 	healed := t.fault("a reload is held")
 	b.put(key)
 	healed()
@@ -80,18 +88,20 @@ func overtakenRefresh(t *trial) {
 func replayedCommands(t *trial) {
 	a, b := t.openPair()
 	// Removing the rule delivers the copies.
-	replay := proxy.Rule{Fault: proxy.Duplicate, Delay: patience, When: changesData}
+	replay := proxy.Rule{Fault: proxy.Duplicate, Delay: patience, When: mayArriveAlone}
 	t.repeat(func() {
+		if !t.subject.isService() {
+			key := b.rowToLoad()
+			copies := a.inject(replay)
+			finish := a.holdLoad(key)
+			b.put(key)
+			copies.Remove()
+			finish()
+			t.expectNothingStale(key, "a load whose first commands arrived again after an invalidation", a, b)
+		}
+
 		key := b.rowToLoad()
 		copies := a.inject(replay)
-		finish := a.holdLoad(key)
-		b.put(key)
-		copies.Remove()
-		finish()
-		t.expectNothingStale(key, "a load whose first commands arrived again after an invalidation", a, b)
-
-		key = b.rowToLoad()
-		copies = a.inject(replay)
 		a.awaitCached(key)
 		b.put(key)
 		copies.Remove()
@@ -135,7 +145,7 @@ func readAfterInvalidate(t *trial) {
 			reader.awaitCached(key)
 			writer.put(key)
 			t.fault("the row changes")()
-			if got, ok := reader.read(key); ok && got != t.origin.current(key) {
+			if got, ok := reader.read(key); ok && t.isStale(key, got) {
 				stale++
 			}
 			reads++

@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,16 +9,16 @@ import (
 
 func restartScenarios() []Scenario {
 	few := Scenario{Name: "restarts", Fault: "Under load, Redis restarts 4 times, each time from a snapshot with entries that were invalidated since.",
-		Aims: []Promise{Fresh, Available}, real: true, losesData: true, script: restartFromSnapshots(4)}
+		Aims: []Promise{Fresh, Available}, real: true, losesData: true, revives: true, script: restartFromSnapshots(4)}
 	many := Scenario{Name: "100-restarts", Fault: "Under load, Redis restarts 100 times, each time from a snapshot with entries that were invalidated since.",
-		Aims: few.Aims, real: true, losesData: true, onRequest: true, extraTime: 20 * time.Minute, script: restartFromSnapshots(100)}
+		Aims: few.Aims, real: true, losesData: true, onRequest: true, extraTime: 20 * time.Minute, revives: true, script: restartFromSnapshots(100)}
 	return []Scenario{few, few.restricted(), many}
 }
 
 func restartFromSnapshots(restarts int) func(*trial) {
 	return func(t *trial) {
 		all := []*instance{t.open(), t.open(), t.openAs(true)}
-		writer, node := all[2], t.servers.Nodes()[0]
+		writer := all[2]
 		t.ready(all...)
 		// Nobody reads the unread rows after a restart, so their entries can show what it brought back.
 		watched, unread := locatableKeys(writer, "watched-", 24), locatableKeys(writer, "unread-", 4)
@@ -32,11 +31,7 @@ func restartFromSnapshots(restarts int) func(*trial) {
 
 		revived := 0
 		for range restarts {
-			writer.awaitLasting(changing)
-			saved := map[string]string{}
-			for _, row := range unread {
-				maps.Copy(saved, t.entriesOf(node, row))
-			}
+			saved := writer.saveEntries(changing, unread)
 			crash := t.prepareLoss(takeSnapshot)
 			writer.putAll(changing)
 			traffic.noteWritten(changing...)
@@ -44,7 +39,7 @@ func restartFromSnapshots(restarts int) func(*trial) {
 			t.awaitHits(all, watched)
 			crash()
 			back := t.countIntact(saved) - intact
-			if back <= 0 {
+			if back <= 0 && !t.subject.isService() {
 				t.must(errors.New("a restart brought back no entry that had been invalidated"))
 			}
 			revived += back
@@ -56,10 +51,26 @@ func restartFromSnapshots(restarts int) func(*trial) {
 		stopReads()
 		stale, _ := traffic.staleReads()
 		t.measure("restarts", float64(restarts))
-		t.measure("unread entries seen to come back", float64(revived))
+		if !t.subject.isService() {
+			t.measure("unread entries seen to come back", float64(revived))
+		}
 		t.measure("stale reads", float64(stale))
 		workload{instances: all, keys: keys}.recover(t)
 	}
+}
+
+// saveEntries has the rows cached, and returns the entries of those that are unread. Those of a Service cannot be told by their names.
+func (in *instance) saveEntries(rows, unread []string) map[string]string {
+	if in.service != nil {
+		in.awaitCached(rows...)
+		return nil
+	}
+	in.awaitLasting(rows)
+	saved := map[string]string{}
+	for _, row := range unread {
+		maps.Copy(saved, in.t.entriesOf(in.t.servers.Nodes()[0], row))
+	}
+	return saved
 }
 
 // awaitLasting demands that each row is cached for long. After a restart a subject may cache only briefly, as after
@@ -71,7 +82,7 @@ func (in *instance) awaitLasting(rows []string) {
 			in.awaitCached(row)
 			return t.lasts(row)
 		}) {
-			t.must(fmt.Errorf("no Redis key that lasts a minute has the cached row %s in its name, which this scenario needs", row))
+			t.lacks("it needs a row to be cached for a minute, as Env.TTL asks, in a Redis key with the row's key in its name; none has " + row)
 		}
 	}
 }

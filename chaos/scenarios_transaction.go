@@ -10,13 +10,13 @@ import (
 
 func transactionScenarios() []Scenario {
 	rollback := Scenario{Name: "rollback", Fault: "A transaction over three cached rows is rolled back, while another instance reads them one by one and as a batch. The next one commits.",
-		Aims: []Promise{Linearizable, Available}, script: rollbackThenCommit}
+		Aims: []Promise{Linearizable, Available}, needsOrigin: transacts, script: rollbackThenCommit}
 	return []Scenario{
 		rollback, rollback.on(server.Cluster),
 		{Name: "batch-of-old-copies", Fault: "An instance hears late of an invalidation, and meanwhile reads a new batch with the row that it has a local copy of.",
-			Aims: []Promise{Fresh}, localTier: true, script: batchOfOldCopies},
+			Aims: []Promise{Fresh}, localTier: true, needsOrigin: transacts, script: batchOfOldCopies},
 		{Name: "lost-marks", Fault: "The same happens at the end of a transaction, whose marks Redis has evicted, so that the old rows were cached again.",
-			Aims: []Promise{Fresh}, localTier: true, losesData: true, script: lostMarks},
+			Aims: []Promise{Fresh}, localTier: true, losesData: true, needsOrigin: transacts, script: lostMarks},
 	}
 }
 
@@ -99,6 +99,7 @@ func rollbackThenCommit(t *trial) {
 	}
 	t.measure("rollbacks followed by hits at once, %", float64(100*cached/rollbacks))
 	if 2*cached < rollbacks {
+		t.advise(Available, adviceRolledBack)
 		t.violate(Available, "after %d of %d rollbacks, the rows stayed uncached", rollbacks-cached, rollbacks)
 	}
 }
@@ -156,7 +157,7 @@ func lostMarks(t *trial) {
 	pair := t.openTransaction()
 	t.repeat(func() {
 		if !t.eventually(func() bool { return pair.onNewRows(updatedPrefix).commitWithLostMarks() }) {
-			t.must(errors.New("the old rows were never cached again during a transaction"))
+			t.must(errors.New("the old rows were never cached again during a transaction; this scenario needs a row's key in the name of its Redis key"))
 		}
 	})
 }

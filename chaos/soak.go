@@ -15,7 +15,7 @@ const roundOps = 100_000
 
 func soakScenario() Scenario {
 	return Scenario{Name: "soak", Fault: "The same instances run for the whole duration, in rounds, each with new keys and another fault. Memory must stay flat.",
-		Aims: []Promise{Fresh, Linearizable, HarmlessTasks, Available, Clean}, real: true, onRequest: true, ttl: 20 * time.Second, script: soak}
+		Aims: []Promise{Fresh, Linearizable, HarmlessTasks, Available, Clean}, real: true, onRequest: true, ttl: 20 * time.Second, needsOrigin: watchesLeaks, script: soak}
 }
 
 // soakFaults keep Redis's data, so that P2 is checked throughout.

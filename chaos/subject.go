@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -96,9 +97,9 @@ type Env struct {
 	// Options made that client. A client of your own must connect through Options.Dialer, which also does
 	// any TLS handshake, and log in with Options.Username and Options.Password.
 	Options *redis.UniversalOptions
-	// TTL is how long the instance should cache a row.
+	// TTL is how long the instance should cache a row. If it keeps a TTL of its own, a scenario that needs this one is not applicable.
 	TTL time.Duration
-	// Keys lists the rows that exist, for building a guard.
+	// Keys lists the rows that exist, for building a guard. It is nil for a Service.
 	Keys func(context.Context) ([]string, error)
 	// Plain asks for an instance without local tier or guard, like another service that shares the cache.
 	Plain bool
@@ -108,6 +109,11 @@ type Env struct {
 	ReplicaLag time.Duration
 	// NextRelease is set for every second instance of a subject with TwoReleases.
 	NextRelease bool
+	// RedisAddr, for a Service on a standalone Redis, is the address of this instance's fault proxy.
+	// It is for a client that cannot use Options.Dialer, such as one in another process.
+	RedisAddr string
+	// Dir, for a Service, is a directory that the scenario's instances share. It is removed afterwards.
+	Dir string
 }
 
 // Subject is the cache code under test, and what it promises.
@@ -116,8 +122,16 @@ type Subject struct {
 	Name string
 	// Claims says in a sentence or two what the code claims for itself. Reports show it.
 	Claims string
-	// Open makes one instance. It is also called in child processes.
+	// Open makes one instance, which caches the suite's origin. It is also called in child processes.
 	Open func(ctx context.Context, env Env) (Cache, error)
+	// Start, in place of Open, makes one instance of code that has its own origin. The instances of a
+	// scenario start one after another. Scenarios that need a hold on the origin are not applicable.
+	Start func(ctx context.Context, env Env) (Service, error)
+	// Prepare, if set beside Start, runs before each scenario, for example to make a database. dir is Env.Dir.
+	// cleanup, if not nil, runs once the instances have ended.
+	Prepare func(ctx context.Context, dir string) (cleanup func() error, err error)
+	// Linearizable says that a Service's writes keep P2. Without it only P1 is asked of them.
+	Linearizable bool
 	// Waives lists the promises that it does not make. Breaking one is reported, but is no failure.
 	Waives []Promise
 	// Topologies lists those that it supports. The default is all.
@@ -143,6 +157,8 @@ type Subject struct {
 	SharedKeys []string
 	// Limits are the bounds that it is held to.
 	Limits Limits
+	// SettingNames, if set, renames the settings in messages, such as "Subject.Waives", for a subject made from a config file.
+	SettingNames *strings.Replacer
 }
 
 // Limits are the numbers in a Subject's promise.
@@ -151,10 +167,10 @@ type Limits struct {
 	Lease time.Duration
 	// PeerLease is how long a dead instance's local tier may hold up a writer. The default is 1 s.
 	PeerLease time.Duration
-	// ReadTime is how long any read may take while Redis misbehaves. The default is 5 s.
+	// ReadTime is how long any read may take while Redis misbehaves. The default is 5 s, or 2 s more than a longer Lease.
 	ReadTime time.Duration
 	// FailoverWindow is how long running instances may return revived entries after a failover or a
-	// restart has lost writes. The default is not at all.
+	// restart has lost writes. The default is not at all. Above 20 s, those scenarios are not applicable.
 	FailoverWindow time.Duration
 	// Loads is how many loads one instance may run at once. The default is 64.
 	Loads int
@@ -166,15 +182,21 @@ func (s Subject) runs(scenario string) bool {
 	return len(s.Scenarios) == 0 || slices.Contains(s.Scenarios, scenario)
 }
 
-var subjectName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+func (s Subject) isService() bool { return s.Start != nil }
+
+var subjectName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`)
 
 func (s Subject) withDefaults() (Subject, error) {
 	l := &s.Limits
 	switch {
 	case !subjectName.MatchString(s.Name):
 		return s, fmt.Errorf("chaos: Subject.Name %q must consist of letters, digits, '.', '_' and '-'", s.Name)
-	case s.Open == nil:
-		return s, fmt.Errorf("chaos: subject %s has no Open", s.Name)
+	case s.Open == nil && s.Start == nil:
+		return s, fmt.Errorf("chaos: subject %s has no Open or Start", s.Name)
+	case s.isService() && (s.Open != nil || s.Guard || s.Replica):
+		return s, fmt.Errorf("chaos: subject %s has Start, but Open, Guard and Replica are for the suite's origin", s.Name)
+	case !s.isService() && (s.Prepare != nil || s.Linearizable):
+		return s, fmt.Errorf("chaos: subject %s has Open, but Prepare and Linearizable go with Start", s.Name)
 	case min(l.Lease, l.PeerLease, l.ReadTime, l.FailoverWindow) < 0 || l.Loads < 0:
 		return s, fmt.Errorf("chaos: subject %s has a negative value in Limits", s.Name)
 	}
@@ -190,7 +212,7 @@ func (s Subject) withDefaults() (Subject, error) {
 	}
 	l.Lease = cmp.Or(l.Lease, 3*time.Second)
 	l.PeerLease = cmp.Or(l.PeerLease, time.Second)
-	l.ReadTime = cmp.Or(l.ReadTime, 5*time.Second)
+	l.ReadTime = cmp.Or(l.ReadTime, max(5*time.Second, l.Lease+slack))
 	l.Loads = cmp.Or(l.Loads, 64)
 	return s, nil
 }

@@ -43,12 +43,15 @@ func Test(t *testing.T, subject Subject, opts Options) {
 			return fmt.Sprintf("%s=%d go test -artifacts -run '%s'", seedVariable, seed, pattern)
 		}
 	}
-	opts, err := opts.withDefaults()
+	opts, err := opts.withDefaults(subject)
 	if err != nil {
 		t.Fatal(err)
 	}
 	trials, err := plan([]Subject{subject}, opts)
 	if err != nil {
+		t.Fatal(err)
+	}
+	if err := preflight(t.Context(), []Subject{subject}, opts); err != nil {
 		t.Fatal(err)
 	}
 	var group errgroup.Group

@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -34,17 +33,23 @@ type trial struct {
 	scenario Scenario
 	opts     Options
 
-	ctx       context.Context
-	breakOff  context.CancelCauseFunc
-	servers   *server.Deployment
-	router    *router.Router // in front of the servers, if not nil
-	origin    *origin
-	recorder  linearizability.Recorder
-	instances []*instance
-	calls     sync.WaitGroup // the goroutines that call instances
-	streams   atomic.Uint64  // random sources handed out
-	amnesty   amnesty
-	exercised bool // see exercise
+	ctx        context.Context
+	breakOff   context.CancelCauseFunc
+	servers    *server.Deployment
+	router     *router.Router // in front of the servers, if not nil
+	origin     *origin
+	recorder   linearizability.Recorder
+	instances  []*instance
+	calls      sync.WaitGroup // the goroutines that call instances
+	streams    atomic.Uint64  // random sources handed out
+	amnesty    amnesty
+	exercised  bool // see exercise
+	hasUpdater bool
+
+	// For a Service. Of it, origin knows only the last acknowledged write of each row.
+	rows     serviceRows
+	dir      string
+	cleanups []func() error
 
 	mu     sync.Mutex
 	result Result
@@ -56,7 +61,7 @@ type trial struct {
 func (t *trial) run(ctx context.Context) Result {
 	t.result, t.found = Result{Subject: t.subject.Name, Scenario: t.scenario.Name}, map[string]int{}
 	if status, reason := t.excluded(); status != "" {
-		t.result.Status, t.result.Reason = status, reason
+		t.result.Status, t.result.Reason = status, t.subject.spell(reason)
 		return t.result
 	}
 	start := time.Now()
@@ -78,22 +83,6 @@ func (t *trial) run(ctx context.Context) Result {
 	return t.conclude(time.Since(start))
 }
 
-func (t *trial) excluded() (Status, string) {
-	topology := cmp.Or(t.scenario.servers.Topology, server.Standalone)
-	_, fake := t.opts.Launcher.(server.Miniredis)
-	switch {
-	case t.scenario.localTier && !t.subject.LocalTier:
-		return NotApplicable, "the subject has no local tier"
-	case len(t.subject.Topologies) > 0 && !slices.Contains(t.subject.Topologies, topology):
-		return NotApplicable, "the subject is not set up for " + string(topology)
-	case slices.Contains(t.subject.Unsupported, t.scenario.Name):
-		return NotApplicable, "the subject does not support this deployment"
-	case fake && (t.scenario.real || topology != server.Standalone):
-		return Skipped, "miniredis cannot run this; it needs Docker or redis-server"
-	}
-	return "", ""
-}
-
 // play runs the script and then tears down, but does not wait for ever on a subject that hangs.
 func (t *trial) play() {
 	ended := make(chan struct{})
@@ -101,6 +90,7 @@ func (t *trial) play() {
 		defer close(ended)
 		defer t.teardown()
 		defer t.checkHistory(1)
+		t.prepareOrigin()
 		t.scenario.script(t)
 		counts := t.counts()
 		t.update(func(r *Result) { r.Counts = counts })
@@ -127,6 +117,9 @@ func (t *trial) teardown() {
 		t.inconclusive(t.router.Close())
 	}
 	t.calls.Wait()
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		t.inconclusive(cleanup())
+	}
 }
 
 // random returns a new source. The seed and the order of the calls fix its numbers.

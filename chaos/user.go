@@ -40,7 +40,9 @@ func (t *trial) confirmDenied(command []any) {
 // confirmLogin fails a subject whose own client ignored the login, and so had every right.
 func (t *trial) confirmLogin() {
 	if !slices.ContainsFunc(t.servers.Primaries(), func(node *server.Node) bool {
-		return strings.Contains(node.Admin().ClientList(t.ctx).Val(), " user="+server.User+" ")
+		connected := strings.Contains(node.Admin().ClientList(t.ctx).Val(), " user="+server.User+" ")
+		// A client that connects for each request is not listed. The suite's own clients never send AUTH.
+		return connected || strings.Contains(node.Admin().Info(t.ctx, "commandstats").Val(), "cmdstat_auth:")
 	}) {
 		t.must(errors.New("the subject did not log in with Env.Options.Username"))
 	}

@@ -10,11 +10,16 @@ import (
 	"time"
 )
 
+const noFaultFired = "no fault fired"
+
 func (t *trial) conclude(elapsed time.Duration) Result {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.result
-	if r.Status == NotApplicable {
+	r.Reason = t.subject.spell(r.Reason)
+	violated := slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Waived })
+	if r.Status == NotApplicable && !violated {
+		r.Advice = nil
 		return r
 	}
 	r.Findings = slices.Clone(r.Findings)
@@ -22,12 +27,12 @@ func (t *trial) conclude(elapsed time.Duration) Result {
 	switch {
 	case r.Reason != "":
 	case r.Faults == 0 && len(r.Findings) == 0:
-		r.Reason = "no fault fired"
+		r.Reason = noFaultFired
 	case r.Ops < t.opts.MinOps:
 		r.Reason = fmt.Sprintf("only %d operations succeeded, of the %d demanded", r.Ops, t.opts.MinOps)
 	}
 	switch {
-	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Waived }):
+	case violated:
 		r.Status = Violated
 	case r.Reason != "":
 		r.Status = Inconclusive
@@ -35,6 +40,10 @@ func (t *trial) conclude(elapsed time.Duration) Result {
 		r.Status = Waived
 	default:
 		r.Status = Passed
+	}
+	r.Advice = t.adviceOn(r)
+	if !r.Status.Failed() {
+		r.Advice = nil
 	}
 	if r.Status != Passed && t.opts.Rerun != nil {
 		r.Rerun = t.opts.Rerun(r.Subject, r.Scenario, t.opts.Seed)
@@ -97,6 +106,19 @@ func (t *trial) must(err error) {
 func (t *trial) notApplicable(reason string) {
 	t.update(func(r *Result) { r.Status, r.Reason = NotApplicable, reason })
 	runtime.Goexit()
+}
+
+// lacks is notApplicable until the first fault. After that, the fault may be why the subject lacks it.
+func (t *trial) lacks(reason string) {
+	if t.faults() > 0 {
+		t.must(errors.New(reason))
+	}
+	t.notApplicable(reason)
+}
+
+func (t *trial) faults() (fired int) {
+	t.update(func(r *Result) { fired = r.Faults })
+	return fired
 }
 
 // abort ends the script with a finding.

@@ -26,6 +26,9 @@ type workload struct {
 func (t *trial) newWorkload() workload {
 	w := t.openWorkload()
 	t.ready(w.instances...)
+	if t.subject.isService() { // it cannot be asked for a row whose id it has yet to choose
+		w.instances[0].put(w.keys...)
+	}
 	return w
 }
 
@@ -36,6 +39,9 @@ func (t *trial) openWorkload() workload {
 	if t.subject.Replica { // or none would go unwritten for as long as the lag
 		w.keys = w.newKeys("", 96)
 	}
+	if t.subject.isService() { // each call costs a query, or several
+		w.readers, w.writers, w.readPause, w.writePause = 2, 1, 40*time.Millisecond, 80*time.Millisecond
+	}
 	// Mostly quick, with a tail that writes overtake.
 	t.origin.setLatency(func(r *rand.Rand) time.Duration { return time.Duration(r.ExpFloat64() * float64(2*time.Millisecond)) })
 	return w
@@ -43,7 +49,7 @@ func (t *trial) openWorkload() workload {
 
 // newKeys names n keys, half of them to be written through Update if the subject has it.
 func (w workload) newKeys(prefix string, n int) []string {
-	if _, ok := w.instances[0].cache.(Updater); !ok {
+	if _, ok := w.instances[0].cache.(Updater); !ok && !w.instances[0].t.subject.Linearizable {
 		return numbered("row-"+prefix, n)
 	}
 	return append(numbered("row-"+prefix, n/2), numbered(updatedPrefix+prefix, n/2)...)
@@ -101,6 +107,8 @@ func (w workload) write(in *instance, random *rand.Rand) {
 	clearer, canClear := in.cache.(Clearer)
 	transactor, canTransact := in.cache.(Transactor)
 	switch dice := random.IntN(10 * len(w.keys)); {
+	case in.service != nil:
+		_ = in.writeRow(key)
 	case canClear && dice == 0 && !in.t.subject.Guard: // a Clear would switch the guard off for most of the run
 		if !strings.HasPrefix(key, updatedPrefix) {
 			in.commit(key, value)

@@ -7,9 +7,11 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -56,7 +58,7 @@ func (c Command) Run(ctx context.Context, args []string, stdout, stderr io.Write
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		return ExitPassed
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && status != ExitPassed && !errors.Is(err, errNeverFired): // a signal is the usual end of the proxy
 		status, err = ExitInterrupted, errors.New("interrupted; all that it started is stopped")
 	}
 	if err != nil {
@@ -67,10 +69,14 @@ func (c Command) Run(ctx context.Context, args []string, stdout, stderr io.Write
 
 func (c Command) run(ctx context.Context, args []string, stdout, stderr io.Writer) (int, error) {
 	s, err := c.parse(args, stderr)
-	switch {
-	case err != nil:
+	if err != nil {
 		return ExitUsage, err
-	case s.list:
+	}
+	return c.runSuite(ctx, s, stdout, stderr)
+}
+
+func (c Command) runSuite(ctx context.Context, s settings, stdout, stderr io.Writer) (status int, err error) {
+	if s.list {
 		return ExitPassed, c.list(stdout)
 	}
 	if err := os.MkdirAll(s.Dir, 0o755); err != nil { // now, not after the run
@@ -79,7 +85,7 @@ func (c Command) run(ctx context.Context, args []string, stdout, stderr io.Write
 	if s.Launcher, err = c.launcher(ctx, s, stderr); err != nil {
 		return ExitUsage, err
 	}
-	s.Rerun = c.rerun(s)
+	s.Scenarios = strings.Split(s.scenarios, ",")
 	s.Log = func(line string) { fmt.Fprintln(stdout, line) }
 	s.Progress = func(r chaos.Result, done, total int) { progress(stdout, r, done, total) }
 
@@ -90,9 +96,14 @@ func (c Command) run(ctx context.Context, args []string, stdout, stderr io.Write
 	if err := report.Save(s.Dir, outcome); err != nil {
 		return ExitUsage, err
 	}
+	if len(s.subjects) == 1 {
+		listNotApplicable(stdout, outcome.Results)
+	}
 	fmt.Fprintf(stdout, "\n%s (%s), seed %d, %.0f s; see %s\nchaos: %s\n",
 		outcome.Server, outcome.Launcher, outcome.Seed, outcome.Seconds, filepath.Join(s.Dir, "report.html"), report.Summary(outcome))
 	switch {
+	case err != nil:
+		return ExitInterrupted, err
 	case outcome.Count(chaos.Violated) > 0:
 		return ExitViolated, nil
 	case outcome.Count(chaos.Inconclusive) > 0:
@@ -103,6 +114,22 @@ func (c Command) run(ctx context.Context, args []string, stdout, stderr io.Write
 		return ExitInconclusive, errors.New("scenarios were skipped, and RESICACHE_REQUIRE_REDIS=1")
 	}
 	return ExitPassed, nil
+}
+
+// listNotApplicable gives each reason once, with its scenarios.
+func listNotApplicable(w io.Writer, results []chaos.Result) {
+	scenarios := map[string][]string{}
+	for _, r := range results {
+		if r.Status == chaos.NotApplicable {
+			scenarios[r.Reason] = append(scenarios[r.Reason], r.Scenario)
+		}
+	}
+	if len(scenarios) > 0 {
+		fmt.Fprintln(w, "\nNot applicable, and so not checked:")
+	}
+	for _, reason := range slices.Sorted(maps.Keys(scenarios)) {
+		fmt.Fprintf(w, "  %s\n    %s\n", reason, strings.Join(scenarios[reason], ", "))
+	}
 }
 
 func progress(w io.Writer, r chaos.Result, done, total int) {

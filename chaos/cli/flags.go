@@ -22,9 +22,9 @@ import (
 type settings struct {
 	chaos.Options
 	subjects       []chaos.Subject
+	scenarios      string
 	servers, image string
 	list           bool
-	repeated       []string // the flags that a rerun needs
 }
 
 const usage = `Usage: %[1]s [flags]
@@ -38,18 +38,37 @@ Commands, each with its own -h:
 Flags:
 `
 
-func (c Command) parse(args []string, stderr io.Writer) (s settings, err error) {
-	flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
-	subjects := flags.String("subject", cmp.Or(c.Default, "*"), "the caches to test: `names` or patterns, separated by commas")
-	scenarios := flags.String("scenario", "*", "the scenarios to run: `names` or patterns, separated by commas; soak and 100-restarts run only when named")
+// suiteFlags are those of a run of the suite, whatever its subjects.
+func suiteFlags(s *settings) *flag.FlagSet {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.StringVar(&s.scenarios, "scenario", "*", "the scenarios to run: `names` or patterns, separated by commas; soak and 100-restarts run only when named")
 	flags.Uint64Var(&s.Seed, "seed", 0, "fixes the workload and the choice of faults (default: random)")
 	flags.DurationVar(&s.Duration, "duration", 1500*time.Millisecond, "how long each scenario keeps up its faults")
 	flags.IntVar(&s.MinOps, "min-ops", 0, "a scenario with fewer successful operations is inconclusive")
-	flags.IntVar(&s.Parallel, "parallel", 0, "how many scenarios run at once (default: 4 for each CPU, up to 12)")
+	flags.IntVar(&s.Parallel, "parallel", 0, "how many scenarios run at once (default: 4 for each CPU, or 1 for a service; up to 12)")
 	flags.StringVar(&s.servers, "servers", "auto", "docker, process, miniredis, or auto for the first of them that works")
 	flags.StringVar(&s.image, "image", os.Getenv("RESICACHE_REDIS_IMAGE"), "the Redis or Valkey image; implies -servers docker (default: the official Redis 8)")
 	flags.StringVar(&s.Dir, "out", "out/chaos", "the `directory` for report.html, report.json, junit.xml and histories")
 	flags.BoolVar(&s.list, "list", false, "list the subjects and scenarios, and run nothing")
+	return flags
+}
+
+// rerun makes lines that start with what choose gives for a subject, and repeat the flags that bear on a result.
+func rerun(flags *flag.FlagSet, choose func(subject string) string) func(subject, scenario string, seed uint64) string {
+	var repeated string
+	flags.Visit(func(f *flag.Flag) {
+		if slices.Contains([]string{"duration", "min-ops", "servers", "image"}, f.Name) {
+			repeated += " -" + f.Name + " " + f.Value.String()
+		}
+	})
+	return func(subject, scenario string, seed uint64) string {
+		return fmt.Sprintf("%s -scenario %s -seed %d%s", choose(subject), scenario, seed, repeated)
+	}
+}
+
+func (c Command) parse(args []string, stderr io.Writer) (s settings, err error) {
+	flags := suiteFlags(&s)
+	subjects := flags.String("subject", cmp.Or(c.Default, "*"), "the caches to test: `names` or patterns, separated by commas")
 	operands, err := parseFlags(flags, fmt.Sprintf(usage, c.Name, c.subcommandList()), args, stderr)
 	if err != nil {
 		return s, err
@@ -57,12 +76,7 @@ func (c Command) parse(args []string, stderr io.Writer) (s settings, err error) 
 	if len(operands) > 0 {
 		return s, fmt.Errorf("unexpected argument %q; name scenarios with -scenario (-h lists the commands)", operands[0])
 	}
-	flags.Visit(func(f *flag.Flag) {
-		if slices.Contains([]string{"duration", "min-ops", "servers", "image"}, f.Name) {
-			s.repeated = append(s.repeated, "-"+f.Name, f.Value.String())
-		}
-	})
-	s.Scenarios = strings.Split(*scenarios, ",")
+	s.Rerun = rerun(flags, func(subject string) string { return c.Name + " -subject " + subject })
 	for pattern := range strings.SplitSeq(*subjects, ",") {
 		found := false
 		for _, subject := range c.Subjects {
@@ -108,12 +122,6 @@ func (c Command) launcher(ctx context.Context, s settings, stderr io.Writer) (se
 		fmt.Fprintf(stderr, "Running the servers as %v, because:\n%v\n\n", launcher, err)
 	}
 	return launcher, nil
-}
-
-func (c Command) rerun(s settings) func(subject, scenario string, seed uint64) string {
-	return func(subject, scenario string, seed uint64) string {
-		return strings.Join(append([]string{fmt.Sprintf("%s -subject %s -scenario %s -seed %d", c.Name, subject, scenario, seed)}, s.repeated...), " ")
-	}
 }
 
 func (c Command) list(stdout io.Writer) error {

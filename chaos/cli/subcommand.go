@@ -20,6 +20,8 @@ type subcommand struct {
 
 func (c Command) subcommands() []subcommand {
 	return []subcommand{
+		{"service", "runs the suite on an HTTP service in any language, which a config file describes", c.service},
+		{"proxy", "puts one fault between your own client and a Redis on loopback", c.proxy},
 		{"check", "checks a JSON Lines history from anywhere", c.check},
 	}
 }

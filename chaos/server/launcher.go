@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
-	"net"
-	"strconv"
 	"syscall"
 )
 
@@ -57,41 +53,5 @@ func FirstWorking(ctx context.Context, launchers ...Launcher) (Launcher, error) 
 	}
 	return nil, errors.Join(passedOver...)
 }
-
-// busOffset is the distance from a Cluster node's port to its bus port.
-const busOffset = 10000
-
-// reservePort picks a free port whose bus port is free too. Both lie below the ephemeral range, so no
-// outgoing connection takes one while its server is down. The UDP socket of the same number is the
-// claim that keeps other deployments off it, in any process.
-func reservePort() (int, io.Closer, error) {
-	for range 200 {
-		port := 12000 + rand.IntN(busOffset)
-		claim, err := net.ListenPacket("udp", loopback(port))
-		if err != nil {
-			continue
-		}
-		if free(port) && free(port+busOffset) {
-			return port, claim, nil
-		}
-		_ = claim.Close()
-	}
-	return 0, nil, errors.New("no free port on 127.0.0.1 between 12000 and 22000")
-}
-
-// free reports whether nothing listens on port.
-func free(port int) bool {
-	syscall.ForkLock.RLock() // no child may inherit it for good
-	defer syscall.ForkLock.RUnlock()
-	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return false
-	}
-	defer syscall.Close(fd)
-	return syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
-		syscall.Bind(fd, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
-}
-
-func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
 func errNotStarted(port int) error { return fmt.Errorf("no server was started on port %d", port) }

@@ -5,6 +5,8 @@ import (
 	"syscall"
 
 	"github.com/alicebob/miniredis/v2"
+
+	"github.com/resicache/resicache-go/chaos/internal/ports"
 )
 
 // Miniredis is the Launcher that needs nothing installed: one in-process server whose keys expire by the
@@ -27,7 +29,7 @@ func (h *miniHost) Start(ctx context.Context, port int, _ string, _ ...string) e
 	h.server = miniredis.NewMiniRedis()
 	h.server.ClockTTL(true)
 	// A child that another goroutine has just forked holds the last server's socket until it execs.
-	return await(ctx, "the port", func() error { return h.server.StartAddr(loopback(port)) })
+	return await(ctx, "the port", func() error { return h.server.StartAddr(ports.Addr(port)) })
 }
 
 func (h *miniHost) Signal(_ context.Context, _ int, sig syscall.Signal) error {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/chaos/internal/ports"
 )
 
 // Node is one server of a Deployment.
@@ -36,7 +38,7 @@ func (d *Deployment) newNode(port int, config ...string) *Node {
 		port:   port,
 		config: fmt.Sprintf("%s\n%s\n", listen, strings.Join(config, "\n")),
 		admin: redis.NewClient(&redis.Options{
-			Addr: loopback(port), Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: 10 * time.Second, TLSConfig: d.TLSConfig(),
+			Addr: ports.Addr(port), Protocol: 2, DisableIdentity: true, MaxRetries: -1, ReadTimeout: 10 * time.Second, TLSConfig: d.TLSConfig(),
 		}),
 	}
 }
@@ -106,7 +108,7 @@ func (n *Node) fake() bool {
 }
 
 // Addr returns the node's address on loopback. It stays the same across restarts.
-func (n *Node) Addr() string { return loopback(n.port) }
+func (n *Node) Addr() string { return ports.Addr(n.port) }
 
 // Admin returns a direct client of this node, which the Deployment closes. It never resends a command.
 func (n *Node) Admin() *redis.Client { return n.admin }

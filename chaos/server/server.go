@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/chaos/internal/ports"
 )
 
 // patience bounds every wait for a deployment to reach a state.
@@ -47,34 +49,34 @@ func Start(ctx context.Context, opts Options) (*Deployment, error) {
 
 func (d *Deployment) start(ctx context.Context) error {
 	dataNodes := d.opts.Shards * (1 + d.opts.ReplicaCount)
-	ports := make([]int, dataNodes+d.opts.Sentinels)
-	for i := range ports {
-		port, claim, err := reservePort()
+	numbers := make([]int, dataNodes+d.opts.Sentinels)
+	for i := range numbers {
+		port, claim, err := ports.Reserve()
 		if err != nil {
 			return err
 		}
-		ports[i], d.ports = port, append(d.ports, claim)
+		numbers[i], d.ports = port, append(d.ports, claim)
 	}
-	host, err := d.opts.Launcher.Launch(ctx, ports)
+	host, err := d.opts.Launcher.Launch(ctx, numbers)
 	if err != nil {
 		return err
 	}
 	d.host = host
 	if d.opts.TLS {
-		if err := d.installCertificate(ctx, ports); err != nil {
+		if err := d.installCertificate(ctx, numbers); err != nil {
 			return err
 		}
 	}
 	if d.opts.Topology == Cluster {
-		return d.startCluster(ctx, ports)
+		return d.startCluster(ctx, numbers)
 	}
-	if err := d.startNodes(ctx, ports[:dataNodes]); err != nil {
+	if err := d.startNodes(ctx, numbers[:dataNodes]); err != nil {
 		return err
 	}
 	if err := d.attachReplicas(ctx); err != nil {
 		return err
 	}
-	return d.startSentinels(ctx, ports[dataNodes:])
+	return d.startSentinels(ctx, numbers[dataNodes:])
 }
 
 // Close stops every server and removes its files. It does not close clients.

@@ -61,6 +61,14 @@ func (g *Group) Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
+// Signal sends sig to every member, and to the processes that they started.
+func (g *Group) Signal(sig syscall.Signal) error {
+	if err := syscall.Kill(-g.leader.Process.Pid, sig); err != nil || sig != syscall.SIGSTOP {
+		return err
+	}
+	return g.leader.Process.Signal(syscall.SIGCONT) // the janitor must go on watching
+}
+
 // Close kills what is left of the group and removes its directory.
 func (g *Group) Close() error {
 	_ = g.lifeline.Close()
@@ -77,6 +85,9 @@ func (p *Process) Signal(sig syscall.Signal) error {
 	}
 	return err
 }
+
+// State says how the process ended, such as "exit status 1". Call it only once Exited is closed.
+func (p *Process) State() *os.ProcessState { return p.cmd.ProcessState }
 
 // Exited is closed once the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }

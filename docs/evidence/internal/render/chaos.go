@@ -127,6 +127,9 @@ func (evidence) Features() []chaos.Subject {
 func (evidence) Aims() map[chaos.Promise][]string {
 	aims := map[chaos.Promise][]string{}
 	for _, s := range chaos.Scenarios() {
+		if s.OnlyServices {
+			continue
+		}
 		for _, promise := range s.Aims {
 			aims[promise] = append(aims[promise], s.Name)
 		}
