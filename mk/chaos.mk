@@ -4,9 +4,12 @@ CHAOS_SERVERS ?= $(if $(shell command -v redis-server),process,auto)
 CHAOS_FLAGS ?=
 CHAOS_IMAGES ?= resicache-redis:7.0 resicache-redis:8 resicache-valkey:8
 
+# The scenarios of chaos-service. '*' is all that apply.
+SERVICE_SCENARIOS ?= racing-fill,replayed-commands,read-after-invalidate,dropped-replies,kill-redis,old-snapshot
+
 chaos-command = go run ./chaos/cmd/resicache-chaos
 
-.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers chaos-restarts soak
+.PHONY: chaos chaos-ci chaos-docker chaos-images chaos-peers chaos-restarts chaos-service soak
 .PHONY: record-chaos record-chaos-images record-chaos-failover record-chaos-peers record-chaos-restarts record-soak
 
 chaos: ## Run every chaos scenario on three configurations of ResiCache, and some on four more (about 4 minutes; reports in out/chaos)
@@ -14,6 +17,11 @@ chaos: ## Run every chaos scenario on three configurations of ResiCache, and som
 
 chaos-ci: ## The same on redis-server processes, failing if a scenario is skipped
 	RESICACHE_REQUIRE_REDIS=1 $(chaos-command) -servers process $(CHAOS_FLAGS)
+
+chaos-service: ## Test a Python service and the shop as black boxes; it must find the one's stale fill, and a bug planted in the other (SERVICE_SCENARIOS='*')
+	go test -vet=off -count=1 -v -timeout 30m ./examples/python -scenarios '$(SERVICE_SCENARIOS)' -out "$(CURDIR)/out/chaos-service"
+	cd examples/shop && RESICACHE_REQUIRE_POSTGRES=1 \
+		go test -vet=off -count=1 -v -timeout 30m ./cmd/shop -scenarios '$(SERVICE_SCENARIOS)' -out "$(CURDIR)/out/chaos-service"
 
 chaos-images: ## Build Redis 7.0, Redis 8 and Valkey 8 images from Debian's packages (needs root and debootstrap)
 	chaos/container/debian-image.sh resicache-redis:7.0 bookworm redis-server

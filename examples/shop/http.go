@@ -12,10 +12,16 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/resicache/resicache-go/resicache"
 )
+
+// NewServer returns a server with limits on what a client may hold up.
+func NewServer(handler http.Handler) *http.Server {
+	return &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
+}
 
 // Routes returns the reads of the HTTP API.
 func (s Service) Routes() *http.ServeMux {

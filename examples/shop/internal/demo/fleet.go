@@ -98,7 +98,7 @@ func (c *closers) listen(port int, handler http.Handler) (url string, err error)
 	if err != nil {
 		return "", err
 	}
-	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 16 << 10}
+	server := shop.NewServer(handler)
 	stopped := make(chan error, 1)
 	go func() { stopped <- server.Serve(listener) }()
 	c.onClose(func() error {

@@ -65,6 +65,22 @@ func (s *Server) URL(database string) string {
 	return fmt.Sprintf("postgres://postgres:%s@127.0.0.1:%s/%s?sslmode=disable", s.password, s.port, database)
 }
 
+// SetEnv leads the programs that the test starts to this server and no other, and puts its own programs on the PATH.
+func (s *Server) SetEnv(tb testing.TB) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PG") {
+			tb.Setenv(name, "") // so that it is put back
+			must(tb, os.Unsetenv(name))
+		}
+	}
+	tb.Setenv("PGHOST", "127.0.0.1")
+	tb.Setenv("PGPORT", s.port)
+	tb.Setenv("PGUSER", "postgres")
+	tb.Setenv("PGPASSWORD", s.password)
+	tb.Setenv("PGSSLMODE", "disable")
+	tb.Setenv("PATH", s.bin+":"+os.Getenv("PATH"))
+}
+
 // Psql runs statements in one psql process, and returns the rows that they print.
 func (s *Server) Psql(ctx context.Context, database, statements string) (string, error) {
 	cmd := s.command(ctx, filepath.Join(s.bin, "psql"), "--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1", s.URL(database))
