@@ -72,6 +72,9 @@ func (l *Link) route(ctx context.Context, key string) (*shard, error) {
 	return l.shardOf(node)
 }
 
+// IsCluster reports whether keys may be on several primaries.
+func (l *Link) IsCluster() bool { return l.cluster != nil }
+
 // SamePrimary reports whether two keys are known to be on one primary.
 func (l *Link) SamePrimary(ctx context.Context, a, b string) bool {
 	first, err1 := l.route(ctx, a)

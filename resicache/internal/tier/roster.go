@@ -107,6 +107,11 @@ func (r *Roster) heartbeat() {
 		r.known = ""
 		r.idleUntil.Store(&until)
 	}
+	// Without this: a writer announces on the roster's old primary, we listen on the new one, and the key's
+	// entry is on a third, which gave our copy its whole TTL. The last void comes after the youth has ended.
+	if r.link.IsCluster() && reply.View.YoungFor(sent.Monotonic-Lease) > 0 {
+		r.void()
+	}
 	// A lease needs an unbroken subscription: that is how a lost roster learns of its members.
 	if asMember && !r.resigned && r.breaks == breaksBefore {
 		r.onListed(state.At, until, Lease-state.ListedFor)
