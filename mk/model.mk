@@ -34,3 +34,15 @@ record-replay:
 	$(save) replay/miniredis '$(MODEL_OUT)/replay/*-miniredis.json' go test ./model/replay -run '^TestReplay' -count 1 -all -report $(MODEL_OUT)/replay
 	rm $(MODEL_OUT)/replay/*
 	$(save) replay/redis '$(MODEL_OUT)/replay/*.json' $(MAKE) model-redis MODEL_FLAGS='-report $(MODEL_OUT)/replay'
+
+SIM_SEED ?= 1
+SIM_RUNS ?= 2000
+
+.PHONY: sim-long record-sim
+
+sim-long: ## Simulate the whole system from 2,000 seeds, on one core
+	go test ./model/system -run '^TestSystem$$' -count 1 -timeout 0 -seed $(SIM_SEED) -runs $(SIM_RUNS) $(SIM_FLAGS)
+
+record-sim:
+	mkdir -p $(MODEL_OUT)
+	$(save) simulation/long $(MODEL_OUT)/simulation.json $(MAKE) sim-long SIM_FLAGS='-report $(MODEL_OUT)/simulation.json'

@@ -6,6 +6,7 @@ const (
 	Specs       = "specs"
 	Mutants     = "mutants"
 	Machines    = "machines"
+	Simulation  = "simulation"
 	Replays     = "replay"
 	Chaos       = "chaos"
 	Peers       = "peers"

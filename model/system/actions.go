@@ -4,11 +4,20 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/resicache/resicache-go/resicache"
 )
 
-func (w *world) get(s step)     { w.read(w.newCall(s, "Get", []*key{s.key}), ignore) }
+// get mostly reads again after a load, since only a hit leaves a local copy for a write to void.
+func (w *world) get(s step) {
+	w.read(w.newCall(s, "Get", []*key{s.key}), func(r result) {
+		if s.in.local && r.outcome.Stored && !w.healed && !s.in.closing && s.dice.chance(80) {
+			w.peek(step{dice: s.dice, in: s.in, key: s.key})
+		}
+	})
+}
+
 func (w *world) peek(s step)    { w.read(w.newCall(s, "Peek", []*key{s.key}), ignore) }
 func (w *world) refresh(s step) { w.read(w.newCall(s, "Refresh", []*key{s.key}), ignore) }
 func (w *world) getMany(s step) { w.read(w.newCall(s, "GetMany", w.someKeys(s)), ignore) }
@@ -26,6 +35,25 @@ func (w *world) hurriedGet(s step) {
 	c.hurried = true
 	c.ctx, c.cancel = context.WithTimeout(w.ctx, s.dice.between(w.Timeout/2, w.Timeout))
 	w.read(c, ignore)
+}
+
+// hangOrigin has callers of one key give up, one after another, on loaders that run on.
+func (w *world) hangOrigin(s step) {
+	const callers, gap = 16, 25 * ms
+	end := time.Now().Add(callers*gap + beat)
+	hanging := step{dice: s.dice, in: s.in, load: func(l *load) { w.at(end, func() { w.failLoad(l, errOrigin) }) }}
+	w.evict(s.key.id)
+	for i := range callers {
+		w.after(time.Duration(i)*gap, func() {
+			c := w.newCall(hanging, "Get", []*key{s.key})
+			c.stubborn = true
+			w.after(gap*9/10, c.cancel)
+			if !s.in.closing && !s.in.crashed && !w.healed {
+				w.read(c, ignore)
+			}
+		})
+	}
+	s.done()
 }
 
 func (w *world) setKey(s step) {

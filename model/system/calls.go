@@ -17,6 +17,7 @@ type call struct {
 
 	within    *load // the loader that makes it, if any
 	hurried   bool  // it has a short deadline, and its loads take no time
+	stubborn  bool  // its loaders ignore their context
 	contended bool  // another call on its instance wanted one of its keys meanwhile
 }
 

@@ -30,7 +30,7 @@ func (w *world) contest(point string, s step, limit time.Duration, release func(
 	w.reach("contest of "+point, true)
 	w.contests++
 	moves := w.chooseMoves(s.dice)
-	end := once(func() {
+	end := sync.OnceFunc(func() {
 		moves = nil
 		w.contests--
 		release()
@@ -44,19 +44,13 @@ func (w *world) contest(point string, s step, limit time.Duration, release func(
 		}
 		m, one := moves[0], s
 		moves = moves[1:]
-		one.then = once(func() { w.after(0, next) })
+		one.then = sync.OnceFunc(func() { w.after(0, next) })
 		w.after(m.patience, one.then)
 		w.takeMove(one, m.take)
 	}
 	w.after(s.dice.between(limit*9/10, limit), end)
 	w.after(0, next)
 	return true
-}
-
-// once is [sync.OnceFunc], which would hide where a violation was found.
-func once(act func()) func() {
-	var done sync.Once
-	return func() { done.Do(act) }
 }
 
 func (w *world) takeMove(s step, take func(step)) {

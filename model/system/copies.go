@@ -42,6 +42,8 @@ func (w *world) checkCopy(in *instance, k *key, r result, at time.Time) {
 		w.violate("P1", rosterID, "%v serves a copy of %v, though its place on the roster ran out %v ago", in, k, at.Sub(in.listedUntil).Round(ms))
 	case at.Sub(in.listedSince) < readLease-2*ms:
 		w.violate("P1", rosterID, "%v serves a copy of %v in its first lease on the roster, when writers may not know of it", in, k)
+	case w.outlivesItsPrimary(v, at.Add(-readLease-2*beat)):
+		w.violate("P1", k.id, "%v still serves a copy of %v from a primary that was replaced", in, k)
 	case v != nil && at.After(v.servedUntil):
 		w.violate("P4", k.id, "%v serves a copy of %v that expired in Redis %v ago", in, k, at.Sub(v.servedUntil).Round(ms))
 	}

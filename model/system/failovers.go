@@ -53,6 +53,7 @@ func (w *world) failOver(s step) {
 	old, lostFrom, lasts := shard.Primary, w.lostFrom(s), s.dice.oneOf(10*ms, outage(s.dice)/2)
 	w.fault("failover", "from %s, losing %v", old.Addr, time.Since(lostFrom).Round(ms))
 	w.losePrimary(shard, lasts)
+	w.replaced[old.Identity] = time.Now()
 	w.prepare(shard.Standby)
 	shard.FailOver(lostFrom)
 	switch s.dice.IntN(3) {
@@ -65,6 +66,7 @@ func (w *world) failOver(s step) {
 		old.NeedsReplicas = true
 		old.LacksReplicas = true
 	}
+	w.peekEverywhere(s)
 	w.tellAll(s.dice, shard, lasts)
 	w.after(lasts+harmless, func() { w.readRevived(s) })
 }
@@ -79,10 +81,17 @@ func (w *world) tellAll(d dice, shard *servers.Shard, within time.Duration) {
 // readRevived ends a step that may have brought old entries back, often by asking for them.
 func (w *world) readRevived(s step) {
 	if !w.healed && s.then == nil {
+		w.peekEverywhere(s)
 		s.in = s.dice.oneOf(w.instances...)
 		w.readAll(s)
 	}
 	s.done()
+}
+
+func (w *world) peekEverywhere(s step) {
+	for _, in := range w.instances {
+		w.peek(step{dice: s.dice, in: in, key: s.dice.oneOf(s.key, w.anyKey(s.dice))})
+	}
 }
 
 // restart brings a primary back from an old snapshot.
@@ -103,6 +112,7 @@ func (w *world) interrupt(s step, name string, shard *servers.Shard, leave func(
 	node, lostFrom, lasts := shard.Primary, w.lostFrom(s), s.dice.oneOf(ms, outage(s.dice)/2)
 	w.fault(name, "of %s within %v, losing %v", node.Addr, lasts.Round(ms), time.Since(lostFrom).Round(ms))
 	w.losePrimary(shard, lasts)
+	w.replaced[node.Identity] = time.Now()
 	leave(node)
 	w.after(lasts, func() {
 		w.log(nil, "%s is a primary again", node.Addr)
@@ -115,25 +125,30 @@ func (w *world) interrupt(s step, name string, shard *servers.Shard, leave func(
 
 // splitPrimary promotes a replica while the old primary goes on taking writes, for up to SwitchTime.
 func (w *world) splitPrimary(s step) {
-	shard := w.shardFor(s)
-	if shard == nil {
-		return
+	if shard := w.shardFor(s); shard != nil {
+		lasts := s.dice.between(w.SwitchTime/2, w.SwitchTime-ms)
+		w.split(shard, w.lostFrom(s), lasts)
+		w.tellAll(s.dice, shard, lasts)
+		w.after(harmless, s.done)
 	}
-	old, lasts := shard.Primary, s.dice.between(w.SwitchTime/2, w.SwitchTime-ms)
+}
+
+func (w *world) split(shard *servers.Shard, lostFrom time.Time, lasts time.Duration) {
+	old := shard.Primary
 	w.fault("two primaries", "%s goes on for %v", old.Addr, lasts.Round(ms))
 	w.losePrimary(shard, lasts)
 	w.twoPrimaries = true
 	w.forgetPages()
-	shard.FailOver(w.lostFrom(s))
-	w.tellAll(s.dice, shard, lasts)
+	shard.FailOver(lostFrom)
 	w.after(lasts, func() { w.endSplit(shard, old) })
-	w.after(harmless, s.done)
 }
 
 func (w *world) endSplit(shard *servers.Shard, old *servers.Node) {
 	w.log(nil, "%s is demoted", old.Addr)
 	old.Role = servers.Replica
 	w.losePrimary(shard, 0)
+	w.tellAll(w.dice, shard, 0)
+	w.replaced[old.Identity] = time.Now()
 	w.twoPrimaries = false
 	w.staleUntil = time.Now().Add(youngLife + beat + harmless) // a store notices a silent primary at its next beat
 	w.at(w.staleUntil, func() {

@@ -12,12 +12,12 @@ import (
 func (w *world) possibleFaults() []choice {
 	faults := []choice{
 		{(*world).evictEntry, 6, 50}, {(*world).evictTag, 3, 30}, {(*world).evictOwnKey, 3, 40}, {(*world).flush, 1, 15},
-		{(*world).damage, 2, 15}, {(*world).disturbCommand, 6, 55}, {(*world).disturbMessages, 3, 40}, {(*world).cutOff, 3, 40},
+		{(*world).damage, 3, 25}, {(*world).disturbCommand, 6, 55}, {(*world).disturbMessages, 3, 40}, {(*world).cutOff, 3, 40},
 		{(*world).breakConnections, 2, 25}, {(*world).fillUp, 1, 15}, {(*world).loseReplicas, 1, 15}, {(*world).flushScripts, 1, 15},
-		{(*world).crashOne, 2, 25}, {(*world).closeOne, 3, 40},
+		{(*world).crashOne, 2, 25}, {(*world).closeOne, 3, 40}, {(*world).hangOrigin, 1, 20},
 	}
 	if !w.Unfenced {
-		faults = append(faults, choice{(*world).failOver, 4, 40}, choice{(*world).restart, 2, 25}, choice{(*world).demote, 2, 15})
+		faults = append(faults, choice{(*world).failOver, 4, 50}, choice{(*world).restart, 3, 35}, choice{(*world).demote, 2, 20})
 	}
 	if !w.Unfenced && !w.NoInfo {
 		faults = append(faults, choice{(*world).splitPrimary, 3, 25})
@@ -91,6 +91,8 @@ func (w *world) damage(s step) {
 		text[len(text)-2] ^= 1
 		r.Text = string(text)
 		node.Put(s.key.id, r)
+		s.key.damaged = true
+		w.peek(step{dice: s.dice, in: s.in, key: s.key})
 	}
 	s.done()
 }

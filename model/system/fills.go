@@ -36,6 +36,7 @@ func (w *world) checkFill(t *transition) {
 		w.broke("ReplicaLag's contract", t, "stored for longer than the lag what a replica may have given")
 	}
 	w.reach("value cached only for the lag", v.doubtful)
+	v.storedOn = t.node.Identity
 	w.noteLife(t, v, own)
 }
 

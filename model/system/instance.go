@@ -49,6 +49,7 @@ func (w *world) start(d dice) {
 		features: w.newFeatures(d), number: len(w.started), name: fmt.Sprintf("%c", 'A'+len(w.started)), dice: d.fork(),
 		caches: map[cacheName]cache{}, primaries: map[*servers.Shard]*servers.Node{}, history: newHistory(),
 	}
+	in.blindScans = d.chance(2) && !w.healed
 	for _, s := range w.redis.Shards {
 		in.primaries[s] = s.Primary
 	}

@@ -28,6 +28,11 @@ func (w *world) checkLoad(l *load) {
 	if inSlots > w.MaxLoads {
 		w.violate("P5", "", "%v runs %d loaders at once, over MaxLoads", in, inSlots)
 	}
+	ofCache := only(loads, func(other *load) bool { return !other.nesting && other.keys[0].cache == l.keys[0].cache })
+	if len(ofCache) == w.MaxLoads && w.MaxLoads > 1 {
+		w.violate("P5", "", "one cache of %v holds every slot, and so stops the others", in)
+	}
+	w.checkNotStuck(l, loads)
 	if !l.call.hurried || len(loads) > 1 {
 		in.heldUp = time.Now()
 	}
@@ -38,6 +43,18 @@ func (w *world) checkLoad(l *load) {
 	shared := only(loads, func(l *load) bool { return l.live() && l.call.within == nil })
 	for _, k := range l.keys[:min(len(l.keys), w.Keys)] {
 		w.checkLoadsOf(in, k, only(shared, func(l *load) bool { return slices.Contains(l.keys, k) }))
+	}
+}
+
+// checkNotStuck checks that a loader does not wait for itself, and that a key whose loaders hang does not take ever more slots.
+func (w *world) checkNotStuck(l *load, loads []*load) {
+	c, k := l.call, l.keys[0]
+	if c.within != nil && c.within.keys[0] == k && w.MaxLoads > 4 && time.Since(c.began) >= w.MaxWait && !c.mayFail() && !w.isCrowded(c.in) {
+		w.violate("P5", k.id, "a loader of %v asked for that key, and %v waited for it", k, c)
+	}
+	hung := only(loads, func(l *load) bool { return !l.live() && len(l.keys) == 1 && l.keys[0] == k && l.call.kind == "Get" })
+	if len(l.keys) == 1 && len(hung) > 3*mostLoadsOfKey && !c.in.noSharing {
+		w.violate("P5", k.id, "%v starts a load of %v, though %d that were cancelled still run", c.in, k, len(hung))
 	}
 }
 

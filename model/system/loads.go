@@ -35,7 +35,7 @@ func (l *load) live() bool { return !l.ended && l.ctx.Err() == nil }
 
 // loader returns the function that a call passes to the cache. The root does all its work.
 func (w *world) loader(c *call) loader {
-	cache, ignoresContext := c.keys[0].cache, !w.healed && c.dice.chance(w.Failing)
+	cache, ignoresContext := c.keys[0].cache, c.stubborn || !w.healed && c.dice.chance(w.Failing)
 	return func(ctx context.Context, names []string) (map[string]string, error) {
 		l := &load{ctx: ctx, call: c, keys: each(names, func(name string) *key { return w.key(cache, name) })}
 		defer w.post(loadEnded, c.name, func() { w.endLoad(l) })
@@ -70,6 +70,8 @@ func (w *world) beginLoad(l *load) {
 	switch {
 	case c.load != nil:
 		c.load(l)
+	case len(l.keys) == 1 && l.keys[0].cache != pages && c.within == nil && !c.hurried && l.dice.chance(2):
+		w.readWithin(l, l.keys, func(result) { w.access(l, func() { w.holdAnswer(l) }) })
 	case c.hurried:
 		w.access(l, func() { l.finish(nil) })
 	default:
@@ -136,18 +138,24 @@ func (w *world) answerWith(l *load, k *key, answer model.Answer) *value {
 	return v
 }
 
-// buildPages makes a read of the pages' rows, which is checked like any other.
-func (w *world) buildPages(l *load, then func()) {
+// readWithin has a loader read the cache, in a call that is checked like any other.
+func (w *world) readWithin(l *load, keys []*key, got func(result)) {
 	kind := "GetMany"
-	if len(l.keys) == 1 {
+	if len(keys) == 1 {
 		kind = "Get"
 	}
-	inner := w.newCall(step{dice: l.dice, in: l.call.in}, kind, each(l.keys, func(k *key) *key { return k.row }))
+	inner := w.newCall(step{dice: l.dice, in: l.call.in}, kind, keys)
 	inner.within = l
 	inner.ctx, inner.cancel = context.WithCancel(l.ctx)
 	l.nesting = true
 	w.read(inner, func(r result) {
 		l.nesting = l.ctx.Err() != nil
+		got(r)
+	})
+}
+
+func (w *world) buildPages(l *load, then func()) {
+	w.readWithin(l, each(l.keys, func(k *key) *key { return k.row }), func(r result) {
 		if r.err != nil && !errors.Is(r.err, resicache.ErrNotFound) {
 			w.failLoad(l, errOrigin)
 			return

@@ -152,6 +152,10 @@ func (c *conn) serve(args []string) (reply []byte) {
 			reply = slices.Concat(reply, []byte("*3\r\n"), sim.Bulk("subscribe"), sim.Bulk(channel), []byte(":"+strconv.Itoa(len(c.channels))+"\r\n"))
 		}
 		return reply
+	case "scan":
+		if c.from.blindScans {
+			args = []string{"scan", args[1], "match", "nothing*"}
+		}
 	case "ping":
 		return resp.AppendCommand(nil, "pong", "")
 	}

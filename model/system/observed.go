@@ -14,16 +14,18 @@ import (
 
 // observed is what the checks have learned from the wire.
 type observed struct {
-	scriptNames map[string]string  // by SHA
-	births      map[grantOn]*birth // of grants, and of the versions of tags
-	markers     map[string]birth   // by the token of a write
-	witnessed   map[[2]string]bool // an identity that stores without INFO made up, and that of its primary
-	youngUntil  time.Time          // as the stores have it, of any primary
+	scriptNames map[string]string    // by SHA
+	births      map[grantOn]*birth   // of grants, and of the versions of tags
+	markers     map[string]birth     // by the token of a write
+	witnessed   map[[2]string]bool   // an identity that stores without INFO made up, and that of its primary
+	replaced    map[string]time.Time // by identity, when a primary took its last write
+	youngUntil  time.Time            // as the stores have it, of any primary
 }
 
 func newObserved() observed {
 	return observed{
 		scriptNames: map[string]string{}, births: map[grantOn]*birth{}, markers: map[string]birth{}, witnessed: map[[2]string]bool{},
+		replaced: map[string]time.Time{},
 	}
 }
 

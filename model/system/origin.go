@@ -43,6 +43,7 @@ type key struct {
 	commits    []time.Time // of each version after the first
 	writeBegan time.Time   // when last
 	writers    int         // that may yet commit
+	damaged    bool        // ever
 	setters    int         // calls of Set, whose values must stay current
 }
 
@@ -68,6 +69,7 @@ type value struct {
 	by           *instance
 	loadBegan    time.Time // zero for a Set
 	doubtful     bool      // its loader never asked which database to read, and a replica's answer would have been stale
+	storedOn     string    // the identity of that primary
 	servedUntil  time.Time // by what Redis was told to keep
 }
 

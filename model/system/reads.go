@@ -48,13 +48,28 @@ func (w *world) checkRead(c *call, promised []model.Read, r result) {
 			w.checkAnswer(c, k, promised[i], answer, r.outcome)
 		}
 	}
-	if r.outcome.Local {
-		w.checkCopy(c.in, c.keys[0], r, c.began)
-	}
+	w.checkSource(c, c.keys[0], r)
 	if failed {
 		w.log(idsOf(c.keys), "%v fails: %v", c, firstLine{r.err})
 		w.checkFailure(c, r.err)
 	}
+}
+
+// checkSource checks where the answer to a read of one key came from, even if it happens to be current.
+func (w *world) checkSource(c *call, k *key, r result) {
+	switch {
+	case r.outcome.Local:
+		w.checkCopy(c.in, k, r, c.began)
+	case r.outcome.Status == resicache.Hit && w.outlivesItsPrimary(w.valueIn(r.texts[k.name]), c.began):
+		w.violate("P1", k.id, "%v was served %v from a primary that had been replaced, or had lost writes", c, k)
+	case r.outcome.Miss == resicache.MissCorrupt && !k.damaged:
+		w.violate("P3", k.id, "%v took the entry of %v for corrupt", c, k)
+	}
+}
+
+// outlivesItsPrimary reports whether the primary that stored a value, if any, had been replaced before a time.
+func (w *world) outlivesItsPrimary(v *value, at time.Time) bool {
+	return v != nil && !w.replaced[v.storedOn].IsZero() && w.replaced[v.storedOn].Before(at)
 }
 
 // answerOf returns what a text stands for, with all the tags whose writes it must respect.
@@ -126,7 +141,9 @@ func (w *world) checkFailure(c *call, err error) {
 }
 
 // mayFail reports whether a call that needs Redis has had a reason to fail.
-func (c *call) mayFail() bool { return c.in.harmedSince(c.began) || c.in.closing || c.ctx.Err() != nil }
+func (c *call) mayFail() bool {
+	return c.in.harmedSince(c.began) || c.in.closing || c.ctx.Err() != nil || c.kind == "Clear" && c.in.blindScans
+}
 
 // checkWaiting is P5's bound on time: while no loader runs, a read waits only for another's lease, and for Redis.
 func (w *world) checkWaiting(c *call) {
@@ -137,6 +154,20 @@ func (w *world) checkWaiting(c *call) {
 	if waited := time.Since(later(c.began, c.in.loadEnded)); waited > 2*w.MaxWait+8*w.Timeout {
 		w.violate("P5", c.keys[0].id, "%v has waited for %v with no loader running", c, waited.Round(ms))
 	}
+}
+
+// checkBreaker checks that no read waits for a primary which its store has found to be down.
+func (w *world) checkBreaker(in *instance) {
+	if w.redis.IsCluster() || in.store.Health().OpenBreakers == 0 {
+		return
+	}
+	w.reach("breaker open", true)
+	c := w.newCall(step{dice: in.dice, in: in}, "Peek", w.hot[:1])
+	w.read(c, func(result) {
+		if waited := time.Since(c.began); waited > 0 {
+			w.violate("P5", "", "%v waited %v for Redis, though the breaker was open", c, waited)
+		}
+	})
 }
 
 // set gives Set the current value, and keeps writers off the key meanwhile.

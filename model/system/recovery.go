@@ -12,6 +12,10 @@ import (
 func (w *world) recover() {
 	w.log(nil, "everything heals")
 	w.healed = true
+	for _, in := range only(w.instances, func(in *instance) bool { return in.blindScans }) {
+		w.start(w.dice.fork())
+		w.kill(in)
+	}
 	w.require("P5", "every call to return", w.idle)
 	w.require("P5", "every store to be healthy", func() bool {
 		w.settle()

@@ -45,16 +45,16 @@ func newSetup(d dice) setup {
 		ClockOffset: d.between(-time.Hour, time.Hour), Latency: d.oneOf(ms/10, ms/10, ms, 3*ms),
 
 		Timeout: d.between(150*ms, 500*ms), LeaseTTL: d.between(300*ms, 900*ms), MarkTTL: d.between(200*ms, 700*ms),
-		SwitchTime: d.between(300*ms, 1500*ms), ReplicaLag: d.oneOf(0, 0, d.between(50*ms, 300*ms), d.between(300*ms, 1200*ms)),
+		SwitchTime: d.between(300*ms, d.oneOf(time.Second, time.Second, 3500*ms)), ReplicaLag: d.oneOf(0, 0, d.between(50*ms, 300*ms), d.between(300*ms, 1200*ms)),
 		TTL:     d.oneOf(time.Minute, time.Minute, d.spread(200*ms, 4*time.Second)),
 		MaxWait: d.oneOf(150*ms, 2*time.Second, 2*time.Second), LoadTimeout: d.oneOf(time.Minute, time.Minute, 2*time.Second),
 		MaxLoads: d.oneOf(64, 64, 64, 64, 1, 4), MaxQueuedLoads: d.oneOf(1000, 1000, 4), MaxBacklog: d.oneOf(1000, 1000, 1000, 2),
 		Unfenced: d.chance(4), RulesOutUnused: d.chance(50), TaggedPages: d.chance(50), ItemsHaveBloom: d.chance(30), Bytes: d.chance(50),
 
-		Local: d.oneOf(0., 30, 70, 100), Bloom: d.oneOf(0., 60, 100), Early: d.oneOf(0., 50, 100), NotFound: d.oneOf(0., 70, 100),
+		Local: d.oneOf(0., 40, 100, 100), Bloom: d.oneOf(0., 60, 100), Early: d.oneOf(0., 50, 100), NotFound: d.oneOf(0., 70, 100),
 		OtherShape: d.oneOf(0., 0, 50), OddFlights: d.oneOf(0., 0, 40),
 
-		Instances: d.oneOf(2, 3, 3, 4), Keys: d.oneOf(4, 8, 12), HotKeys: d.oneOf(1, 2, 4),
+		Instances: d.oneOf(2, 3, 3, 3), Keys: d.oneOf(4, 8, 12), HotKeys: d.oneOf(1, 2, 4),
 		Length: d.between(5*time.Second, 9*time.Second), StepGap: d.oneOf(15*ms, 30*ms, 80*ms), FaultGap: d.oneOf(200*ms, 600*ms, 1500*ms),
 		Absent: d.oneOf(5., 25, 50), Slow: d.oneOf(2., 10, 30), Failing: d.oneOf(0., 5, 20),
 		Noise: d.oneOf(0, 0, 0, 0.5, 3), Contested: d.oneOf(3., 10, 40),
@@ -74,6 +74,7 @@ type features struct {
 	local, bloom, notFound bool
 	lacksKeyTags           bool // its tags all come from loaders
 	processOnly, noSharing bool
+	blindScans             bool // its scans list nothing, as behind a proxy that prefixes keys
 }
 
 // shape is what makes one instance's values misses to another.

@@ -27,22 +27,16 @@ func (w *world) checkStampedes(k *key) {
 	w.complete(w.get, crowd[0], k) // a tag that a loader names must be older than the load
 	w.pass(50 * ms)
 	w.outdate(crowd[0], k)
-	const pastAPoll = 280 * ms
 	s := stampede{name: "a stampede", loadTime: 50 * ms, loads: 1, loadTimes: 1}
 	if patient := w.MaxWait > time.Second; patient {
-		switch s.loadTime = pastAPoll; w.dice.IntN(3) {
-		case 0:
-			s.name, s.loadTime = "a stampede whose load outlasts its lease", w.LeaseTTL+pastAPoll
-		case 1:
-			s.name, s.leaderLeaves, s.loads, s.loadTimes = "a stampede whose first callers leave", true, 2, 2
-		default:
-			w.checkStampede(crowd, k, stampede{name: "a stampede whose loads store nothing", loadTime: pastAPoll, storeNothing: true, loads: len(crowd), loadTimes: 2})
-		}
+		const pastAPoll = 280 * ms
+		w.checkStampede(crowd, k, stampede{name: "a stampede whose first callers leave", loadTime: 100 * ms, leaderLeaves: true, loads: 2, loadTimes: 2})
+		w.outdate(crowd[0], k)
+		w.checkStampede(crowd, k, stampede{name: "a stampede whose loads store nothing", loadTime: pastAPoll, storeNothing: true, loads: len(crowd), loadTimes: 2})
+		s.loadTime = w.dice.oneOf(pastAPoll, w.LeaseTTL+pastAPoll)
 	}
 	w.checkStampede(crowd, k, s)
-	if !s.leaderLeaves || len(crowd) > 1 {
-		w.checkCached(crowd, k)
-	}
+	w.checkCached(crowd, k)
 }
 
 func (w *world) outdate(in *instance, k *key) {

@@ -1,50 +1,101 @@
-package system_test
+package system
 
 import (
+	"encoding/json"
 	"flag"
 	"maps"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
-	"github.com/resicache/resicache-go/model/system"
+	"github.com/resicache/resicache-go/internal/results"
 )
+
+const defaultRuns = 60
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	runs      = flag.Int("runs", 60, "how many seeds to run")
-	showTrace = flag.Bool("trace", false, "print all that happens in each run")
-	keepGoing = flag.Bool("keep-going", false, "go on after a violation")
+	runs      = flag.Int("runs", defaultRuns, "how many seeds to run")
+	showTrace = flag.Bool("trace", false, "log all that happens in each run")
+	keepGoing = flag.Bool("keep-going", false, "go on with the next seed after a violation")
+	report    = flag.String("report", "", "write the counts to this file")
 )
 
+// Each run checks for itself that no goroutine is left.
 func TestMain(m *testing.M) {
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(800)
+	runtime.GOMAXPROCS(1) // goroutines that race for one batch then do so in the same order
+	debug.SetGCPercent(400)
 	os.Exit(m.Run())
 }
 
 func TestSystem(t *testing.T) {
-	simulator := system.NewSimulator()
-	reached := map[string]int{}
-	var steps, calls, commands int
-	for seed := *firstSeed; seed < *firstSeed+uint64(*runs) && (!t.Failed() || *keepGoing); seed++ {
-		var result *system.Result
+	simulator := NewSimulator()
+	var total results.Machine
+	for seed := *firstSeed; total.Sequences < *runs && (!t.Failed() || *keepGoing); seed++ {
+		var result *Result
 		synctest.Test(t, func(*testing.T) {
-			result = simulator.Run(seed, func(v *system.Violation) { t.Error(v) })
+			result = simulator.Run(seed, func(v *Violation) { t.Error(v) })
 		})
 		if *showTrace {
 			t.Log(result.Trace())
 		}
-		steps, calls, commands = steps+result.Steps, calls+result.Calls, commands+result.Commands
-		for branch := range result.Reached {
-			reached[branch]++
+		total.Add(countsOf(result))
+	}
+	if t.Failed() {
+		return
+	}
+	for _, branch := range slices.Sorted(maps.Keys(total.Branches)) {
+		t.Logf("%6d  %s", total.Branches[branch], branch)
+	}
+	demand(t, total, defaultRuns, common)
+	demand(t, total, 10*defaultRuns, rare)
+	if *report != "" && !t.Failed() {
+		if err := os.WriteFile(*report, must(json.Marshal(total)), 0o644); err != nil {
+			t.Fatal(err)
 		}
 	}
-	for _, branch := range slices.Sorted(maps.Keys(reached)) {
-		t.Logf("%6d  %s", reached[branch], branch)
-	}
-	t.Log(steps, calls, commands)
 }
+
+func countsOf(r *Result) results.Machine {
+	counts := results.Machine{Sequences: 1, Steps: r.Steps, Calls: r.Calls, Branches: map[string]int{}}
+	for branch := range r.Reached {
+		counts.Branches[branch] = 1
+	}
+	return counts
+}
+
+// demand fails if so many runs have missed one of the branches.
+func demand(t *testing.T, total results.Machine, enoughRuns int, branches string) {
+	if total.Sequences < enoughRuns {
+		t.Logf("SKIPPED: only %d runs or more must reach %s", enoughRuns, strings.Join(strings.Fields(branches), " "))
+		return
+	}
+	for branch := range strings.SplitSeq(branches, ",") {
+		if branch = strings.TrimSpace(branch); total.Branches[branch] == 0 {
+			t.Errorf("no run reached: %s", branch)
+		}
+	}
+}
+
+const common = `fault: eviction, fault: commands disturbed, fault: messages disturbed, fault: partition, fault: crash, fault: Close,
+	fault: failover, fault: restart, fault: migration, fault: two primaries, old primary that refuses writes,
+	request delayed, reply delayed, request lost, reply lost, request repeated later, command refused, pipeline paused halfway,
+	connection broken before a request, connection broken before a reply, message delayed, message lost,
+	Redis replied ASK, Redis replied MOVED, Redis replied READONLY, Redis replied NOREPLICAS, empty page of a scan,
+	batch of lookup, batch of announce, batch of mark, batch of acquire, batch of fill, load limit reached,
+	contest of load, contest of commit, fill replied F, acquire replied N, acquire replied M, tag_pin replied M,
+	bloom_check replied A, bloom_merge replied F, roster unsettled, read lease ran out, local hit, local copy probed,
+	follower, hit that was due, miss: failover, miss: tag, miss: type, other shape carried, page built from a cached row,
+	replica read, invalidation postponed, promise kept by the backlog, write not run,
+	commit after its mark was lost, write fails after its commit, write rolls back, a stampede whose loads store nothing`
+
+const rare = `fault: flush, fault: damage, fault: out of memory, fault: scripts flushed, fault: demotion and promotion,
+	fault: too few replicas, Redis replied OOM, key migrated during a Clear, stale read under two primaries, full batch,
+	marked commit by a dead writer, marked commit after a renewal, promise kept by Close, Close abandoned work,
+	shorten replied F, hit past its TTL, replica was behind, read failed by the load limit, read failed by the load timeout,
+	fill after its client gave up, acquire after its client gave up, miss: corrupt, reentrant read, breaker open,
+	value cached only for the lag`

@@ -139,6 +139,9 @@ func (w *world) audit() {
 	for _, c := range w.calls {
 		w.checkWaiting(c)
 	}
+	for _, in := range w.instances {
+		w.checkBreaker(in)
+	}
 	for _, k := range w.hot {
 		w.checkEverywhere([]*key{k})
 	}

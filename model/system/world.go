@@ -31,8 +31,14 @@ func (r *Result) Trace() string { return r.trace.about(nil, len(r.trace.lines)) 
 
 // Run must be called by the root goroutine of a bubble. It stops at the first violation, and
 // reports that before it ends the stores, since stores that are broken may never end.
-func (s *Simulator) Run(seed uint64, report func(*Violation)) (result *Result) {
-	w := newWorld(s.interpreter, seed)
+func (s *Simulator) Run(seed uint64, report func(*Violation)) *Result {
+	d := newDice(seed)
+	w := newWorld(s.interpreter, seed, newSetup(d), d)
+	return w.play(report, w.work)
+}
+
+// play runs some steps, and then demands recovery.
+func (w *world) play(report func(*Violation), steps func()) (result *Result) {
 	defer w.close()
 	defer func() {
 		result = &w.Result
@@ -45,7 +51,7 @@ func (s *Simulator) Run(seed uint64, report func(*Violation)) (result *Result) {
 			panic(cause)
 		}
 	}()
-	w.work()
+	steps()
 	w.recover()
 	return nil
 }
@@ -79,10 +85,9 @@ type world struct {
 	staleUntil   time.Time // what two primaries at once have left may be read until then
 }
 
-func newWorld(interpreter *servers.Interpreter, seed uint64) *world {
-	w := &world{seed: seed, dice: newDice(seed), observed: newObserved()}
+func newWorld(interpreter *servers.Interpreter, seed uint64, s setup, d dice) *world {
+	w := &world{seed: seed, setup: s, dice: d, observed: newObserved()}
 	w.woken = make(chan struct{}, 1)
-	w.setup = newSetup(w.dice)
 	w.reader = resp.NewReader(&w.source)
 	w.goroutinesBefore = runtime.NumGoroutine()
 	w.Reached = map[string]int{}

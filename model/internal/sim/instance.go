@@ -32,8 +32,8 @@ func ClientOptions(dial func(ctx context.Context, network, addr string) (net.Con
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 		MinRetryBackoff:          -1, MaxRetryBackoff: -1, // it is random
 		ReadBufferSize: 512, WriteBufferSize: 512,
-		PipelinePoolSize: -1, // no second pool, whose large buffers would cost more than the run
-		PoolSize: 256, // never full: the timers of a full pool are shared between bubbles
+		PipelinePoolSize: -1,  // no second pool, whose large buffers would cost more than the run
+		PoolSize:         256, // never full: the timers of a full pool are shared between bubbles
 	}
 }
 

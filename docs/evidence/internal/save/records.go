@@ -21,6 +21,8 @@ func (j job) do() error {
 		return j.run(slices.Concat(chaosHarness, record.Paths{"bench/chaospeers", "bench/go.mod"}), trim)
 	case results.Machines:
 		return j.run(record.Paths{"model/*.go", "model/machine", "model/internal", "internal/resp"}, addShards)
+	case results.Simulation:
+		return j.run(record.Paths{"model/*.go", "model/system", "model/internal", "internal/resp"}, addRuns)
 	case results.Replays:
 		return j.run(record.Paths{"model/replay", "model/internal", "internal/resp"}, slices.Clone[[]results.Replay])
 	}
@@ -56,4 +58,11 @@ func addShards(shards []shard) map[string]results.Machine {
 		machines[s.Name] = sum
 	}
 	return machines
+}
+
+func addRuns(reports []results.Machine) (total results.Machine) {
+	for _, r := range reports {
+		total.Add(r)
+	}
+	return total
 }
