@@ -4,7 +4,7 @@ GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v
 
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit 1; done
 
-.PHONY: help test race vet lint
+.PHONY: help test race race-all vet lint
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | sort | awk -F'\t' '{printf "  %-18s %s\n", $$1, $$2}'
@@ -13,11 +13,14 @@ help: ## List the targets
 test: ## Run every test; needs only Go, and also uses redis-server when it is installed
 	@$(call each,go test -vet=off ./...)
 
-# The state machines and the replay are ten times slower under it, and run one goroutine at a time: it gets a sample of them.
-race: ## Run the tests under the race detector
-	@$(call each,go test -race -vet=off $$(go list ./... | grep -vE '/model/(machine|replay)$$'))
+# Compiling is most of its cost, so it leaves out the commands, whose Docker client is large.
+race: ## Run the tests of the library, the chaos suite and the checker under the race detector
+	go test -race -vet=off $$(go list ./resicache/... ./chaos/... ./linearizability | grep -vE '/chaos/(cli|cmd|container)')
+
+# The model's tests are ten times slower under it, and run one goroutine at a time: it gets a sample of the machines.
+race-all: ## The same for the tools, the examples and the benchmark too
+	@$(call each,go test -race -vet=off $$(go list ./... | grep -vE '/model/(machine|replay|system)$$'))
 	go test -race -vet=off ./model/machine -run '^TestMachine' -rapid.checks 40
-	go test -race -vet=off ./model/replay -run '^TestReplay.*/(nested|slow|shorten)$$'
 
 vet: ## Run go vet
 	@$(call each,go vet ./...)

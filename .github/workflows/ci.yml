@@ -16,7 +16,7 @@ jobs:
       - uses: actions/setup-go@v7
         with:
           go-version-file: go.mod
-      - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql
+      - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql python3-redis
       - run: bash .ci/run
       - uses: actions/upload-artifact@v7
         if: always()
@@ -25,9 +25,22 @@ jobs:
           path: out
           if-no-files-found: ignore
 
-  specs:
+  race:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          fetch-depth: 0
+      - uses: actions/setup-go@v7
+        with:
+          go-version-file: go.mod
+      - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql
+      - run: make race-all
+
+  specs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-go@v7
