@@ -14,6 +14,8 @@ import (
 type config struct {
 	tla.Config
 	Run *results.Spec
+	// Outdated is set if the spec or the config has changed since Run.
+	Outdated bool
 	// FailsWithout has, by property, the rule without which TLC broke it, in the text that Run is of or in today's.
 	FailsWithout map[string]string
 }
@@ -40,6 +42,7 @@ func (e evidence) withRuns(today tla.Config, runs record.Record[results.Spec]) c
 		return c
 	}
 	c.Run = &own.Result
+	c.Outdated = !e.repo.Current(own.Stamp)
 	for _, v := range c.Variants {
 		run := runs[v.Name]
 		if v.Asks(run.Result.Result, run.Result.Bounds) && (run.Stamp.Harness == own.Stamp.Harness || e.repo.Current(run.Stamp)) {
