@@ -88,3 +88,30 @@ func TestAFlightJoinsAnotherThatHasTheLeaseThatItMeets(t *testing.T) {
 		}
 	}
 }
+
+func TestASharedFlightStoresItsAnswerEvenIfItsCallersHaveLeft(t *testing.T) {
+	for _, left := range []bool{false, true} {
+		for kind, want := range map[Kind]State{LoaderReturns: Fill, NothingToStore: Release} {
+			var p process
+			f := p.leader(grant(1))
+			if left {
+				f.Leave()
+			}
+			if p.step(f, kind, ""); f.State() != want {
+				t.Errorf("after the event %d it is in %s; its callers have left: %t", kind, stateNames[f.State()], left)
+			}
+		}
+	}
+}
+
+func TestOnlyFlightsThatLoadInTheSameWayHoldUpAnother(t *testing.T) {
+	var p process
+	for range MostLeaders {
+		p.start(Caller{})
+	}
+	leader := p.leader(grant(1))
+	unleased := p.start(Caller{Sighting: Sighting{Unleased: true}})
+	if leader.State() != Load || unleased.State() != Load {
+		t.Errorf("a leader is in %s, and a flight with no lease in %s", stateNames[leader.State()], stateNames[unleased.State()])
+	}
+}

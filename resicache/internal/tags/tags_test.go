@@ -157,3 +157,27 @@ func TestATagThatIsOwedVouchesForNothingButIsNoFailure(t *testing.T) {
 		same(t, "the reading has failed", errors.Is(r.Failure(), link.ErrUnavailable), true)
 	})
 }
+
+func TestAValueIsCurrentOnlyIfItListsTheVersionOfEachTag(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
+		a, b := tags.pin("a").Version, tags.pin("b").Version
+		r := tags.NewReading(1, nil)
+		r.Want("a", "b", "missing")
+		others := 0
+		r.ReadWith(t.Context(), 1, func(int) wire.Call { return wire.Lookup("k", 0) }, func(int, link.Reply) { others++ })
+		same(t, "replies to other calls", others, 1)
+		for name, c := range map[string]struct {
+			ofKey []string
+			list  wire.TagList
+			want  Verdict
+		}{
+			"both":                        {[]string{"b"}, wire.TagList("").With("a", a).With("b", b), Current},
+			"another version":             {nil, wire.TagList("").With("a", b), Outdated},
+			"not a tag of its key":        {[]string{"b"}, wire.TagList("").With("a", a), Outdated},
+			"not one that is missing too": {[]string{"missing"}, "", Outdated},
+		} {
+			verdict, _ := r.Judge(c.ofKey, c.list)
+			same(t, "a value that lists "+name, verdict, c.want)
+		}
+	})
+}

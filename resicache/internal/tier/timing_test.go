@@ -189,14 +189,29 @@ func TestAHeartbeatThatOverlapsABreakOrAResignationGivesNoLease(t *testing.T) {
 	}
 }
 
-func TestALeaveThatFailsWaitsForNoMessage(t *testing.T) {
-	onNetwork(t, func(n network) {
-		r, _ := n.member()
-		n.onScript(lua.Leave, refuse)
-		began := time.Now()
-		r.leave()
-		same(n, "the wait", time.Since(began), 0)
-	})
+func TestALeaveWaitsForItsMessageOnlyIfThatWasSent(t *testing.T) {
+	for name, c := range map[string]struct {
+		before func(network, *Roster)
+		wait   time.Duration
+	}{
+		"arrives": {func(network, *Roster) {}, 0},
+		"is lost": {func(_ network, r *Roster) {
+			r.link.Listen(wire.AcksChannel(self), link.Listener{Message: func(string) {}})
+		}, Lease},
+		"is never sent":   {func(n network, _ *Roster) { n.onScript(lua.Leave, refuse) }, 0},
+		"has no listener": {func(_ network, r *Roster) { r.calls = wire.NewRoster(r.link.Home, writerA) }, 0},
+	} {
+		onNetwork(t, func(n network) {
+			r, _ := n.member()
+			c.before(n, r)
+			synctest.Wait()
+			began := time.Now()
+			r.leave()
+			same(n, "the wait if the message "+name, time.Since(began), c.wait)
+			r.heartbeat()
+			same(n, "it is listed again", r.listed, false)
+		})
+	}
 }
 
 func TestAnAcknowledgementIsRememberedForOneLease(t *testing.T) {

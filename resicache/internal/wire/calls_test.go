@@ -55,3 +55,20 @@ func TestATagIsMarkedOnlyWhileAWriterIsLive(t *testing.T) {
 	list := TagList("").With("a", sampleGrant).With("b", sampleGrant)
 	same(t, "the tags that are listed", []bool{list.Has("a"), list.Has("b"), list.Has("c")}, []bool{true, true, false})
 }
+
+func TestABodyHasItsFingerprintAndAChecksumByItsKind(t *testing.T) {
+	// The check value of CRC-32C.
+	for kind, sum := range map[Kind]string{Value: "\xe3\x06\x92\x83", Absent: "\x1c\xf9\x6d\x7c"} {
+		same(t, "the body", NewBody(kind, sampleFingerprint, []byte("123456789")), Body("\x01\x02\x03\x04\x05\x06\x07\x08"+sum+"123456789"))
+	}
+	same(t, "a long payload", len(NewBody(Value, 0, make([]byte, 100)).Payload()), 100)
+}
+
+func TestOneCommandCarriesTheKeysAndThenTheArgumentsOfManyCalls(t *testing.T) {
+	calls, indexes := make([]Call, 20), make([]int, 20)
+	for i := range calls {
+		calls[i], indexes[i] = Mark("token", time.Second).OfEntry(fmt.Sprint(i)), i
+	}
+	args := ScriptCommand(calls, indexes, SharedArgs{}, false)
+	same(t, "its number of keys, its last key and its length", []any{args[2], args[22], len(args)}, []any{20, "19", 3 + 20 + 4 + 20*3})
+}

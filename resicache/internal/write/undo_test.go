@@ -2,11 +2,13 @@ package write
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -55,5 +57,25 @@ func TestKeysThatGoTogetherStayOwedUntilAllAreMarkedAtOnce(t *testing.T) {
 		f.RetryKeys(f.Context())
 		same(t, "the retry", f.taken(""), []string{"mark rc:c:key", "mark rc:c:other", "unmark rc:c:key", "unmark rc:c:other"})
 		same(t, "they are owed after it", f.AnythingIsOwed(key), false)
+	})
+}
+
+func TestOnlyACommitThatMayStillLandLeavesAMark(t *testing.T) {
+	for failure, marked := range map[error]bool{nil: false, errs.ErrRolledBack: false, refused: true} {
+		withWriter(t, Config{}, func(f *fixture) {
+			_ = f.Update(f.Context(), []wire.Key{key}, func(context.Context) error { return failure })
+			f.RetryAll(f.Context())
+			same(t, fmt.Sprint("a mark after ", failure), f.server.Exists(key.ID), marked)
+		})
+	}
+}
+
+func TestAClearIsOwedUntilTheTiersHaveHeardOfIt(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		f.refuse("announce")
+		same(t, "it has failed, and is owed", []bool{f.Clear(f.Context(), cache) != nil, f.AnythingIsOwed(key)}, []bool{true, true})
+		f.refuse("")
+		f.RetryAll(f.Context())
+		same(t, "it is owed after its retry", f.AnythingIsOwed(key), false)
 	})
 }

@@ -86,3 +86,15 @@ func pinRule(life int64) rule {
 }
 
 func TestTagPinInEveryState(t *testing.T) { inEveryState(t, lua.TagPin, pinRule(1999), pinRule(2001)) }
+
+// In a call of many operations, an earlier one may have made room.
+func TestAWriteThatIsAloneInItsCallWorksOnAFullServer(t *testing.T) {
+	s := newStill(t)
+	s.full = true
+	lease := entry{kind: "1L", grant: alicesGrant, flag: "W", life: 700}
+	for script, args := range map[*lua.Script][]any{lua.Mark: {alice, 500, ""}, lua.TagRenew: {alice, 500}, lua.Release: {alice, "drop", true}} {
+		s.put("k", lease.stored())
+		s.run(script, []string{"k"}, args...)
+		same(t, script.Name+" has replaced the lease", s.get("k") != lease.stored(), true)
+	}
+}
