@@ -4,7 +4,7 @@ var shapes = []Mutant{
 	{
 		Name: "carried-shape-lives-on", Promise: "P4", Bug: "A second shape gives the first a new TTL",
 		File: scripts + "fill.lua", Old: `deadline ~= ''`, New: `false`,
-		Race: "TestSecondShapeDoesNotLengthenTheLifeOfTheFirst", Machine: shapesMachine,
+		Race: "TestSecondShapeDoesNotLengthenTheLifeOfTheFirst", Machine: shapesMachine, Replay: "TestReplayShapes/broken-absolute-deadline",
 	},
 	{
 		Name: "carried-shape-stays-fresh", Promise: "P4", Bug: "A second shape lets local copies of the first outlive it",

@@ -4,7 +4,7 @@ var transactions = []Mutant{
 	{
 		Name: "any-failure-is-a-rollback", Promise: "P2", Bug: "A commit that may still land is unmarked as if it were rolled back",
 		File: write + "update.go", Old: `errors.Is(err, errs.ErrRolledBack)`, New: `errors.Is(err, errs.ErrRolledBack) || err != nil`,
-		Race: "TestCommitInDoubtLeavesEveryChangeMarked",
+		Race: "TestCommitInDoubtLeavesEveryChangeMarked", Replay: "TestReplayDoubt/broken-backlog-keeps-deadline",
 	},
 	{
 		Name: "inner-rollback-passed-on", Promise: "P2", Bug: "An inner write's `RolledBack` counts for the outer write",
@@ -19,7 +19,7 @@ var transactions = []Mutant{
 	{
 		Name: "invalidate-in-one-round", Promise: "P1", Bug: "`Store.Invalidate` lets a page be built from a row that is about to go",
 		File: "changes.go", Old: `writer.InvalidateTogether(`, New: `writer.Invalidate(`,
-		Race: "TestInvalidateLeavesNoPageThatWasBuiltFromAnOldRow",
+		Race: "TestInvalidateLeavesNoPageThatWasBuiltFromAnOldRow", Replay: "TestReplayPages/broken-announce-marks",
 	},
 	{
 		Name: "retry-in-one-round", Promise: "P1", Bug: "The backlog retries the keys of `Store.Invalidate` with no marks",
@@ -39,7 +39,7 @@ var transactions = []Mutant{
 	{
 		Name: "lost-mark-not-repeated", Promise: "P1", Bug: "A commit that lost a mark leaves a page that was built from the old row",
 		File: write + "update.go", Old: `m.lost.Load()`, New: `false`,
-		Race: "TestCommitThatLostAMarkLeavesNoPageThatWasBuiltFromAnOldRow",
+		Race: "TestCommitThatLostAMarkLeavesNoPageThatWasBuiltFromAnOldRow", Replay: "TestReplayPages/broken-repeat-if-mark-lost",
 	},
 	{
 		Name: "renewal-hides-lost-mark", Promise: "P1", Bug: "A lost mark is forgotten once a renewal has put it back",

@@ -49,22 +49,22 @@ var writing = []Mutant{
 	{
 		Name: "failed-invalidation-forgotten", Promise: "P1", Bug: "A failed invalidation is neither retried nor bypassed",
 		File: write + "write.go", Old: `w.backlog.add(space, sameCache, terms)`, New: `false`,
-		Race: "TestFailedInvalidationIsBypassedAndRetried", Machine: coreMachine,
+		Race: "TestFailedInvalidationIsBypassedAndRetried", Machine: coreMachine, Replay: "TestReplayBacklog/broken-bypass",
 	},
 	{
 		Name: "earlier-invalidation-settles", Promise: "P1", Bug: "An invalidation sent before a failure clears it from the backlog",
 		File: write + "backlog.go", Old: `one.failed <= sent &&`, New: "",
-		Race: "TestInvalidationSentBeforeAFailureDoesNotSettleIt", Machine: coreMachine,
+		Race: "TestInvalidationSentBeforeAFailureDoesNotSettleIt", Machine: coreMachine, Replay: "TestReplayBacklog/broken-sent-after-failure",
 	},
 	{
 		Name: "short-mark", Promise: "P2", Bug: "A dead writer's mark runs out before `MarkTTL` is over",
 		File: write + "marks.go", Old: ` + 2*w.markRenewal()`, New: "",
-		Race: "TestCrashedWriterIsCoveredForAWholeMarkTTL", Machine: coreMachine,
+		Race: "TestCrashedWriterIsCoveredForAWholeMarkTTL", Machine: coreMachine, Replay: "TestReplayDoubt/broken-spare-intervals",
 	},
 	{
 		Name: "doubt-retried-as-invalidation", Promise: "P2", Bug: "The backlog invalidates a key whose commit is still in doubt",
 		File: write + "retry.go", Old: `left > 0`, New: `left > time.Hour`,
-		Race: "TestCommitInDoubtIsCoveredThoughItsMarkWasDropped",
+		Race: "TestCommitInDoubtIsCoveredThoughItsMarkWasDropped", Replay: "TestReplayDoubt/broken-backlog-keeps-deadline",
 	},
 	{
 		Name: "inner-verdict-repeated", Promise: "P2", Bug: "`Update` repeats what a call inside its write said of another write",
