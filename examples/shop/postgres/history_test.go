@@ -61,6 +61,7 @@ func TestHistories(t *testing.T) {
 		t.Run("caught: "+control.name, func(t *testing.T) {
 			r := startRun(t, primary, replica, control.variant)
 			r.await("enough writes", func() bool { return r.tally.count(committed) >= 60 && r.tally.count(psqlCommitted) >= 8 })
+			r.await("enough reads", func() bool { return r.histories[control.breaks].Len() >= 2*minOps }) // they lag on a busy machine
 			r.stop()
 			result, err := linearizability.Check(r.histories[control.breaks].Take(), control.breaks, linearizability.Options{})
 			if !errors.Is(err, linearizability.ErrViolation) || !strings.Contains(result.String(), control.on) {
