@@ -93,13 +93,13 @@ func TestCloseWaitsFourTimeoutsForAStuckClient(t *testing.T) {
 	})
 }
 
-func TestASilentPrimaryIsReportedOnceAfterASecond(t *testing.T) {
+func TestASilentPrimaryIsReportedOnceWithinASecond(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		f.probe()
 		f.server.SetFault(hang)
 		f.link.running.Go(f.link.watch)
 		f.link.Breaker = func(error) {}
-		time.Sleep(time.Second + Beat - 1)
+		time.Sleep(time.Second - 1)
 		f.told()
 		time.Sleep(1)
 		f.told("failover certain: false")

@@ -42,7 +42,8 @@ func (l *Link) watchShard(s *shard) {
 	}
 	s.queueProbe()
 	view := s.view.Load()
-	if view == nil || l.Now()-view.sent <= maxSilence {
+	// The next beat would be too late: local copies must be gone within maxSilence of the last probe.
+	if view == nil || l.Now()+Beat-view.sent <= maxSilence {
 		return
 	}
 	reported := s.silenceReported.Swap(true)
