@@ -5,8 +5,10 @@ MODEL_CHECKS ?= 1250
 MODEL_JOBS ?= 2
 # A pattern of the graphs that model-redis replays.
 MODEL_GRAPHS ?= .*
+# The specs that model-replay replays: those with a replay configuration.
+MODEL_SPECS ?= $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard specs/tla/*/replay-*.cfg)))))
 
-.PHONY: model-long model-redis model-graphs record-machines record-replay
+.PHONY: model-long model-replay model-redis model-graphs record-machines record-replay
 
 # A shard's mark names the test binary, so a run resumes only while the code is the same.
 model-long: ## Run 100,000 sequences of the state machines; it resumes where it stopped
@@ -20,7 +22,10 @@ model-long: ## Run 100,000 sequences of the state machines; it resumes where it 
 		./machine.test -test.run ^TestMachine -rapid.checks $(MODEL_CHECKS) -rapid.seed $${0}000000000 -report long || exit 255; \
 		touch $$marks/$$0'
 
-model-redis: ## Replay every transition of the specs' replay configurations on a real redis-server
+model-replay: ## Replay every transition of the specs' replay configurations, and every counterexample, on miniredis
+	go test ./model/replay -run '^TestReplay($(subst $() ,|,$(MODEL_SPECS)))$$' -count 1 -timeout 60m -all $(MODEL_FLAGS)
+
+model-redis: ## The same on a real redis-server, for the specs that need no simulated clock
 	RESICACHE_REQUIRE_REDIS=1 go test ./model/replay -run '^TestReplay/^($(MODEL_GRAPHS))$$' -count 1 -timeout 30m -all -redis $(MODEL_FLAGS)
 
 model-graphs: ## Export TLC's state graphs again after a change to the specs; needs Java and TLA2TOOLS
@@ -31,7 +36,7 @@ record-machines:
 
 record-replay:
 	rm -rf $(MODEL_OUT)/replay && mkdir -p $(MODEL_OUT)/replay
-	$(save) replay/miniredis '$(MODEL_OUT)/replay/*-miniredis.json' go test ./model/replay -run '^TestReplay' -count 1 -all -report $(MODEL_OUT)/replay
+	$(save) replay/miniredis '$(MODEL_OUT)/replay/*-miniredis.json' $(MAKE) model-replay MODEL_FLAGS='-report $(MODEL_OUT)/replay'
 	rm $(MODEL_OUT)/replay/*
 	$(save) replay/redis '$(MODEL_OUT)/replay/*.json' $(MAKE) model-redis MODEL_FLAGS='-report $(MODEL_OUT)/replay'
 

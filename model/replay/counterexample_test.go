@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/model/replay"
 )
 
@@ -27,7 +28,7 @@ func TestEveryBrokenVariantHasADirectedTest(t *testing.T) {
 		t.Run(spec, func(t *testing.T) {
 			file := strings.ToLower(spec) + "_test.go"
 			if text, _ := os.ReadFile(file); !strings.Contains(string(text), "func TestReplay"+spec+"(") {
-				t.Skipf("NOT DRIVEN: %s has no TestReplay%s", file, spec)
+				t.Errorf("its broken variants have no directed tests: %s has no TestReplay%s", file, spec)
 			}
 		})
 	}
@@ -42,9 +43,9 @@ func checkUndriven(t *testing.T, spec replay.Spec) {
 	}
 }
 
-func forceCounterexample(t *testing.T, spec replay.Spec, config replay.Config, setup replay.Setup) (c counts) {
+func forceCounterexample(t *testing.T, spec replay.Spec, config replay.Config, setup replay.Setup) (c results.Replay) {
 	if reason, listed := spec.Undriven[config.Name()]; listed {
-		return counts{Undriven: reason}
+		return results.Replay{Undriven: reason}
 	}
 	var err error
 	if setup.Steps, setup.Violates, err = config.Counterexample(); err != nil {

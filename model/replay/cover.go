@@ -5,6 +5,10 @@ import (
 	"slices"
 )
 
+// longest is the length at which a behaviour stops looking for more edges. A step takes
+// some milliseconds of the bubble's time, which must not add up to a tick of the spec's.
+const longest = 40
+
 // Behaviours returns paths from the initial state that together take every edge.
 func (g *Graph) Behaviours() (behaviours [][]int) {
 	c := newCover(g)
@@ -68,6 +72,9 @@ func (c *cover) through(edge int) (behaviour []int) {
 			c.taken[edge] = true
 		}
 		behaviour = append(behaviour, path...)
+		if len(behaviour) >= longest {
+			break
+		}
 	}
 	return behaviour
 }

@@ -61,7 +61,7 @@ type Setup struct {
 
 	// Redis is a real server under the -redis flag, and otherwise Servers[0].
 	Redis sim.Redis
-	// Servers are three simulated ones. They keep their data and settings between behaviours.
+	// Servers are four simulated ones. They keep their data and settings between behaviours.
 	Servers []*sim.Memory
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/model/replay"
 )
 
@@ -23,7 +24,7 @@ func TestGraphsMatchTheSpecs(t *testing.T) {
 	}
 }
 
-func walkGraph(t *testing.T, spec replay.Spec, config replay.Config, setup replay.Setup) counts {
+func walkGraph(t *testing.T, spec replay.Spec, config replay.Config, setup replay.Setup) results.Replay {
 	g, err := config.Load()
 	if err != nil {
 		t.Fatal(err)
@@ -46,7 +47,7 @@ func walkGraph(t *testing.T, spec replay.Spec, config replay.Config, setup repla
 	if len(replayed) == 0 || *all && len(replayed) != len(g.Edges) {
 		t.Fatalf("only %d of %d transitions were replayed", len(replayed), len(g.Edges))
 	}
-	return counts{States: g.States, Transitions: len(replayed), Behaviours: len(behaviours), Steps: steps}
+	return results.Replay{States: g.States, Transitions: len(replayed), Behaviours: len(behaviours), Steps: steps}
 }
 
 func walk(t *testing.T, spec replay.Spec, setup replay.Setup) {

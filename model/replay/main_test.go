@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/results"
 	"github.com/resicache/resicache-go/model/internal/sim"
 	"github.com/resicache/resicache-go/model/replay"
 )
@@ -34,7 +35,7 @@ func replaySpec(t *testing.T, spec replay.Spec) {
 		t.Skipf("NOT RUN: the driver of %s needs simulated servers", spec.Name)
 	}
 	setup, version := startServers(t)
-	run := func(config replay.Config, test func(*testing.T, replay.Spec, replay.Config, replay.Setup) counts) {
+	run := func(config replay.Config, test func(*testing.T, replay.Spec, replay.Config, replay.Setup) results.Replay) {
 		t.Run(config.Name(), func(t *testing.T) {
 			var err error
 			if setup.Constants, err = config.Constants(); err != nil {
@@ -42,7 +43,7 @@ func replaySpec(t *testing.T, spec replay.Spec) {
 			}
 			c := test(t, spec, config, setup)
 			c.Spec, c.Config, c.Server = spec.Name, config.Name(), version
-			c.report(t)
+			report(t, c)
 		})
 	}
 	for _, config := range replay.Configs(spec.Name) {
@@ -55,7 +56,7 @@ func replaySpec(t *testing.T, spec replay.Spec) {
 }
 
 func startServers(t *testing.T) (setup replay.Setup, version string) {
-	for range 3 {
+	for range 4 {
 		memory := sim.NewMemory()
 		t.Cleanup(memory.Close)
 		setup.Servers = append(setup.Servers, memory)

@@ -7,21 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/resicache/resicache-go/internal/results"
 )
 
-// counts is what one graph or counterexample came to.
-type counts struct {
-	Spec        string `json:"spec"`
-	Config      string `json:"config"`
-	Server      string `json:"server"`
-	States      int    `json:"states,omitempty"`
-	Transitions int    `json:"transitions,omitempty"`
-	Behaviours  int    `json:"behaviours,omitempty"`
-	Steps       int    `json:"steps,omitempty"`
-	Undriven    string `json:"undriven,omitempty"`
-}
-
-func (c counts) report(t *testing.T) {
+func report(t *testing.T, c results.Replay) {
 	data, err := json.Marshal(c)
 	if err == nil && *reportDir != "" {
 		name := fmt.Sprintf("%s-%s-%s.json", c.Spec, c.Config, strings.Fields(c.Server)[0])
