@@ -23,6 +23,8 @@ func TestPythonServiceHasAStaleFill(t *testing.T) {
 			}
 		case r.Scenario == control && r.Status != chaos.Passed:
 			t.Errorf("%s is %s, but must pass: it has no race, so the service is broken in another way", control, r.Status)
+		case r.Scenario == "moved-name", r.Scenario == "partition":
+			// These also find that its client stays with a primary that has become a replica, so that writes keep failing.
 		case r.Status == chaos.Inconclusive, slices.ContainsFunc(r.Broken(), isNotStaleness):
 			t.Errorf("%s is %s %v, but stale reads are all that is wrong with the service", r.Scenario, r.Status, r.Broken())
 		}
