@@ -114,7 +114,7 @@ func (d *driver) Do(step replay.Step) error {
 		return err
 	}
 	for _, s := range d.stores {
-		if s.fill != nil && !d.setup.Directed() {
+		if s.fill != nil && s.batch == nil {
 			d.callAgain(s)
 		}
 	}
