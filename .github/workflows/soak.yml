@@ -8,7 +8,7 @@ permissions:
 jobs:
   soak:
     runs-on: ubuntu-latest
-    timeout-minutes: 50
+    timeout-minutes: 70
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-go@v7
@@ -17,6 +17,7 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql
       - run: make soak
       - run: make shop-histories
+      - run: make sim-long
       - uses: actions/upload-artifact@v7
         if: always()
         with:
