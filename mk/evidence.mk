@@ -6,7 +6,7 @@ save = go run ./docs/evidence/internal/save 'make $@'
 
 # One after another, even under -j: the benchmark needs an idle machine.
 evidence: ## Rerun every check and rewrite docs/evidence (about 100 minutes; needs Java, redis-server and Docker)
-	for target in tla tla-deep record-machines record-sim record-replay mutants record-chaos record-chaos-images record-chaos-failover \
+	for target in tla tla-deep record-machines record-sim record-replay mutants mutation record-chaos record-chaos-images record-chaos-failover \
 		record-chaos-restarts record-chaos-peers record-soak bench evidence-pages; do $(MAKE) $$target || exit 1; done
 
 evidence-pages: ## Rewrite the evidence pages and the README's headlines from the records; needs only Go

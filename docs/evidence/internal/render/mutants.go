@@ -61,3 +61,9 @@ func (m mutant) Cell(layer string) string {
 	}
 	return "✓ " + name
 }
+
+// Mark is Cell without the test's name, for a layer that has only one test.
+func (m mutant) Mark(layer string) string {
+	mark, _, _ := strings.Cut(m.Cell(layer), " ")
+	return strings.Replace(mark, ":", "", 1)
+}
