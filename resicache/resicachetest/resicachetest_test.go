@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os/exec"
 	"slices"
 	"strings"
@@ -25,6 +26,16 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestNoHostNameIsLookedUp(t *testing.T) {
+	resolver := net.DefaultResolver
+	defer func() { net.DefaultResolver = resolver }()
+	net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+		t.Error("a name server was asked")
+		return nil, net.ErrClosed
+	}}
+	must(t, resicachetest.NewServer(t).Client().Ping(t.Context()).Err())
 }
 
 func TestEntriesExpireByTheRealClock(t *testing.T) {

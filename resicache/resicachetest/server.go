@@ -9,6 +9,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -39,12 +40,14 @@ func Start() *Server {
 // itself. It is closed with the server.
 func (s *Server) Client() *redis.Client {
 	client := redis.NewClient(&redis.Options{
-		Network:      "unix", // so that go-redis looks up no host name
+		Network:      "unix",
 		Addr:         "resicachetest",
 		Dialer:       s.dial,
 		PoolSize:     poolSize,
 		ReadTimeout:  defaultTimeout,
 		WriteTimeout: defaultTimeout,
+		// For these, go-redis would look Addr up as a host name. A lookup in a second bubble is a fatal error.
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
