@@ -63,7 +63,7 @@ func (p *process) stop() error {
 	within(p.Exited(), time.Until(deadline))
 	within(p.quiet, time.Until(deadline))
 	_ = p.group.Signal(syscall.SIGKILL)
-	_ = p.Process.Signal(syscall.SIGKILL) // in case it has left the group
+	_ = p.Signal(syscall.SIGKILL) // in case it has left the group
 	err := errors.Join(p.pipe.Close(), p.group.Close())
 	<-p.quiet
 	return err

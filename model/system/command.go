@@ -36,10 +36,10 @@ func (w *world) parse(c *conn, frame resp.Frame) *command {
 	args := textsOf(frame)
 	args[0] = strings.ToLower(args[0])
 	cmd := &command{name: args[0], keys: servers.KeysOf(args), args: args}
-	switch {
-	case cmd.name == "get" || cmd.name == "mget":
+	switch cmd.name {
+	case "get", "mget":
 		cmd.name = "lookup"
-	case cmd.name == "eval":
+	case "eval":
 		firstLine, _, _ := strings.Cut(args[1], "\n")
 		cmd.name = strings.TrimPrefix(firstLine, "-- ")
 		w.scriptNames[w.redis.SHAOf(args[1])] = cmd.name

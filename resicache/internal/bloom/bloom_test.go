@@ -131,7 +131,7 @@ func TestOnlyABuildThatFailedByItselfDelaysTheNext(t *testing.T) {
 			first := startsABuild()
 			time.Sleep(pause - 1)
 			early := startsABuild()
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			synctest.Wait()
 			if due := startsABuild(); !first || !due || early != (pause == 0) {
 				t.Errorf("after %v, a build started at first: %t, early: %t, when due: %t", failure, first, early, due)

@@ -101,7 +101,7 @@ func TestASilentPrimaryIsReportedOnceWithinASecond(t *testing.T) {
 		f.link.Breaker = func(error) {}
 		time.Sleep(time.Second - 1)
 		f.told()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.told("failover certain: false")
 		time.Sleep(time.Second)
 		f.told()

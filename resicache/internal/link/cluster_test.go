@@ -141,7 +141,7 @@ func TestCallsWaitForTheFirstMapForOneTimeout(t *testing.T) {
 		time.Sleep(time.Second - 1)
 		is(c, "a lookup with a map", c.lookUp("k").Err, nil)
 		is(c, "the state within a second of a failure", c.link.State().Redis, errReset)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		is(c, "the state after that", c.link.State().Redis, nil)
 		same(c, "two keys", []bool{c.link.SamePrimary(c.Context(), keyOfA, "{b}1"), c.link.SamePrimary(c.Context(), keyOfA, "a")}, []bool{true, false})
 	})

@@ -50,7 +50,7 @@ func TestASubscriptionIsReplacedAtOnceWhenAskedAndABeatAfterAFailure(t *testing.
 		f.server.SetFault(nil)
 		time.Sleep(Beat - 1)
 		is(f, "before the next try", f.link.Listening("news"), ErrUnavailable)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.told()
 		f.link.Resubscribe()
 		f.told("broken: true")

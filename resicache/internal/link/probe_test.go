@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -262,6 +263,6 @@ func TestErrorsQuoteNoKey(t *testing.T) {
 	} {
 		same(t, "the error", unavailable(refusal).Error(), ErrUnavailable.Error()+": "+want)
 	}
-	same(t, "denials", []bool{denied(notYours), denied(busy), denied(fmt.Errorf("%s", notYours))}, []bool{true, false, false})
+	same(t, "denials", []bool{denied(notYours), denied(busy), denied(errors.New(string(notYours)))}, []bool{true, false, false})
 	same(t, "an error that is wrapped already", unavailable(errBacklogged), errBacklogged)
 }

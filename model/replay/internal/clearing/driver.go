@@ -173,9 +173,9 @@ func (d *driver) Promise() error {
 	twice := len(slices.Compact(slices.Clone(d.invalidated))) < len(d.invalidated)
 	switch {
 	case d.finished() && d.oldKeys() != nil:
-		return fmt.Errorf("Clear has finished, and left %v", d.oldKeys())
+		return fmt.Errorf("the Clear has finished, and left %v", d.oldKeys())
 	case !d.finished() && !d.blind:
-		return errors.New("Clear does not finish")
+		return errors.New("the Clear does not finish")
 	case twice && d.setup.Violates == "SweptOnce":
 		return errors.New("a slot that was done was swept again")
 	}
