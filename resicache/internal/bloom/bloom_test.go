@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -96,6 +98,27 @@ func TestABuildWaitsForEveryEarlierWriteAndMergesEveryChunk(t *testing.T) {
 			t.Errorf("it rejects %d keys of the origin, and %d other", f.rejects(ids...), f.rejects("unknown"))
 		}
 	})
+}
+
+// The filter is nearly full, so that a byte which is lost or misplaced anywhere shows.
+func TestABuildStoresEveryBitThatItsKeysSet(t *testing.T) {
+	for _, bytes := range []int{mergeChunk - 1, mergeChunk, 2*mergeChunk + 1} {
+		size := wire.FilterSize{Bits: uint64(8 * bytes), Hashes: 16}
+		want := make([]byte, bytes)
+		scan := func(yield func(string, error) bool) {
+			for i := range bytes / 2 {
+				size.Set(want, strconv.Itoa(i))
+				yield(strconv.Itoa(i), nil)
+			}
+		}
+		withFilter(t, scan, func(t *testing.T, f *Filter, server *memredis.Server) {
+			f.Size = size
+			err := f.Build(t.Context(), wire.Load)
+			if stored, _ := server.Get(f.Space.Filter); err != nil || !strings.HasSuffix(stored, string(want)) {
+				t.Errorf("with %d bytes: got %v, and other bits than those of the keys", bytes, err)
+			}
+		})
+	}
 }
 
 func TestABuildThatFailsAtAnyStepLeavesNoReadyFilter(t *testing.T) {

@@ -38,12 +38,12 @@ func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 
 		var loads sync.WaitGroup
 		for i := range 40 {
-			begin, patience, takes, nestedRead := upTo(10), upTo(6), upTo(3), upTo(2)
+			begin, patience, takes := upTo(10), upTo(6), upTo(3)
+			nestedRead, staysFor := upTo(2), upTo(3)
 			loads.Go(func() {
 				time.Sleep(begin)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-				defer cancel()
-				defer time.AfterFunc(patience, cancel).Stop()
+				time.AfterFunc(patience, cancel)
 				var callers Deadline
 				callers.Include(ctx)
 				scope := shares[i%2].NewScope(ctx, &callers, []string{strconv.Itoa(i)}, nil)
@@ -52,10 +52,13 @@ func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 				}
 				defer scope.Finish()
 				query(takes)
-				if nestedRead > 0 {
+				if nestedRead > 0 { // on a goroutine of its own, so that it may outlast the loader
 					scope.Pause()
-					time.Sleep(nestedRead)
-					scope.Resume()
+					loads.Go(func() {
+						time.Sleep(nestedRead)
+						scope.Resume()
+					})
+					time.Sleep(staysFor)
 				}
 			})
 		}
