@@ -70,12 +70,14 @@ func TestOnlyACommitThatMayStillLandLeavesAMark(t *testing.T) {
 	}
 }
 
-func TestAClearIsOwedUntilTheTiersHaveHeardOfIt(t *testing.T) {
-	withWriter(t, Config{}, func(f *fixture) {
-		f.refuse("announce")
-		same(t, "it has failed, and is owed", []bool{f.Clear(f.Context(), cache) != nil, f.AnythingIsOwed(key)}, []bool{true, true})
-		f.refuse("")
-		f.RetryAll(f.Context())
-		same(t, "it is owed after its retry", f.AnythingIsOwed(key), false)
-	})
+func TestAClearIsOwedUntilEachOfItsStepsHasSucceeded(t *testing.T) {
+	for _, step := range []string{"mark", "bloom_discard", "scan", "announce"} {
+		withWriter(t, everything, func(f *fixture) {
+			f.refuse(step)
+			same(t, "without "+step+", it has failed and is owed", []bool{f.Clear(f.Context(), cache) != nil, f.AnythingIsOwed(key)}, []bool{true, true})
+			f.refuse("")
+			f.RetryAll(f.Context())
+			same(t, "it is owed after the retry of "+step, f.AnythingIsOwed(key), false)
+		})
+	}
 }
