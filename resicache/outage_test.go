@@ -3,6 +3,7 @@ package resicache_test
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -99,8 +100,13 @@ func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
 			t.Run(name+suffix, func(t *testing.T) {
 				inBubble(t, func(w *world) {
 					n := w.store(storeOptions{})
+					var hangs atomic.Bool
 					o := handlers(handler(order, func(context.Context, *request) resicache.Verdict {
-						n.wire.set(frozen)
+						if hangs.Swap(true) {
+							time.Sleep(time.Millisecond) // until the first caller has frozen the wire
+						} else {
+							n.wire.set(frozen)
+						}
 						return resicache.Continue
 					}))
 					o.Bloom = w.bloom()
@@ -108,7 +114,13 @@ func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
 					w.put("k", "v")
 					ctx, cancel := context.WithTimeout(w.ctx, deadline)
 					defer cancel()
-					between(w, timed(func() { c.fetch(ctx, "k", w.load).gives(w, "v") }), 0, min(deadline, time.Second))
+					read := func() result { return c.fetch(ctx, "k", w.load) }
+					took := timed(func() {
+						for _, caller := range []<-chan result{async(read), async(read), async(read)} { // a leader and its followers
+							receive(w, caller).gives(w, "v")
+						}
+					})
+					between(w, took, 0, min(deadline, time.Second))
 				})
 			})
 		}
