@@ -98,7 +98,7 @@ func TestALeaseRunsFromWhenItsHeartbeatWasSent(t *testing.T) {
 		keep(copies, "k")
 		time.Sleep(550*ms - 1)
 		same(n, "served just before its end", []any{served(copies, "k"), r.Serving()}, []any{true, nil})
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		same(n, "served at its end", []any{served(copies, "k"), r.Serving()}, []any{false, errNoLease})
 	})
 }
@@ -132,7 +132,7 @@ func TestAWriterWaitsOutANewPrimaryAndSkipsOnlyARosterThatWasIdleWithinALease(t 
 		n.onScript(lua.Announce, refuse)
 		time.Sleep(950*ms - 1)
 		n.announce(r)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		same(n, "it announces once that heartbeat is too old", r.Announce(n.Context(), keysOf("c")) != nil, true)
 	})
 }
@@ -170,7 +170,7 @@ func TestAMemberThatMissedAnnouncementsStaysOffForOneLease(t *testing.T) {
 		}
 		time.Sleep(Lease - 1)
 		same(n, "it may be listed just before the end", mayBeListed(), false)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		same(n, "it may be listed at the end", mayBeListed(), true)
 	})
 }

@@ -181,7 +181,7 @@ func (f *fixture) pauses(n int) (pauses []time.Duration) {
 		time.Sleep(pause - 1)
 		f.RetryDueClears(f.Context())
 		same(f, "commands before the pause is over", len(f.server.TakeLog()), 0)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.RetryDueClears(f.Context())
 	}
 	return pauses
