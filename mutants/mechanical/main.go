@@ -34,7 +34,8 @@ const stateDir = "out/mutation/"
 // tested are the packages whose tests are tried.
 var tested = []string{
 	"./resicache", "./resicache/internal/wire/...", "./resicache/internal/flight", "./resicache/internal/write", "./resicache/internal/link",
-	"./resicache/internal/tier", "./resicache/internal/tags", "./resicache/internal/bloom", "./model/...",
+	"./resicache/internal/tier", "./resicache/internal/tags", "./resicache/internal/bloom", "./resicache/internal/work",
+	"./resicache/internal/early", "./resicache/internal/nested", "./model/...",
 }
 
 type options struct {

@@ -64,7 +64,7 @@ func count(score *results.MutationScore, m results.MutationResult) {
 
 func printScores(result results.Mutation) {
 	for _, s := range append(result.Targets, result.Total()) {
-		fmt.Printf("%-7s %5.1f%%  %4d of %4d killed; %3d survivors have a reason\n", s.Target, s.Percent(), s.Killed(), s.Mutants(), s.Equivalent)
+		fmt.Printf("%-9s %5.1f%%  %4d of %4d killed; %3d survivors have a reason\n", s.Target, s.Percent(), s.Killed(), s.Mutants(), s.Equivalent)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"go/token"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,22 +55,32 @@ type mutation struct {
 }
 
 func goMutants(ctx context.Context, root string) (edits []seed.Edit, _ error) {
-	files, err := dryRun(ctx, root)
+	files := goFiles(root)
+	report, err := dryRun(ctx, root, files)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(files, func(a, b reportedFile) int { return cmp.Compare(a.Name, b.Name) })
-	for _, f := range files {
-		name := "internal/" + strings.TrimPrefix(f.Name, copies+"/")
-		source, err := seed.Read(root, name)
+	reported := map[string][]mutation{}
+	for _, f := range report {
+		reported[strings.TrimPrefix(f.Name, copies+"/")] = f.Mutations
+	}
+	for _, file := range files {
+		source, err := seed.Read(root, file)
 		if err != nil {
 			return nil, err
 		}
-		more, err := editsOf(name, source, f.Mutations)
+		swaps, err := editsOf(file, source, reported[file])
 		if err != nil {
 			return nil, err
 		}
-		edits = append(edits, more...)
+		drops, err := dropsOf(file, source)
+		if err != nil {
+			return nil, err
+		}
+		if path.Dir(file) == "." { // each would cost a build of the package's tests, which takes a minute
+			swaps = slices.DeleteFunc(swaps, func(e seed.Edit) bool { return !seed.InFunction(source, e) })
+		}
+		edits = slices.Concat(edits, swaps, drops)
 	}
 	return edits, nil
 }
@@ -78,8 +89,8 @@ func goMutants(ctx context.Context, root string) (edits []seed.Edit, _ error) {
 // first runs the tests that it finds, for their coverage.
 const copies = "testdata"
 
-// dryRun has gremlins list the mutants of copies of the packages.
-func dryRun(ctx context.Context, root string) ([]reportedFile, error) {
+// dryRun has gremlins list the mutants of copies of the files.
+func dryRun(ctx context.Context, root string, files []string) ([]reportedFile, error) {
 	dir, err := os.MkdirTemp("", "gremlins")
 	if err != nil {
 		return nil, err
@@ -89,10 +100,10 @@ func dryRun(ctx context.Context, root string) ([]reportedFile, error) {
 		os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module empty\n"), 0o600),
 		os.WriteFile(filepath.Join(dir, "empty.go"), []byte("package empty\n"), 0o600),
 	)
-	for _, t := range Targets {
-		if t.Name != Lua {
-			err = errors.Join(err, os.CopyFS(filepath.Join(dir, copies, t.Name), os.DirFS(filepath.Join(root, seed.Core, "internal", t.Name))))
-		}
+	for _, file := range files {
+		source, readErr := seed.Read(root, file)
+		copied := filepath.Join(dir, copies, file)
+		err = errors.Join(err, readErr, os.MkdirAll(filepath.Dir(copied), 0o700), os.WriteFile(copied, []byte(source), 0o600))
 	}
 	if err != nil {
 		return nil, err
@@ -131,6 +142,8 @@ func editsOf(file, source string, mutations []mutation) (edits []seed.Edit, _ er
 			return nil, fmt.Errorf("%s:%d:%d: gremlins's %s is not known for %q", file, m.Line, m.Column, m.Type, old)
 		}
 		e := seed.Edit{Name: nameOf(file, source, lines.Offset(pos), old, with), File: file, At: lines.Offset(pos), Old: old, New: with}
+		_, jumps := node.(*ast.BranchStmt)
+		e.Local = !jumps
 		if binary, ok := node.(*ast.BinaryExpr); ok { // gremlins changes the tree, so the operands stay what they are
 			e.At = lines.Offset(binary.Pos())
 			e.Old = text(binary)

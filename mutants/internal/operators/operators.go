@@ -1,9 +1,14 @@
-// Package operators makes mutants mechanically. gremlins chooses those of Go, and Lua gets the same operators.
+// Package operators makes mutants mechanically. gremlins chooses which operators of Go are swapped, and
+// Lua gets the same swaps. Statements are also dropped, one at a time.
 package operators
 
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,19 +22,48 @@ type Target struct {
 	Kernel bool
 }
 
-// Lua is the target of the scripts. The others are packages of resicache/internal.
-const Lua = "lua"
+// The targets of the scripts and of package resicache. The others are packages of resicache/internal.
+const (
+	Lua  = "lua"
+	Root = seed.Core
+)
 
 // Targets are in the order of the page.
-var Targets = []Target{{Lua, true}, {"wire", true}, {"flight", true}, {"write", true}, {"link", false}, {"tier", false}, {"tags", false}, {"bloom", false}}
+var Targets = []Target{
+	{Lua, true}, {"wire", true}, {"flight", true}, {"write", true},
+	{"link", false}, {"tier", false}, {"tags", false}, {"bloom", false},
+	{"work", false}, {"early", false}, {"nested", false}, {Root, false},
+}
+
+// dir is relative to the core.
+func (t Target) dir() string {
+	switch t.Name {
+	case Root:
+		return "."
+	case Lua:
+		return scriptDir
+	}
+	return "internal/" + t.Name
+}
 
 // TargetOf returns the target of a mutant.
 func TargetOf(e seed.Edit) Target {
-	name := strings.Split(e.File, "/")[1]
+	dir := path.Dir(e.File)
 	if e.IsLua() {
-		name = Lua
+		dir = scriptDir
 	}
-	return Targets[slices.IndexFunc(Targets, func(t Target) bool { return t.Name == name })]
+	return Targets[slices.IndexFunc(Targets, func(t Target) bool { return t.dir() == dir })]
+}
+
+// goFiles returns the files of Go that are mutated, relative to the core.
+func goFiles(root string) (files []string) {
+	for _, t := range Targets {
+		if t.Name != Lua {
+			more, _ := fs.Glob(os.DirFS(filepath.Join(root, seed.Core)), path.Join(t.dir(), "*.go")) // the pattern is valid
+			files = append(files, more...)
+		}
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") })
 }
 
 // All returns the mutants of every target, including those that do not compile.
@@ -78,7 +112,11 @@ func Applies(root, name string) error {
 	if parts == nil {
 		return fmt.Errorf("%q is not the name of a mutant", name)
 	}
-	source, err := seed.Read(root, "internal/"+parts[1])
+	file := parts[1]
+	if strings.Contains(file, "/") {
+		file = "internal/" + file
+	}
+	source, err := seed.Read(root, file)
 	if err != nil {
 		return err
 	}

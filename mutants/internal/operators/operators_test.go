@@ -81,14 +81,41 @@ func TestGoMutantsKeepTheirOperands(t *testing.T) {
 	const source = "package p\nvar v = a || b || c-1 < d // why\n"
 	edits, err := editsOf("p.go", source, []mutation{{boundary, 2, 23}, {"INVERT_NEGATIVES", 2, 20}, {"ARITHMETIC_BASE", 2, 20}, {"INVERT_LOGICAL", 2, 16}})
 	want := []seed.Edit{
-		{Name: "p.go: var v = a || b «|| → &&» c-1 < d", File: "p.go", At: 18, Old: "a || b || c-1 < d", New: "((a || b) && (c-1 < d))"},
-		{Name: "p.go: var v = a || b || c«- → +»1 < d", File: "p.go", At: 28, Old: "c-1", New: "((c) + (1))"},
-		{Name: "p.go: var v = a || b || c-1 «< → <=» d", File: "p.go", At: 28, Old: "c-1 < d", New: "((c-1) <= (d))", Boundary: true},
+		{Name: "p.go: var v = a || b «|| → &&» c-1 < d", File: "p.go", At: 18, Old: "a || b || c-1 < d", New: "((a || b) && (c-1 < d))", Local: true},
+		{Name: "p.go: var v = a || b || c«- → +»1 < d", File: "p.go", At: 28, Old: "c-1", New: "((c) + (1))", Local: true},
+		{Name: "p.go: var v = a || b || c-1 «< → <=» d", File: "p.go", At: 28, Old: "c-1 < d", New: "((c-1) <= (d))", Boundary: true, Local: true},
 	}
 	if err != nil || !slices.Equal(edits, want) {
 		t.Errorf("got %+v, %v", edits, err)
 	}
 	if _, err := editsOf("p.go", source, []mutation{{boundary, 2, 16}}); err == nil {
 		t.Error("a report that does not fit the file was accepted")
+	}
+}
+
+func TestStatementsAreDroppedOneAtATime(t *testing.T) {
+	const source = `package p
+
+func f() {
+	mu.Lock()
+	defer mu.Unlock()
+	n := g()
+	if n++; n > 1 { // why
+		m = n
+	}
+	if n > 2 {
+		panic(n)
+	} else {
+		defer g()
+	}
+}
+`
+	edits, err := dropsOf("p.go", source)
+	want := []string{"p.go: «if n++; n > 1 { → dropped»", "p.go: «m = n → dropped»", "p.go: «defer g() → dropped»"}
+	if err != nil || !slices.Equal(names(edits), want) {
+		t.Fatalf("got %q, %v", names(edits), err)
+	}
+	if mutated := edits[0].Apply(source); !strings.Contains(mutated, "n := g()\n\t{}\n\tif n > 2 {") {
+		t.Errorf("got %s", mutated)
 	}
 }

@@ -26,6 +26,8 @@ type Edit struct {
 	Old, New string
 	// Boundary says that Old is a comparison in Go, and that New differs from it only for equal operands.
 	Boundary bool
+	// Local says that New changes no declaration and no jump, so that only its statement needs a copy.
+	Local bool
 }
 
 // Read returns a file of the core.

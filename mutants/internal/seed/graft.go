@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"path"
 	"slices"
 	"strings"
 
@@ -33,6 +34,7 @@ type goFile struct {
 type splice struct {
 	at, length int
 	text       string
+	closes     bool // it goes behind the others at its place
 }
 
 func parseGo(source string) (*goFile, error) {
@@ -49,11 +51,21 @@ func (f *goFile) insert(pos token.Pos, text string) {
 func (f *goFile) seeded() string {
 	var text strings.Builder
 	done := 0
-	for _, s := range slices.SortedStableFunc(slices.Values(f.splices), func(a, b splice) int { return a.at - b.at }) {
+	for _, s := range slices.SortedStableFunc(slices.Values(f.splices), compareSplices) {
 		text.WriteString(f.source[done:s.at] + s.text)
 		done = s.at + s.length
 	}
 	return text.String() + f.source[done:]
+}
+
+func compareSplices(a, b splice) int {
+	switch {
+	case a.at != b.at || a.closes == b.closes:
+		return a.at - b.at
+	case a.closes:
+		return 1
+	}
+	return -1
 }
 
 // bodyAround returns the function whose body has all of the edit.
@@ -66,7 +78,44 @@ func (f *goFile) bodyAround(e Edit) *ast.FuncDecl {
 	return nil
 }
 
-// graft puts a mutated copy of a function's body at the start of the original.
+// InFunction reports whether an edit of this source is within one function, and so needs no build of its own.
+func InFunction(source string, e Edit) bool {
+	f, err := parseGo(source)
+	return err == nil && f.bodyAround(e) != nil
+}
+
+// statementAround returns the smallest statement that has all of the edit and can be put in a block of its own, or nil.
+func (f *goFile) statementAround(e Edit) (smallest ast.Node) {
+	ast.PreorderStack(f.syntax, nil, func(node ast.Node, stack []ast.Node) bool {
+		if len(stack) == 0 {
+			return true
+		}
+		if !f.contains(node, e) {
+			return false
+		}
+		if IsListed(node, stack[len(stack)-1]) && !declares(node) {
+			smallest = node
+		}
+		return true
+	})
+	return smallest
+}
+
+func (f *goFile) contains(node ast.Node, e Edit) bool {
+	return f.offset(node.Pos()) <= e.At && e.end() <= f.offset(node.End())
+}
+
+func declares(statement ast.Node) bool {
+	switch s := statement.(type) {
+	case *ast.DeclStmt, *ast.LabeledStmt:
+		return true
+	case *ast.AssignStmt:
+		return s.Tok == token.DEFINE
+	}
+	return false
+}
+
+// graft puts a mutated copy beside the original. Copies of generic code are compiled many times over, so it copies little.
 func (f *goFile) graft(number int, e Edit) error {
 	mutated, err := parseGo(e.Apply(f.source))
 	if err != nil {
@@ -76,21 +125,31 @@ func (f *goFile) graft(number int, e Edit) error {
 	if fn == nil || len(mutated.syntax.Decls) != len(f.syntax.Decls) {
 		return errOutside
 	}
+	copyOf := func(from, to token.Pos) string {
+		return mutated.source[f.offset(from) : f.offset(to)+len(e.New)-len(e.Old)]
+	}
+	if statement := f.statementAround(e); statement != nil && e.Local {
+		f.insertMutant(statement.Pos(), number, e, copyOf(statement.Pos(), statement.End()), "else {")
+		f.splices = append(f.splices, splice{at: f.offset(statement.End()), text: "}", closes: true})
+		return nil
+	}
 	// The results' declaration and the body make a function literal over the same parameters.
-	call := "func()" + mutated.source[f.offset(fn.Type.Params.End()):f.offset(fn.End())+len(e.New)-len(e.Old)] + "()"
+	call := "func()" + copyOf(fn.Type.Params.End(), fn.End()) + "()"
 	if fn.Type.Results == nil {
 		call += "; return"
 	} else {
 		call = "return " + call
 	}
-	// With these directives, the compiler's errors name the mutant.
-	line := 1 + strings.Count(f.source[:f.offset(fn.Body.Lbrace)], "\n")
-	f.insert(fn.Body.Lbrace+1, fmt.Sprintf("/*line %s:%d*/if seededMutant == %d { %s };/*line %s:%d*/",
-		graftFile(number), line, number, call, e.File[strings.LastIndex(e.File, "/")+1:], line))
+	f.insertMutant(fn.Body.Lbrace+1, number, e, call, ";")
 	return nil
 }
 
-func graftFile(number int) string { return fmt.Sprintf("mutant-%d.go", number) }
+// insertMutant adds code that runs only as this mutant. With its directives, the compiler's errors name the mutant.
+func (f *goFile) insertMutant(at token.Pos, number int, e Edit, code, after string) {
+	line := 1 + strings.Count(f.source[:f.offset(at)], "\n")
+	f.insert(at, fmt.Sprintf("/*line mutant-%d.go:%d*/if seededMutant == %[1]d { %[3]s } %[4]s/*line %[5]s:%[2]d*/",
+		number, line, code, after, path.Base(e.File)))
+}
 
 // editOfLoader turns the edit of a script into one of the function that loads it.
 func editOfLoader(e Edit, script, loader string) (Edit, error) {
@@ -104,5 +163,5 @@ func editOfLoader(e Edit, script, loader string) (Edit, error) {
 		return Edit{}, fmt.Errorf("%s lacks %q, where scripts are mutated", scriptLoader, scriptLoaded)
 	}
 	mutation := fmt.Sprintf("if name == %q { return string(data[:%d]) + %q + string(data[%d:]) }; ", name, e.At, e.New, e.end())
-	return Edit{File: scriptLoader, At: at, New: mutation}, nil
+	return Edit{File: scriptLoader, At: at, New: mutation, Local: true}, nil
 }

@@ -26,10 +26,10 @@ func (f *goFile) probe(number int, e Edit) {
 	at := body.Lbrace + 1
 	var comparison *ast.BinaryExpr
 	ast.PreorderStack(body, nil, func(node ast.Node, stack []ast.Node) bool {
-		if f.offset(node.Pos()) > e.At || f.offset(node.End()) < e.end() {
+		if !f.contains(node, e) {
 			return false
 		}
-		if len(stack) > 0 && isListed(node, stack[len(stack)-1]) {
+		if len(stack) > 0 && IsListed(node, stack[len(stack)-1]) {
 			at = node.Pos()
 		}
 		if binary, ok := node.(*ast.BinaryExpr); ok && e.Boundary {
@@ -44,12 +44,12 @@ func (f *goFile) probe(number int, e Edit) {
 	}
 	operator := comparison.Op.String()
 	f.insert(comparison.Pos(), fmt.Sprintf("seededCompare(%d, ", number))
-	f.splices = append(f.splices, splice{f.offset(comparison.OpPos), len(operator), ","})
+	f.splices = append(f.splices, splice{at: f.offset(comparison.OpPos), length: len(operator), text: ","})
 	f.insert(comparison.End(), ")"+operator+"0")
 }
 
-// isListed reports whether a node is a statement that another can be put in front of.
-func isListed(node, parent ast.Node) bool {
+// IsListed reports whether a node is a statement that another can be put in front of.
+func IsListed(node, parent ast.Node) bool {
 	switch node.(type) {
 	case *ast.CaseClause, *ast.CommClause, ast.Expr:
 		return false

@@ -121,6 +121,7 @@ func TestMutantsOfASmallCore(t *testing.T) {
 		e, err := seed.Locate(root, c.name, "core.go", c.old, c.with)
 		must(t, err)
 		e.Boundary = c.with == "n >= limit"
+		e.Local = c.name != "flaky"
 		edits = append(edits, e)
 	}
 	bench, err := seed.NewBench(t.Context(), root, edits)
