@@ -99,9 +99,12 @@ func TestInvalidationIsTriedWithTheBreakerOpen(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.cache(options{})
 		c.warm("k", "old")
-		for _, command := range []string{"GET", "MGET", "PING"} {
+		// Probes and heartbeats fail too: each that succeeded would start the count of failures again.
+		for _, command := range []string{"GET", "MGET", "TIME"} {
 			c.fault(proxy.Rule{Fault: proxy.OOM, Command: command})
 		}
+		c.refuse(lua.Identify)
+		c.refuse(lua.Heartbeat)
 		eventually(w, "the breaker opens", func() bool {
 			c.bypasses("k", "old")
 			return c.Health().OpenBreakers == 1
