@@ -82,8 +82,6 @@ func (m *marks) leaveInDoubt() error {
 	defer m.uncount()
 	w := m.writer
 	until := w.Link.Now() + w.MarkTTL
-	// Redis may lose the mark, and a reader cache the old value before the commit lands.
-	defer w.invalidateAt(until, m.keys)
 	m.renewal.Stop()
 	tasks := w.tasksOf(wire.MarkInDoubt(w.MarkTTL, m.token), m.keys)
 	if err := w.apply(m.ctx, tasks); err != nil {

@@ -81,3 +81,16 @@ func TestAClearIsOwedUntilEachOfItsStepsHasSucceeded(t *testing.T) {
 		})
 	}
 }
+
+func TestTheKeysOfNestedUpdatesInDoubtAreInvalidatedTogether(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		f.Tiers = nil
+		_ = f.Update(f.Context(), []wire.Key{key}, func(ctx context.Context) error {
+			same(t, "the inner one", f.Update(ctx, []wire.Key{other}, succeed), nil)
+			return refused
+		})
+		f.taken("")
+		time.Sleep(markTTL)
+		same(t, "the end of the doubt", f.taken(""), []string{"mark rc:c:key", "mark rc:c:other", "unmark rc:c:key", "unmark rc:c:other"})
+	})
+}

@@ -32,7 +32,7 @@ func (w *Writer) Update(ctx context.Context, keys []wire.Key, commit func(contex
 	inDoubt := true
 	defer func() {
 		if inDoubt { // it failed or panicked
-			_ = endAll(running.end(), (*marks).leaveInDoubt) // the caller gets the commit's own error
+			leaveAllInDoubt(running.end())
 		}
 	}()
 	err = commit(context.WithValue(ctx, updateKey{}, running))
@@ -56,6 +56,24 @@ func (w *Writer) Update(ctx context.Context, keys []wire.Key, commit func(contex
 	return repeatIfLost(own.ctx, held, endAll(held, (*marks).unmark))
 }
 
+// leaveAllInDoubt invalidates the keys once the commit can land no more: Redis may lose a mark, and a reader
+// cache the old value. Those of nested Updates go with the rest, or a page could be built from an old row in between.
+func leaveAllInDoubt(held []*marks) {
+	for w, keys := range keysByWriter(held) {
+		defer w.invalidateAt(w.Link.Now()+w.MarkTTL, keys)
+	}
+	_ = endAll(held, (*marks).leaveInDoubt) // the caller gets the commit's own error
+}
+
+// keysByWriter is needed because two stores share no backlog, so nothing orders the keys of one against the other's.
+func keysByWriter(held []*marks) map[*Writer][]wire.Key {
+	keys := map[*Writer][]wire.Key{}
+	for _, m := range held {
+		keys[m.writer] = append(keys[m.writer], m.keys...)
+	}
+	return keys
+}
+
 // repeatIfLost guards against this: Redis loses a row's mark, the old row is cached again, the
 // commit lands, a page is unmarked and built from that row, and only then is the row unmarked.
 // An unmark that has failed cannot say whether its mark was lost.
@@ -63,12 +81,8 @@ func repeatIfLost(ctx context.Context, held []*marks, unmarkErr error) error {
 	if unmarkErr == nil && !slices.ContainsFunc(held, func(m *marks) bool { return m.lost.Load() }) {
 		return nil
 	}
-	byWriter := map[*Writer][]wire.Key{}
-	for _, m := range held {
-		byWriter[m.writer] = append(byWriter[m.writer], m.keys...)
-	}
 	failure := unmarkErr
-	for w, keys := range byWriter { // two stores share no backlog, so nothing orders the keys of one against the other's
+	for w, keys := range keysByWriter(held) {
 		switch {
 		case !mayBeBuiltOnEachOther(keys):
 		case unmarkErr != nil:
