@@ -5,22 +5,30 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
-// spelled returns a call's command, with its script by name, and without the arguments that all scripts share.
-func spelled(call Call) string {
+func spell(command []any) string {
 	var words []string
-	for _, arg := range ScriptCommand([]Call{call}, []int{0}, SharedArgs{Identity: "shared"}, false)[2:] {
+	for _, arg := range command {
 		if text, byPointer := arg.(*string); byPointer {
 			arg = *text
 		}
 		words = append(words, fmt.Sprint(arg))
 	}
-	return call.Script.Name + " " + strings.Replace(strings.Join(words, ","), ",shared,false,,0", "", 1)
+	return strings.Join(words, ",")
+}
+
+// spelled returns a call's command, with its script by name, and without the arguments that all scripts share.
+func spelled(call Call) string {
+	command := ScriptCommand([]Call{call}, []int{0}, SharedArgs{Identity: "shared"}, false)
+	return call.Script.Name + " " + strings.Replace(spell(command[2:]), ",shared,false,,0", "", 1)
 }
 
 func TestEachCallHasTheKeysAndArgumentsOfItsScript(t *testing.T) {
 	holder := NewHolder("token", Load, time.Second)
+	roster := NewRoster("rc:", "store")
 	cache, tag := NewSpace("rc", "c"), TagSpace("rc").Key("t")
 	for want, call := range map[string]Call{
 		"acquire 1,k,token,1000,load,":   holder.Acquire("k", "", 0),
@@ -28,6 +36,21 @@ func TestEachCallHasTheKeysAndArgumentsOfItsScript(t *testing.T) {
 		"release 1,k,token,2000,":        holder.Release("k", Ending{Backoff: 2 * time.Second}),
 		"release 1,k,token,drop,1":       holder.Release("k", Ending{Outdated: true, InVain: true}),
 		"fill 1,k,g,1A,0,00000000000,,b": Fill("k", "g", Filling{Section: Section{Kind: Absent, Body: "b"}}),
+
+		"acquire 1,k,token,1000,carry,v1": holder.AcquireCarrying("k", "v1", 0),
+		"renew 1,k,g,1000":                holder.Renew("k", "g"),
+		"shorten 1,k,v1,2000":             Shorten("k", "v1", 2*time.Second),
+		"tag_pin 1,k,token,2000":          PinTag("k", "token", 2*time.Second),
+		"mark 1,k,-----------,1000,token": MarkInDoubt(time.Second, "token").OfEntry("k"),
+
+		"heartbeat 1,rc:roster,known,store":     roster.Heartbeat("known", true),
+		"heartbeat 1,rc:roster,known,":          roster.Heartbeat("known", false),
+		"announce 1,rc:roster,known,store,keys": roster.Announce("known", "keys"),
+		"leave 1,rc:roster,store":               roster.Leave(),
+
+		"bloom_begin 1,rc:{c}:bloom,token,1000,force,64,7": cache.BeginFilter("token", Force, time.Second, FilterSize{64, 7}),
+		"bloom_finish 1,rc:{c}:bloom,g,2000":               cache.FinishFilter("g", 2*time.Second),
+		"bloom_discard 1,rc:{c}:bloom,g":                   cache.DiscardFilter("g"),
 
 		"invalidate 1,rc:c:k":                Invalidate.Of(cache.Key("k")),
 		"unmark 1,rc:c:k,token":              Unmark("token").Of(cache.Key("k")),
@@ -37,6 +60,21 @@ func TestEachCallHasTheKeysAndArgumentsOfItsScript(t *testing.T) {
 		"bloom_merge 3,rc:{c}:bloom,rc:{c}:bloom:a,rc:{c}:bloom:b,g,1000,7,bits": cache.MergeFilter("g", time.Second, 7, []byte("bits")),
 	} {
 		same(t, "the call", spelled(call), want)
+	}
+}
+
+func TestEachInvalidationOfATagHasATokenOfItsOwn(t *testing.T) {
+	tokens := map[string]bool{inDoubt: true}
+	for range 100 {
+		call := Invalidate.Of(TagSpace("rc").Key("t"))
+		same(t, "its script, its token's size and whether that is known", []any{call.Script.Name, len(call.Args[0]), tokens[call.Args[0]]}, []any{"tag_renew", tokenSize, false})
+		tokens[call.Args[0]] = true
+	}
+}
+
+func TestOnlyOneReplyOfAFilterRejectsAKey(t *testing.T) {
+	for reply, want := range map[string]Presence{"A": NotInOrigin, "L": NoFilter, "P": MayExist, "B": MayExist, "": MayExist} {
+		same(t, reply, ParsePresence(reply), want)
 	}
 }
 
@@ -64,11 +102,15 @@ func TestABodyHasItsFingerprintAndAChecksumByItsKind(t *testing.T) {
 	same(t, "a long payload", len(NewBody(Value, 0, make([]byte, 100)).Payload()), 100)
 }
 
-func TestOneCommandCarriesTheKeysAndThenTheArgumentsOfManyCalls(t *testing.T) {
-	calls, indexes := make([]Call, 20), make([]int, 20)
-	for i := range calls {
-		calls[i], indexes[i] = Mark("token", time.Second).OfEntry(fmt.Sprint(i)), i
+func TestOneCommandCarriesTheKeysAndThenTheArgumentsOfItsCalls(t *testing.T) {
+	var calls []Call
+	for i := range 5 {
+		calls = append(calls, Shorten(fmt.Sprint("k", i), fmt.Sprint("v", i), time.Duration(i)*time.Second))
 	}
-	args := ScriptCommand(calls, indexes, SharedArgs{}, false)
-	same(t, "its number of keys, its last key and its length", []any{args[2], args[22], len(args)}, []any{20, "19", 3 + 20 + 4 + 20*3})
+	shared := SharedArgs{Identity: "primary1", Fenced: true, Channels: "rc:", YoungUntil: 7 * time.Second}
+	for withSource, start := range map[bool]string{false: "evalsha," + lua.Shorten.SHA, true: "eval," + lua.Shorten.Source} {
+		same(t, "the command", spell(ScriptCommand(calls, []int{1, 3, 4}, shared, withSource)), start+",3,k1,k3,k4,primary1,true,rc:,7000,v1,1000,v3,3000,v4,4000")
+	}
+	identify := Identify{Key: "k", NewToken: "token", Expected: Record{Text: "expected"}, Known: Record{Text: "known"}, SwitchTime: time.Second}
+	same(t, "a probe's", spell(identify.Command()[2:]), "1,k,,false,,0,token,expected,known,1000")
 }

@@ -34,9 +34,11 @@ func (f filter) stored() stored {
 // The two hashes of a key, which are as large as they get, and its bits.
 const hash1, hash2 = 1<<48 - 59, 1<<48 - 45
 
-func keyBits() (bitmap uint64) {
+func keyBits() uint64 { return bitsOf(hash1, hash2) }
+
+func bitsOf(h1, h2 uint64) (bitmap uint64) {
 	for i := range uint64(filterHashes) {
-		bitmap |= 1 << 63 >> ((hash1 + i*hash2 + i*i*i) % filterBits)
+		bitmap |= 1 << 63 >> ((h1 + i*h2 + i*i*i) % filterBits)
 	}
 	return bitmap
 }
@@ -51,7 +53,7 @@ func filterStates() []filter {
 		all = append(all, filter{damaged: damaged, life: 900})
 	}
 	for _, kind := range []string{"1B", "1R"} {
-		for _, grant := range []string{alicesGrant, grantOf(here, bob, grantedAt), grantOf(elsewhere, alice, grantedAt)} {
+		for _, grant := range []string{alicesGrant, bobsGrant, foreignGrant, nearGrant} {
 			all = append(all, filter{kind: kind, grant: grant, bitmap: keyBits(), life: 900})
 		}
 	}
@@ -70,17 +72,17 @@ type filterRule struct {
 	does   func(filter) (reply string, after filter)
 }
 
-func beginRule(mode string) filterRule {
-	return filterRule{lua.BloomBegin, []any{alice, leaseLife, mode, filterBits, filterHashes}, false, func(f filter) (string, filter) {
+func beginRule(token, mode string) filterRule {
+	return filterRule{lua.BloomBegin, []any{token, leaseLife, mode, filterBits, filterHashes}, false, func(f filter) (string, filter) {
 		trusted := f.whole() && mature.trusts(f.grant)
-		own := trusted && strings.Contains(f.grant, alice)
+		own := trusted && strings.Contains(f.grant, token)
 		switch {
 		case own && f.kind == "1B":
 			return "G" + f.grant, f
 		case own, trusted && mode != "force":
 			return "B", f
 		}
-		return "G" + here + alice + stamp, filter{kind: "1B", grant: here + alice + stamp, life: leaseLife}
+		return "G" + here + token + stamp, filter{kind: "1B", grant: here + token + stamp, life: leaseLife}
 	}}
 }
 
@@ -98,36 +100,46 @@ func mergeRule(chunk string, bits uint64) filterRule {
 	}}
 }
 
-var filterRules = []filterRule{
-	beginRule("load"), beginRule("force"), mergeRule("", 0), mergeRule("\x81\x42", 0x8142<<40),
-	{lua.BloomAdd, []any{hash1, hash2}, true, func(f filter) (string, filter) {
+func addRule(h1, h2 uint64) filterRule {
+	return filterRule{lua.BloomAdd, []any{h1, h2}, true, func(f filter) (string, filter) {
 		if !f.whole() {
 			return "F", filter{}
 		}
-		f.bitmap |= keyBits()
+		f.bitmap |= bitsOf(h1, h2)
 		return "S", f
-	}},
-	{lua.BloomCheck, []any{hash1, hash2}, true, func(f filter) (string, filter) {
+	}}
+}
+
+func checkRule(h1, h2 uint64) filterRule {
+	return filterRule{lua.BloomCheck, []any{h1, h2}, true, func(f filter) (string, filter) {
 		switch {
 		case !f.whole() || !mature.trusts(f.grant):
 			return "L", f
 		case f.kind == "1B":
 			return "B", f
-		case f.bitmap&keyBits() != keyBits():
+		case f.bitmap&bitsOf(h1, h2) != bitsOf(h1, h2):
 			return "A", f
 		}
 		return "P", f
-	}},
-	{lua.BloomFinish, []any{alicesGrant, 7000}, true, func(f filter) (string, filter) {
+	}}
+}
+
+func finishRule(grant string, life int64) filterRule {
+	return filterRule{lua.BloomFinish, []any{grant, life}, true, func(f filter) (string, filter) {
 		switch {
-		case f.grant != alicesGrant:
+		case f.grant != grant:
 			return "F", f
 		case f.kind == "1B":
 			f.kind = "1R"
-			f.life = 7000
+			f.life = life
 		}
 		return "S", f
-	}},
+	}}
+}
+
+var filterRules = []filterRule{
+	beginRule(alice, "load"), beginRule(alice, "force"), beginRule(bob, "force"), mergeRule("", 0), mergeRule("\x81\x42", 0x8142<<40),
+	addRule(hash1, hash2), addRule(2, 9), checkRule(hash1, hash2), checkRule(2, 9), finishRule(alicesGrant, 7000), finishRule(alicesGrant, 8000),
 	{lua.BloomDiscard, []any{""}, true, func(filter) (string, filter) { return "S", filter{} }},
 	{lua.BloomDiscard, []any{alicesGrant}, true, func(f filter) (string, filter) {
 		if !f.beingBuiltByAlice() {

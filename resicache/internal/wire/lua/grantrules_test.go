@@ -10,9 +10,9 @@ import (
 
 const leaseLife = 3000
 
-func acquireRule(mode, version string) rule {
-	return rule{args: []any{alice, leaseLife, mode, version}, does: func(p primary, e entry) effect {
-		grant := p.identity + alice + stamp
+func acquireRule(token, mode, version string) rule {
+	return rule{args: []any{token, leaseLife, mode, version}, does: func(p primary, e entry) effect {
+		grant := p.identity + token + stamp
 		life := p.lifetime(grant, leaseLife)
 		known := e
 		if !p.trusts(e.grant) {
@@ -26,12 +26,12 @@ func acquireRule(mode, version string) rule {
 		switch {
 		case len(e.liveWriters()) > 0:
 			return effect{reply: "M", after: e}
-		case known.grantedTo(alice):
+		case known.grantedTo(token):
 			return effect{reply: "G" + e.grant, after: e}
 		case mode == "refresh" && (!seen || e.granted()):
 			return effect{reply: "B", after: e}
 		case known.isValue() && (mode == "refresh" || mode == "force"):
-			e.grant = e.grant[:8] + alice + stamp
+			e.grant = e.grant[:8] + token + stamp
 			e.deadline = now + life
 			return effect{reply: "G" + e.grant, after: e}
 		case known.isValue() && !seen:
@@ -54,22 +54,24 @@ func waitFor(lease entry) effect {
 	return effect{reply: "B" + lease.grant, after: lease}
 }
 
-func TestAcquireInEveryState(t *testing.T) {
-	var rules []rule
+func acquireRules(token string) (rules []rule) {
 	for _, mode := range []string{"load", "carry", "refresh", "force"} {
-		rules = append(rules, acquireRule(mode, ""), acquireRule(mode, seenVersion))
+		rules = append(rules, acquireRule(token, mode, ""), acquireRule(token, mode, seenVersion))
 	}
-	inEveryState(t, lua.Acquire, rules...)
+	return rules
 }
 
+func TestAcquireInEveryState(t *testing.T) { inEveryState(t, lua.Acquire, acquireRules(alice)...) }
+
 // fillRule takes the deadline of a carried section, or 0.
-func fillRule(grant string, fresh, kept, deadline int64) rule {
+func fillRule(grant, kind string, fresh, kept, deadline int64) rule {
 	deadlineArg := ""
 	if deadline != 0 {
 		deadlineArg = strconv.FormatInt(deadline, 10)
 	}
 	freshArg := strconv.FormatInt(1e11+fresh, 10)[1:]
-	return rule{args: []any{grant, "1V", kept, freshArg, deadlineArg, "new"}, does: func(p primary, e entry) effect {
+	body := "new for " + freshArg
+	return rule{args: []any{grant, kind, kept, freshArg, deadlineArg, body}, does: func(p primary, e entry) effect {
 		switch {
 		case e.grant == grant && e.isValue() && e.deadline == 0:
 			return effect{reply: "S", after: e}
@@ -80,16 +82,17 @@ func fillRule(grant string, fresh, kept, deadline int64) rule {
 		if deadline != 0 {
 			life = max(min(life, deadline-now), 1)
 		}
-		value := entry{kind: "1V", grant: grant, version: stamp, fresh: min(fresh, life), body: "new", life: life}
+		value := entry{kind: kind, grant: grant, version: stamp, fresh: min(fresh, life), body: body, life: life}
 		return effect{reply: "S", after: value, wakes: e.awaited()}
 	}}
 }
 
-func TestFillInEveryState(t *testing.T) {
-	inEveryState(t, lua.Fill,
-		fillRule(alicesGrant, 5000, 8000, 0), fillRule(alicesGrant, 100, 8000, now+400), fillRule(alicesGrant, 5000, 5000, now-1),
-		fillRule(grantOf(elsewhere, alice, grantedAt), 5000, 5000, 0), fillRule(grantOf(here, alice, grantedAt-1), 5000, 5000, 0))
+var fillRules = []rule{
+	fillRule(alicesGrant, "1V", 5000, 8000, 0), fillRule(alicesGrant, "2V", 100, 8000, now+400), fillRule(alicesGrant, "2V", 5000, 5000, now-1),
+	fillRule(bobsGrant, "2V", 4000, 4000, now+9000), fillRule(foreignGrant, "1A", 5000, 5000, 0), fillRule(nearGrant, "1V", 5000, 5000, 0),
 }
+
+func TestFillInEveryState(t *testing.T) { inEveryState(t, lua.Fill, fillRules...) }
 
 func renewRule(grant string) rule {
 	return rule{args: []any{grant, leaseLife}, does: func(p primary, e entry) effect {
@@ -105,19 +108,19 @@ func renewRule(grant string) rule {
 	}}
 }
 
-func TestRenewInEveryState(t *testing.T) {
-	inEveryState(t, lua.Renew, renewRule(alicesGrant), renewRule(grantOf(elsewhere, alice, grantedAt)), renewRule(grantOf(here, alice, grantedAt-1)))
-}
+var renewRules = []rule{renewRule(alicesGrant), renewRule(foreignGrant), renewRule(nearGrant)}
 
-func releaseRule(drop, inVain bool) rule {
+func TestRenewInEveryState(t *testing.T) { inEveryState(t, lua.Renew, renewRules...) }
+
+func releaseRule(token string, drop, inVain bool) rule {
 	const backoff = 250
-	args := []any{alice, backoff, inVain}
+	args := []any{token, backoff, inVain}
 	if drop {
 		args[1] = "drop"
 	}
 	return rule{args: args, full: drop, does: func(_ primary, e entry) effect {
 		switch {
-		case !e.grantedTo(alice):
+		case !e.grantedTo(token):
 			return effect{reply: "F", after: e}
 		case e.isLease() && inVain && e.flag != "-":
 			return effect{reply: "S", after: entry{junk: "1N", life: 1000}, wakes: e.awaited()}
@@ -130,9 +133,11 @@ func releaseRule(drop, inVain bool) rule {
 	}}
 }
 
-func TestReleaseInEveryState(t *testing.T) {
-	inEveryState(t, lua.Release, releaseRule(false, false), releaseRule(false, true), releaseRule(true, false), releaseRule(true, true))
+func releaseRules(token string) []rule {
+	return []rule{releaseRule(token, false, false), releaseRule(token, false, true), releaseRule(token, true, false), releaseRule(token, true, true)}
 }
+
+func TestReleaseInEveryState(t *testing.T) { inEveryState(t, lua.Release, releaseRules(alice)...) }
 
 func shortenRule(version string, grace int64) rule {
 	return rule{args: []any{version, grace}, does: func(_ primary, e entry) effect {
@@ -146,6 +151,9 @@ func shortenRule(version string, grace int64) rule {
 	}}
 }
 
-func TestShortenInEveryState(t *testing.T) {
-	inEveryState(t, lua.Shorten, shortenRule(seenVersion, 4799), shortenRule(seenVersion, 4800), shortenRule(strconv.FormatInt(1000*(now+50), 10), 100))
+var shortenRules = []rule{
+	shortenRule(seenVersion, 4799), shortenRule(seenVersion, 4800), shortenRule(strconv.FormatInt(1000*(now+50), 10), 100),
+	shortenRule(seenVersion[:15]+"1", 100), // of the same millisecond
 }
+
+func TestShortenInEveryState(t *testing.T) { inEveryState(t, lua.Shorten, shortenRules...) }

@@ -49,6 +49,9 @@ func rosterStates() []roster {
 		{incarnation: oldIncarnation, sequence: 7, settled: now + 30, busy: now + 2000, members: members(now+1, now)},
 		{incarnation: oldIncarnation, sequence: 7, settled: now - 30, busy: now + 1, members: members(now, now+1)},
 		{incarnation: oldIncarnation, sequence: 7, busy: now, members: members(now, now)},
+		{incarnation: oldIncarnation, sequence: 7, busy: now + 900, members: map[string]listing{
+			alice: {now - 700, now + 300}, bob: {now - 600, now - 1}, writer(0): {now - 50, now + 900}, writer(1): {now - 900, now + 20},
+		}},
 		{incarnation: elsewhere + stamp, sequence: 7},
 		{incarnation: elsewhere + stamp, sequence: 7, busy: now - 1, members: members(now+1, now+1)},
 		{incarnation: oldIncarnation + "0", sequence: 7},
@@ -138,6 +141,14 @@ func TestAnnounceInEveryState(t *testing.T) {
 		}
 		return fmt.Sprintf("%s %d %d %s", r.incarnation, r.sequence, max(r.settled-now, 0), strings.Join(live, " ")), published
 	})
+}
+
+// Nobody can tell then whether members of a lost roster still listen.
+func TestWritersWaitOutLeasesWhereNothingMayBePublished(t *testing.T) {
+	s := newStill(t)
+	s.refusals = map[string]string{"PUBLISH": "NOPERM denied"}
+	s.run(lua.Heartbeat, []string{"roster"}, "", alice)
+	same(t, "the reply", s.run(lua.Announce, []string{"roster"}, "", bob, "changed!"), fmt.Sprintf("%s 1 %d %s %[2]d", here+stamp, readLease, alice))
 }
 
 func TestOneAnnouncementCarriesEveryChangeOfItsCall(t *testing.T) {

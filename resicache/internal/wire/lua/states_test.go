@@ -57,8 +57,11 @@ func (e entry) stored() stored {
 }
 
 var (
-	alicesGrant = grantOf(here, alice, grantedAt)
-	seenVersion = fmt.Sprintf("%013d000", filledAt)
+	alicesGrant  = grantOf(here, alice, grantedAt)
+	bobsGrant    = grantOf(here, bob, grantedAt)
+	foreignGrant = grantOf(elsewhere, alice, grantedAt)
+	nearGrant    = alicesGrant[:34] + "1" // it differs in its last digit alone
+	seenVersion  = fmt.Sprintf("%013d000", filledAt)
 )
 
 // states has every kind of entry, with each deadline before, at and after the server's time.
@@ -74,10 +77,12 @@ func states() []entry {
 		value("1A", alicesGrant, now+1), value("2V", alicesGrant, now+1), fromTheFuture,
 		mark(markRecord{bob, now + 1}), mark(markRecord{bob, now}), mark(markRecord{bob, now + hour - 1}), mark(markRecord{bob, now + hour}),
 		mark(markRecord{alice, now + 900}), mark(markRecord{alice, now + 100}, markRecord{inDoubt, now - 1}, markRecord{bob, now + 200}),
+		mark(append(overdueWriters(4), markRecord{bob, now + 200})...), // the live one lies past a value's header
+		mark(markRecord{inDoubt, now + 900}, markRecord{writer(0), now + 300}, markRecord{bob, now + 100}, markRecord{alice, now + 200}),
 		{kind: "M", writers: []markRecord{{bob, now + 200}}, junk: alice + "170000000090", life: 900},
 		{kind: "M", junk: alice + "no deadline !", life: 900},
 	}
-	for _, grant := range []string{alicesGrant, grantOf(here, bob, grantedAt), grantOf(elsewhere, alice, grantedAt)} {
+	for _, grant := range []string{alicesGrant, bobsGrant, foreignGrant} {
 		all = append(all, entry{kind: "1T", grant: grant, life: 2000}, entry{kind: "1L", grant: grant, flag: "-"})
 		for _, flag := range []string{"-", "W", "n", "N"} {
 			all = append(all, entry{kind: "1L", grant: grant, flag: flag, life: 700})
@@ -92,6 +97,13 @@ func states() []entry {
 		all = append(all, entry{junk: junk, life: 900})
 	}
 	return all
+}
+
+func overdueWriters(n int) (writers []markRecord) {
+	for i := range n {
+		writers = append(writers, markRecord{writer(i), now - 1})
+	}
+	return writers
 }
 
 var primaries = map[string]primary{

@@ -24,14 +24,13 @@ func markOf(writers []markRecord) (mark entry) {
 	return mark
 }
 
-func TestInvalidateInEveryState(t *testing.T) {
-	inEveryState(t, lua.Invalidate, rule{full: true, does: func(_ primary, e entry) effect {
-		return effect{reply: "S", after: markOf(e.liveWriters()), wakes: e.awaited()}
-	}})
-}
+var invalidateRule = rule{full: true, does: func(_ primary, e entry) effect {
+	return effect{reply: "S", after: markOf(e.liveWriters()), wakes: e.awaited()}
+}}
 
-func markRule(token, replaces string) rule {
-	const life = 500
+func TestInvalidateInEveryState(t *testing.T) { inEveryState(t, lua.Invalidate, invalidateRule) }
+
+func markRule(token string, life int64, replaces string) rule {
 	return rule{args: []any{token, life, replaces}, full: true, does: func(_ primary, e entry) effect {
 		writers, _ := e.without(replaces)
 		_, reply := e.without(token)
@@ -45,39 +44,42 @@ func markRule(token, replaces string) rule {
 }
 
 func TestMarkInEveryState(t *testing.T) {
-	inEveryState(t, lua.Mark, markRule(alice, ""), markRule(inDoubt, alice))
+	inEveryState(t, lua.Mark, markRule(alice, 500, ""), markRule(inDoubt, 500, alice))
 }
 
-func TestUnmarkInEveryState(t *testing.T) {
-	inEveryState(t, lua.Unmark, rule{args: []any{alice}, full: true, does: func(_ primary, e entry) effect {
-		rest, reply := e.without(alice)
+func unmarkRule(token string) rule {
+	return rule{args: []any{token}, full: true, does: func(_ primary, e entry) effect {
+		rest, reply := e.without(token)
 		return effect{reply: reply, after: markOf(rest), wakes: e.awaited()}
-	}})
+	}}
 }
 
-func (p primary) newTag(life int64) entry {
-	version := p.identity + alice + stamp
+func TestUnmarkInEveryState(t *testing.T) { inEveryState(t, lua.Unmark, unmarkRule(alice)) }
+
+func (p primary) newTag(token string, life int64) entry {
+	version := p.identity + token + stamp
 	return entry{kind: "1T", grant: version, life: p.lifetime(version, life)}
 }
 
-func TestTagRenewInEveryState(t *testing.T) {
-	const life = 6000
-	inEveryState(t, lua.TagRenew, rule{args: []any{alice, life}, full: true, does: func(p primary, e entry) effect {
-		rest, reply := e.without(alice)
+func tagRenewRule(token string, life int64) rule {
+	return rule{args: []any{token, life}, full: true, does: func(p primary, e entry) effect {
+		rest, reply := e.without(token)
 		if text := e.stored().text; len(rest) == 0 && text != "" && text != otherType {
-			return effect{reply: reply, after: p.newTag(life), wakes: e.awaited()}
+			return effect{reply: reply, after: p.newTag(token, life), wakes: e.awaited()}
 		}
 		return effect{reply: reply, after: markOf(rest)}
-	}})
+	}}
 }
 
-func pinRule(life int64) rule {
-	return rule{args: []any{alice, life}, does: func(p primary, e entry) effect {
+func TestTagRenewInEveryState(t *testing.T) { inEveryState(t, lua.TagRenew, tagRenewRule(alice, 6000)) }
+
+func pinRule(token string, life int64) rule {
+	return rule{args: []any{token, life}, does: func(p primary, e entry) effect {
 		switch {
 		case len(e.liveWriters()) > 0:
 			return effect{reply: "M", after: e}
 		case e.kind != "1T" || !p.trusts(e.grant):
-			e = p.newTag(life)
+			e = p.newTag(token, life)
 		default:
 			e.life = max(e.life, p.lifetime(e.grant, life))
 		}
@@ -85,7 +87,9 @@ func pinRule(life int64) rule {
 	}}
 }
 
-func TestTagPinInEveryState(t *testing.T) { inEveryState(t, lua.TagPin, pinRule(1999), pinRule(2001)) }
+func TestTagPinInEveryState(t *testing.T) {
+	inEveryState(t, lua.TagPin, pinRule(alice, 1999), pinRule(alice, 2001))
+}
 
 // In a call of many operations, an earlier one may have made room.
 func TestAWriteThatIsAloneInItsCallWorksOnAFullServer(t *testing.T) {
@@ -96,5 +100,16 @@ func TestAWriteThatIsAloneInItsCallWorksOnAFullServer(t *testing.T) {
 		s.put("k", lease.stored())
 		s.run(script, []string{"k"}, args...)
 		same(t, script.Name+" has replaced the lease", s.get("k") != lease.stored(), true)
+	}
+}
+
+func TestALeaseEndsEvenIfItsWaitersCannotBeWoken(t *testing.T) {
+	s := newStill(t)
+	s.refusals = map[string]string{"PUBLISH": "NOPERM denied"}
+	lease := entry{kind: "1L", grant: alicesGrant, flag: "W", life: 700}
+	for script, r := range map[*lua.Script]rule{lua.Fill: fillRules[0], lua.Release: releaseRule(alice, false, false), lua.Invalidate: invalidateRule} {
+		s.put("k", lease.stored())
+		s.run(script, []string{"k"}, r.args...)
+		same(t, "the entry after "+script.Name, s.get("k"), r.does(mature, lease).after.stored())
 	}
 }
