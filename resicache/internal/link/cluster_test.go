@@ -23,7 +23,6 @@ type cluster struct {
 	*fixture
 	a, b     *memredis.Server
 	slotsOfA atomic.Int64 // the rest are B's; if negative, there is no map
-	maps     atomic.Int64 // how often the client has asked for it
 }
 
 func onCluster(t *testing.T, test func(*cluster)) {
@@ -44,7 +43,6 @@ func onCluster(t *testing.T, test func(*cluster)) {
 }
 
 func (c *cluster) slots(context.Context) ([]redis.ClusterSlot, error) {
-	c.maps.Add(1)
 	split := int(c.slotsOfA.Load())
 	if split < 0 {
 		return nil, errReset
@@ -164,18 +162,6 @@ func TestAPrimaryThatLostItsSlotsIsAFailoverIfItWasEverUsed(t *testing.T) {
 			c.told()
 		})
 	}
-}
-
-func TestAFailureHasTheMapLoadedAgain(t *testing.T) {
-	onCluster(t, func(c *cluster) {
-		c.shard(addrA).noteFailure(errReset)
-		before := c.maps.Load()
-		c.slotsOfA.Store(0)
-		time.Sleep(time.Second)
-		c.shard(addrB).noteFailure(errReset)
-		time.Sleep(time.Second)
-		same(c, "the map was loaded", c.maps.Load() > before, true)
-	})
 }
 
 // answersNodes has a server reply to CLUSTER NODES with the slots that it is to have then.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -37,30 +35,6 @@ func TestLookupsAndScriptsNeverShareABatch(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		lookup, script := f.link.submit(f.Context(), wire.Lookup("k", 0), true, nil), f.link.submit(f.Context(), wire.Invalidate.OfEntry("k"), true, nil)
 		same(f, "their batchers", lookup.batch.batcher == &f.link.only.lookups && script.batch.batcher == &f.link.only.scripts, true)
-	})
-}
-
-func TestASubscriptionIsReplacedAtOnceWhenAskedAndABeatAfterAFailure(t *testing.T) {
-	onPrimary(t, func(f *fixture) {
-		var heard []string
-		f.link.Listen("news", Listener{Message: func(text string) { heard = append(heard, text) }, Broken: func() { f.note("broken", true) }})
-		f.server.SetFault(failing("eval", busy))
-		f.link.running.Go(f.link.listen)
-		f.told("broken: true")
-		f.server.SetFault(nil)
-		time.Sleep(Beat - 1)
-		is(f, "before the next try", f.link.Listening("news"), ErrUnavailable)
-		time.Sleep(time.Nanosecond)
-		f.told()
-		f.link.Resubscribe()
-		f.told("broken: true")
-		is(f, "after a new subscription", f.link.Listening("news"), nil)
-
-		time.Sleep(3 * time.Second)
-		f.server.Publish("rc:{#}:0:news", "a message")
-		synctest.Wait()
-		same(f, "the messages", heard, []string{"a message"})
-		f.told()
 	})
 }
 

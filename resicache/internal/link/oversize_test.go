@@ -10,13 +10,13 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
-// plant stores n values of one size, and returns their keys.
+// plant stores n values of one size, each of which begins with its key, and returns the keys.
 func (p *process) plant(t *testing.T, n, size int) []string {
 	value := strings.Repeat("v", size)
 	keys := make([]string, n)
 	for i := range keys {
 		keys[i] = fmt.Sprint(size, ":", i)
-		if err := p.redis.Set(keys[i], value); err != nil {
+		if err := p.redis.Set(keys[i], keys[i]+value[len(keys[i]):]); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -30,8 +30,8 @@ func (p *process) burst(keys []string, weight int) (hits int) {
 		queued = append(queued, p.submit(context.Background(), wire.Lookup(key, weight), true, nil))
 	}
 	dispatch(queued)
-	for _, call := range queued {
-		if call.wait(context.Background()).Text != "" {
+	for i, call := range queued {
+		if strings.HasPrefix(call.wait(context.Background()).Text, keys[i]+"v") {
 			hits++
 		}
 	}

@@ -66,28 +66,29 @@ func TestWhatEachTextIs(t *testing.T) {
 		text string
 		want Kind
 	}{
-		"a payload at the limit":          {value, Value},
-		"a payload over it":               {entryOf(sampleSection(sampleFingerprint, "five!")), Oversize},
-		"no payload":                      {entryOf(sampleSection(sampleFingerprint, "")), Value},
-		"a header alone":                  {tagValue + sampleHeader, Corrupt},
-		"less than a header":              {value[:atBody-1], Foreign},
-		"a damaged deadline":              {damagedAt(atDeadline), Corrupt},
-		"a damaged version":               {damagedAt(atVersion), Corrupt},
-		"a damaged TTL":                   {damagedAt(atTTL), Corrupt},
-		"an unknown format":               {"9V" + value[2:], Foreign},
-		"a lease":                         {tagLease + sampleGrant + "-", Leased},
-		"a lease that is too long":        {tagLease + sampleGrant + "--", Foreign},
-		"the length of a lease":           {"9L" + sampleGrant + "-", Foreign},
-		"a note of a load in vain":        {tagInVain, Empty},
-		"no section":                      {entryOf(), Corrupt},
-		"two sections":                    {entryOf(other, own), Value},
-		"three sections":                  {entryOf(other, other, own), Corrupt},
-		"another's section":               {entryOf(other), OtherType},
-		"a section and one byte":          {entryOf(own) + "V", Corrupt},
-		"a section but for one byte":      {entryOf(own)[:len(entryOf(own))-1], Corrupt},
-		"an unknown letter":               {tagSections + sampleHeader + "?" + string(own.appendTo(nil)[1:]), Corrupt},
-		"tags in a section of none":       {entryOf(listing), Corrupt},
-		"an empty section, and then ours": {entryOf(Section{Kind: Value}, own), Value},
+		"a payload at the limit":           {value, Value},
+		"a payload over it":                {entryOf(sampleSection(sampleFingerprint, "five!")), Oversize},
+		"no payload":                       {entryOf(sampleSection(sampleFingerprint, "")), Value},
+		"a header alone":                   {tagValue + sampleHeader, Corrupt},
+		"less than a header":               {value[:atBody-1], Foreign},
+		"a damaged deadline":               {damagedAt(atDeadline), Corrupt},
+		"a damaged version":                {damagedAt(atVersion), Corrupt},
+		"a damaged TTL":                    {damagedAt(atTTL), Corrupt},
+		"an unknown format":                {"9V" + value[2:], Foreign},
+		"a lease":                          {tagLease + sampleGrant + "-", Leased},
+		"a lease that is too long":         {tagLease + sampleGrant + "--", Foreign},
+		"the length of a lease":            {"9L" + sampleGrant + "-", Foreign},
+		"a note of a load in vain":         {tagInVain, Empty},
+		"no section":                       {entryOf(), Corrupt},
+		"two sections":                     {entryOf(other, own), Value},
+		"three sections":                   {entryOf(other, other, own), Corrupt},
+		"another's section":                {entryOf(other), OtherType},
+		"a section and one byte":           {entryOf(own) + "V", Corrupt},
+		"a section but for one byte":       {entryOf(own)[:len(entryOf(own))-1], Corrupt},
+		"an unknown letter":                {tagSections + sampleHeader + "?" + string(own.appendTo(nil)[1:]), Corrupt},
+		"tags in a section of none":        {entryOf(listing), Corrupt},
+		"a damaged section, and then ours": {entryOf(listing, own), Corrupt},
+		"an empty section, and then ours":  {entryOf(Section{Kind: Value}, own), Value},
 	} {
 		same(t, name, sampleReader.Parse(c.text, describedAt).Kind, c.want)
 	}
@@ -115,6 +116,8 @@ func TestOnlyALiveSectionWithinTheLimitIsCarried(t *testing.T) {
 	same(t, "its time left", carried.Left(describedAt), time.Minute)
 	same(t, "one that has expired", sampleReader.Carry(replaced(other), expires), Carried{})
 	same(t, "one over the limit", sampleReader.Carry(replaced(sampleSection(1, "five!")), describedAt), Carried{})
+	same(t, "one that was not replaced", sampleReader.Carry("G"+replaced(other)[1:], describedAt), Carried{})
+	same(t, "a grant alone", sampleReader.Carry("G"+sampleGrant, describedAt), Carried{})
 	same(t, "the reader's own", sampleReader.Carry(replaced(sampleSection(sampleFingerprint, "four")), describedAt), Carried{})
 
 	own := sampleSection(sampleFingerprint, "new")

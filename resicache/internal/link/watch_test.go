@@ -1,0 +1,165 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	miniserver "github.com/alicebob/miniredis/v2/server"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/wire"
+)
+
+func TestEachPrimaryIsWatchedThroughOneOutageAfterAnother(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		c.link.running.Go(c.link.watch)
+		synctest.Wait()
+		c.lookUp(keyOfA)
+		c.lookUp("a")
+		for i, key := range []string{keyOfA, "a", keyOfA, "a"} {
+			server := []*memredis.Server{c.a, c.b}[i%2]
+			server.SetFault(failing("", errReset))
+			time.Sleep(maxSilence)
+			c.told("breaker open: true", "failover certain: false")
+			is(c, "a lookup on that primary", c.lookUp(key).Err, errBreakerOpen)
+			is(c, "one on the other", c.lookUp([]string{"a", keyOfA}[i%2]).Err, nil)
+
+			server.SetInfo(fmt.Sprintf("role:master master_replid:another%d", i))
+			server.SetFault(nil)
+			time.Sleep(Beat)
+			c.told("failover certain: true", "breaker open: false")
+			is(c, "a lookup after the outage", c.lookUp(key).Err, nil)
+		}
+	})
+}
+
+func TestAPrimaryThatIsGoneLeavesNoOpenBreaker(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		a := c.shard(addrA)
+		for range breakerFailures {
+			a.noteFailure(errReset)
+		}
+		c.slotsOfA.Store(0)
+		time.Sleep(time.Second)
+		c.link.Remap(c.Context())
+		c.link.watchShard(a)
+		c.told("breaker open: true", "breaker open: false")
+		_, err := a.probe(c.Context())
+		is(c, "a probe of it", err, errNoSlots)
+	})
+}
+
+func TestEachSignOfAnOldMapHasItLoadedAgain(t *testing.T) {
+	for name, sign := range map[string]func(*cluster, *shard){
+		"a failure":  func(_ *cluster, s *shard) { s.noteFailure(errReset) },
+		"a redirect": func(_ *cluster, s *shard) { s.hopOf(memredis.Refusal("MOVED 1 " + addrB)) },
+	} {
+		onCluster(t, func(c *cluster) {
+			a := c.shard(addrA)
+			time.Sleep(time.Second)
+			c.slotsOfA.Store(0)
+			sign(c, a)
+			time.Sleep(time.Second)
+			same(c, "the map is new after "+name, c.link.SamePrimary(c.Context(), keyOfA, "a"), true)
+		})
+	}
+}
+
+func TestRedissClockLiesBetweenAViewsTwoReadingsOfIt(t *testing.T) {
+	for _, info := range []string{firstPrimary, noInfo, ""} {
+		onPrimary(t, func(f *fixture) {
+			f.server.SetInfo(info)
+			f.server.SetFault(func(context.Context, redis.Cmder) error {
+				time.Sleep(ms)
+				return nil
+			})
+			for range 2 {
+				time.Sleep(time.Minute)
+				view := f.probe()
+				now, actual := f.link.Now(), time.Duration(time.Now().UnixNano())
+				if early, late := actual-view.earlyClock(now), view.Clock(now)-actual; early < 0 || late < 0 || early+late > 4*ms {
+					f.Errorf("with the INFO %q it is %v early and %v late", info, early, late)
+				}
+			}
+		})
+	}
+}
+
+func TestAPrimaryIsYoungFromItsPromotionWhateverItLoses(t *testing.T) {
+	for before, after := range map[string]string{firstPrimary: secondPrimary, noInfo: noInfo} {
+		onPrimary(t, func(f *fixture) {
+			f.link.SwitchTime = time.Minute
+			f.server.SetInfo(before)
+			same(f, "the youth of the first", f.probe().YoungFor(f.link.Now()), 0)
+			f.server.SetInfo(after)
+			f.server.FlushAll()
+			f.server.Direct.ScriptFlush(f.Context())
+			view := f.probe()
+			same(f, "the youth of the second", view.YoungFor(f.link.Now()), time.Minute)
+			same(f, "what scripts are told", view.sharedArgs(), wire.SharedArgs{
+				Identity: view.record.Identity, Fenced: true, Channels: "rc:{#}:0:", YoungUntil: view.clock + time.Minute,
+			})
+			if after != noInfo {
+				time.Sleep(time.Second)
+				f.server.FlushAll()
+				same(f, "its age without its record", f.probe().PrimaryFor(f.link.Now()), time.Second)
+			}
+		})
+	}
+}
+
+func TestAStoreThatLosesTheRaceForARecordTakesTheWinners(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.server.SetInfo(noInfo)
+		rival := f.link.newShard(f.server.Direct)
+		var winner *View
+		f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+			if cmd.NoRetry() && winner == nil { // only the loading of a witness may not be resent
+				winner, _ = rival.identify(ctx, wire.RecordKey("rc", 0), nil)
+			}
+			return nil
+		})
+		same(f, "its record", f.probe().record, winner.record)
+	})
+}
+
+func TestAServerWithoutINFOIsAskedWhatItIs(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.link.only.rdb.Options().OnConnect = func(context.Context, *redis.Conn) error { return nil }
+		role := "master"
+		f.server.Server().SetPreHook(func(client *miniserver.Peer, command string, _ ...string) bool {
+			switch command {
+			case "HELLO":
+				client.WriteMapLen(1)
+				client.WriteBulk("role")
+				client.WriteBulk(role)
+			case "INFO", "CLIENT":
+				client.WriteBulk("id=1 db=7")
+			default:
+				return false
+			}
+			return true
+		})
+		same(f, "its channels", f.probe().channels, "rc:{#}:7:")
+		same(f, "its channels at the next probe", f.probe().channels, "rc:{#}:7:")
+		role = "replica"
+		_, err := f.link.only.probe(f.Context())
+		is(f, "a replica that takes writes", err, errReplica)
+	})
+}
+
+func TestCachingIsReportedWhenItEndsAndWhenItResumes(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.probe()
+		f.server.SetFault(failing(":probe", noScript))
+		f.probe()
+		f.told("caching: false")
+		f.server.SetFault(nil)
+		same(f, "the server, once it is alone again", kindOf(f.probe()), "byInfo fenced named")
+		f.told("caching: true")
+	})
+}
