@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -148,6 +151,80 @@ func TestChangesTakeTheirLimitAndCountRepeatsOnce(t *testing.T) {
 	})
 }
 
+// Keys and tags repeat, are spelled like each other, and are added after the Changes has been used.
+func TestCommitMarksAllThatWasEverAddedAndNothingElse(t *testing.T) {
+	inBubble(t, func(w *world) {
+		all := w.store(storeOptions{NoLocalTiers: true, NoBloomGuards: true}).threeCaches(options{})
+		texts := []string{"a", "b", "c", "c0", "c0:a", "rc:c0:a", "rc:c1:b", "rc:#tag:a"}
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 10 {
+			var changes resicache.Changes
+			added := map[string]bool{}
+			for range 10 {
+				some := make([]string, random.IntN(5))
+				for i := range some {
+					some[i] = texts[random.IntN(len(texts))]
+				}
+				prefix := tagID("")
+				if n := random.IntN(1 + len(all)); n < len(all) {
+					prefix = fmt.Sprint("rc:c", n, ":")
+					changes.Add(all[n].Cache, some...)
+				} else {
+					changes.AddTags(some...)
+				}
+				for _, text := range some {
+					added[prefix+text] = true
+				}
+				ok(w, all[0].Commit(w.ctx, &changes, func(context.Context) error {
+					equal(w, w.marked(), added)
+					return nil
+				}))
+			}
+			equal(w, w.marked(), map[string]bool{})
+		}
+	})
+}
+
+// marked returns the Redis keys that hold a mark.
+func (w *world) marked() map[string]bool {
+	keys, marked := w.redis.Keys(w.ctx, "*").Val(), map[string]bool{}
+	for i, entry := range w.redis.MGet(w.ctx, keys...).Val() {
+		if text, _ := entry.(string); strings.HasPrefix(text, "M") {
+			marked[keys[i]] = true
+		}
+	}
+	return marked
+}
+
+// There are more keys than one batch to Redis or one announcement takes. The spare ones fill each call up to its limit.
+func TestLargeWriteMissesNoKey(t *testing.T) {
+	const rows = 1100
+	onReal(t, func(w *world) {
+		o := options{LocalEntries: 2 * rows, Tags: func(key string) []string { return []string{key} }}
+		reader, writer := w.cache(o), w.store(storeOptions{NoBloomGuards: true}).cache(options{})
+		keys, want := w.putMany(rows)
+		among := func(total int) []string {
+			return slices.Concat(keys[:rows/2], numberedTags("spare", total-rows), keys[rows/2:])
+		}
+		reader.holds("first", "v")
+		reader.many(keys...)
+		for name, write := range map[string]func() error{
+			"Invalidate":     func() error { return writer.Invalidate(w.ctx, among(resicache.MaxUpdateKeys+1)...) },
+			"UpdateMany":     func() error { return writer.UpdateMany(w.ctx, among(resicache.MaxUpdateKeys), returning(nil)) },
+			"InvalidateTags": func() error { return writer.InvalidateTags(w.ctx, keys...) },
+			"Clear":          func() error { return writer.Clear(w.ctx) },
+		} {
+			reader.many(keys...) // keeps the copies
+			for _, key := range keys {
+				w.put(key, name)
+				want[key] = name
+			}
+			ok(w, write())
+			check(w, maps.Equal(reader.many(keys...), want), "%s left a key stale", name)
+		}
+	})
+}
+
 func TestBadChangeDoesNotStopTheInvalidationOfTheOthers(t *testing.T) {
 	inBubble(t, func(w *world) {
 		all := w.store(storeOptions{}).threeCaches(options{})
@@ -158,6 +235,10 @@ func TestBadChangeDoesNotStopTheInvalidationOfTheOthers(t *testing.T) {
 		w.put("k", "new")
 		is(w, all[0].Store.Invalidate(w.ctx, changes), resicache.ErrInvalid)
 		all.each((*instance).warm, "new")
+
+		// Nor does it hide that the others were not invalidated.
+		is(w, all[0].Store.Invalidate(cancelled(w.ctx), changes), resicache.ErrInvalid, resicache.ErrNotInvalidated)
+		is(w, all[0].Invalidate(cancelled(w.ctx), "k", strings.Repeat("k", resicache.MaxKeyBytes+1)), resicache.ErrTooLarge, resicache.ErrNotInvalidated)
 	})
 }
 

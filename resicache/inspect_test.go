@@ -35,7 +35,7 @@ func (c *instance) inspects(key string, state resicache.EntryState, miss resicac
 func TestInspectFollowsAnEntryThroughItsLife(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.cache(options{TTL: time.Minute, NotFoundTTL: 10 * time.Second, Disable: resicache.Jitter})
-		c.inspects("k", resicache.EntryEmpty, resicache.MissEmpty)
+		equal(w, c.inspects("k", resicache.EntryEmpty, resicache.MissEmpty), resicache.Inspection{RedisKey: id("k"), Miss: resicache.MissEmpty})
 
 		w.put("k", "v1")
 		loading, loaded := c.lead("k")
@@ -204,8 +204,19 @@ func TestInspectFails(t *testing.T) {
 		is(w, err, resicache.ErrUnavailable)
 
 		c.heal()
+		c.awaitRecovery()
+		tagged := c.cache(withTags(options{}, "t"))
+		hang := w.gate()
+		c.wire.holdReply(tagID("t"), hang)
+		in, err = tagged.Inspect(w.ctx, "k")
+		hang.open()
+		is(w, err, resicache.ErrUnavailable)
+		equal(w, in, resicache.Inspection{RedisKey: id("k")})
+
 		ok(w, c.Close())
 		_, err = c.Inspect(w.ctx, "k")
+		is(w, err, resicache.ErrClosed)
+		_, err = c.InspectTag(w.ctx, "t")
 		is(w, err, resicache.ErrClosed)
 	})
 }

@@ -1,6 +1,7 @@
 package resicache_test
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -97,6 +98,10 @@ func TestBatchLimitsAndNilLoaders(t *testing.T) {
 		is(w, err, resicache.ErrInvalid)
 		_, err = c.Refresh(w.ctx, "k", nil)
 		is(w, err, resicache.ErrInvalid)
+
+		ok(w, c.Close()) // so that a batch at the limit is taken, and costs nothing more
+		is(w, c.Invalidate(w.ctx, tooMany[1:]...), resicache.ErrClosed)
+		check(w, !errors.Is(c.Invalidate(w.ctx, tooMany...), resicache.ErrClosed), "a batch over the limit was taken")
 	})
 }
 

@@ -329,13 +329,38 @@ func TestFailedInvalidationDropsTheWritersOwnCopy(t *testing.T) {
 
 func TestCopyLastsNoLongerThanItsEntry(t *testing.T) {
 	inBubble(t, func(w *world) {
-		c := w.cache(options{LocalEntries: 10, TTL: 3 * time.Second})
-		c.holds("k", "old")
-		w.put("k", "new")
-		time.Sleep(w.ttl("k") - time.Millisecond)
-		check(w, c.hits("k", "old").Local, "the copy went early")
-		time.Sleep(time.Millisecond)
-		c.loads("k", "new")
+		store, o := w.store(storeOptions{}), options{LocalEntries: 10, TTL: 2 * time.Second, NotFoundTTL: time.Second}
+		for name, c := range map[string]*instance{"plain": store.cache(o), "tagged": store.cache(withTags(o, "t"))} {
+			for _, old := range []string{"old", ""} {
+				key := name + old
+				c.holds(key, old)
+				w.put(key, "new")
+				time.Sleep(w.ttl(key) - time.Millisecond)
+				check(w, c.hits(key, old).Local, "the copy went early")
+				time.Sleep(time.Millisecond)
+				c.loads(key, "new")
+			}
+		}
+	})
+}
+
+// A key that is not self-contained finds its copy by its id, which is a path of its own.
+func TestTierOfKeysThatMustBeEncodedObeysKeysAndTags(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := newCache(w.store(storeOptions{}), resicache.Options[any, string]{
+			Key: func(key any) string { return key.(string) }, Tags: func(any) []string { return []string{"t"} }, LocalEntries: 10,
+		})
+		writer := w.cache(options{})
+		load := func(ctx context.Context, key any) (string, error) { return w.load(ctx, key.(string)) }
+		writer.changes("k", "first")
+		for i, write := range []func(key, value string){writer.changes, writer.changesTag, writer.changesTag, writer.changes} {
+			awaitLocal[any](w, c, "k", load)
+			write("k", fmt.Sprint(i))
+			value, err := c.Get(w.ctx, "k", load)
+			ok(w, err)
+			equal(w, value, fmt.Sprint(i))
+		}
+		awaitLocal[any](w, c, "k", load)
 	})
 }
 

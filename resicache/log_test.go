@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -74,4 +75,53 @@ func TestLogObserverLogsFailuresWithoutKeysOrValues(t *testing.T) {
 		c.awaitRecovery()
 		logs("level=INFO", "breaker_closed")
 	})
+}
+
+func TestLogObserverWritesEachLineWhole(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	withoutTime := func(_ []string, a slog.Attr) slog.Attr {
+		if a.Key == slog.TimeKey {
+			return slog.Attr{}
+		}
+		return a
+	}
+	o := resicache.LogObserver(slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{Level: slog.LevelDebug, ReplaceAttr: withoutTime})))
+	call := func(err error, outcomes ...outcome) func() {
+		return func() {
+			o.ChainEnd(t.Context(), resicache.Chain{Cache: "c", Op: resicache.OpGet, Keys: 2}, outcomes, err)
+		}
+	}
+	notice := func(n resicache.Notice) func() { return func() { o.Notice(n) } }
+	const get = `msg="resicache: call" cache=c op=get keys=2`
+	quoted := func(err error) string { return " error=" + strconv.Quote(err.Error()) }
+	hit := outcome{Status: resicache.Hit}
+	unstored := outcome{Status: resicache.WriteBackFailed, Err: resicache.ErrTooLarge}
+	fenced := outcome{Status: resicache.Loaded, Role: resicache.Leader, Miss: resicache.MissEmpty, Fenced: true}
+	for _, c := range []struct {
+		event func()
+		want  string
+	}{
+		{call(nil, hit, hit), "DEBUG " + get},
+		{call(nil, fenced), "DEBUG " + get + " status=loaded role=leader miss=empty fenced=true bypassed=false"},
+		{call(resicache.ErrMiss), "DEBUG " + get + quoted(resicache.ErrMiss)},
+		{call(resicache.ErrNotFound), "DEBUG " + get + quoted(resicache.ErrNotFound)},
+		{call(context.Canceled), "DEBUG " + get + quoted(context.Canceled)},
+		{call(context.DeadlineExceeded), "WARN " + get + quoted(context.DeadlineExceeded)},
+		{call(nil, hit, unstored, hit), "WARN " + get + quoted(resicache.ErrTooLarge)},
+		{call(resicache.ErrClosed, hit, unstored), "WARN " + get + quoted(resicache.ErrClosed)},
+		{notice(resicache.Notice{Kind: resicache.CachingResumed}), `INFO msg="resicache: caching_resumed"`},
+		{notice(resicache.Notice{Kind: resicache.BreakerClosed}), `INFO msg="resicache: breaker_closed"`},
+		{notice(resicache.Notice{Kind: resicache.CacheBypassed, Cache: "c", Err: errOrigin}), `WARN msg="resicache: cache_bypassed" cache=c` + quoted(errOrigin)},
+	} {
+		out.Reset()
+		c.event()
+		equal(t, out.String(), "level="+c.want+"\n")
+	}
+}
+
+func TestPanicErrorTellsAPanicFromGoexit(t *testing.T) {
+	t.Parallel()
+	equal(t, (&resicache.PanicError{Value: "boom", Stack: []byte("stack")}).Error(), "resicache: panic: boom\nstack")
+	equal(t, (&resicache.PanicError{Stack: []byte("stack")}).Error(), "resicache: runtime.Goexit was called\nstack")
 }

@@ -166,6 +166,77 @@ func TestObserverSeesTheEndOfAWriteThatPanics(t *testing.T) {
 	})
 }
 
+// journal is an observer that notes the ends of chains, and notices, in a list that it may share.
+type journal struct {
+	resicache.NopObserver
+	name    string
+	entries chan<- string
+}
+
+// ChainStart returns no token, so the context goes on as it is.
+func (journal) ChainStart(context.Context, resicache.Chain) context.Context { return nil }
+
+func (j journal) ChainEnd(scope context.Context, chain resicache.Chain, _ []outcome, err error) {
+	j.entries <- fmt.Sprint(j.name, chain, " failed: ", err != nil, ", scope: ", scope != nil)
+}
+
+func (j journal) Notice(notice resicache.Notice) {
+	j.entries <- fmt.Sprintf("%s%s of %q, cause: %v", j.name, notice.Kind, notice.Cache, notice.Err != nil)
+}
+
+func drained(entries <-chan string) (all []string) {
+	for len(entries) > 0 {
+		all = append(all, <-entries)
+	}
+	return all
+}
+
+func TestObserversAreToldOfEachWriteAndEndInReverse(t *testing.T) {
+	inBubble(t, func(w *world) {
+		entries := make(chan string, 100)
+		observers := []resicache.Observer{journal{name: "1", entries: entries}, journal{name: "2", entries: entries}}
+		c := w.store(storeOptions{Observers: observers}).cache(options{})
+		clear(observers) // the store has its own list
+		changes := keyChanges(c, "a", "b", "a")
+		changes.AddTags("t")
+		for chain, write := range map[string]func() error{
+			"{c update 1}": func() error { return c.Update(w.ctx, "a", returning(nil)) },
+			"{c update 2}": func() error {
+				return c.UpdateMany(w.ctx, []string{"a", "b"}, returning(resicache.RolledBack(errOrigin)))
+			},
+			"{c invalidate 2}": func() error { return c.Invalidate(w.ctx, "a", "b") },
+			"{c clear 0}":      func() error { return c.Clear(w.ctx) },
+			"{c set 1}":        func() error { return c.Set(w.ctx, "a", "v") },
+			"{ commit 3}":      func() error { return c.Commit(w.ctx, changes, returning(nil)) },
+			"{ invalidate 3}":  func() error { return c.Store.Invalidate(w.ctx, changes) },
+		} {
+			want := fmt.Sprint(chain, " failed: ", write() != nil, ", scope: true")
+			equal(w, drained(entries), []string{"2" + want, "1" + want})
+		}
+	})
+}
+
+func TestNoticesNameTheirCacheAndCause(t *testing.T) {
+	inBubble(t, func(w *world) {
+		entries := make(chan string, 100)
+		rowdy := &recorder{panics: []string{"Notice"}}
+		c := w.store(storeOptions{MaxBacklog: 1, Observers: []resicache.Observer{rowdy, journal{entries: entries}}}).cache(options{})
+		c.warm("k", "v")
+		c.wire.set(severed)
+		for _, key := range []string{"a", "b", "c"} {
+			is(w, c.Invalidate(w.ctx, key), resicache.ErrNotInvalidated)
+		}
+		time.Sleep(time.Second)
+		c.heal()
+		c.awaitRecovery()
+		notices := slices.DeleteFunc(drained(entries), func(entry string) bool { return entry[0] == '{' })
+		equal(w, slices.Compact(slices.Sorted(slices.Values(notices))), []string{
+			`breaker_closed of "", cause: false`, `breaker_opened of "", cause: true`,
+			`cache_bypassed of "c", cause: true`, `invalidation_postponed of "c", cause: true`,
+		})
+	})
+}
+
 func TestObserversPairUpAndChangeNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, server.Options{Launcher: server.Default()})

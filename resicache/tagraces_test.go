@@ -460,6 +460,32 @@ func TestHangWhileNamedTagsArePinnedCostsNoCallerItsAnswer(t *testing.T) {
 	})
 }
 
+func TestHangWhileTagsAreCheckedCostsNoCallerItsAnswer(t *testing.T) {
+	withEachSource(t, func(w *world, source tagSource) {
+		c := source.cache(w, options{})
+		read := func(key string) <-chan result {
+			ctx, cancel := context.WithTimeout(w.ctx, 300*time.Millisecond)
+			w.Cleanup(cancel)
+			return c.begin(ctx, key, c.tagging(w.load))
+		}
+		c.warm("hit", "old")
+		c.changesTag("hit", "new")
+		c.wire.holdReply(tagID("t"), w.gate())
+		check(w, receive(w, read("hit")).gives(w, "new").Bypassed, "a hit whose tag was not read did not bypass Redis")
+
+		w.put("joined", "v")
+		g, _ := c.lead("joined")
+		late := read("joined")
+		synctest.Wait()
+		fill := c.holdReply("joined")
+		g.open()
+		receive(w, fill.entered)
+		c.wire.holdReply(tagID("t"), w.gate())
+		fill.open()
+		check(w, receive(w, late).gives(w, "v").Bypassed, "a late caller whose tag was not read did not bypass Redis")
+	})
+}
+
 func TestHangWhileTagsArePinnedBeforeTheLoadCostsNoCallerItsAnswer(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.store(storeOptions{ReplicaLag: replicaLag}).cache(options{})

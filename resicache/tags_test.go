@@ -451,6 +451,16 @@ func TestBadTagOfOneKeyFailsThatKeyAlone(t *testing.T) {
 	})
 }
 
+// The slice of one key may share its array with that of the next.
+func TestLoadersTagsAreNotAppendedToTheSliceOfTheKey(t *testing.T) {
+	inBubble(t, func(w *world) {
+		array := []string{"a", "b", "c"}
+		c := tagSource{ofKey: array[:1], ofLoader: []string{"named"}}.cache(w, options{})
+		c.warm("k", "v")
+		equal(w, array, []string{"a", "b", "c"})
+	})
+}
+
 func TestTagThatCannotBeKeptFailsTheLoad(t *testing.T) {
 	inBubble(t, func(w *world) {
 		w.put("k", "v")

@@ -17,6 +17,7 @@ import (
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/tier"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -133,8 +134,9 @@ func TestAReadingReadsEachTagOnceHoweverManyThereAre(t *testing.T) {
 func TestACopyEndsWithItsFirstYoungTag(t *testing.T) {
 	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
 		born := tags.Link.Now()
-		list := wire.TagList("").With("t", tags.pin("t").Version)
+		oldest := tags.pin("t").Version
 		time.Sleep(300 * time.Millisecond)
+		list := wire.TagList("").With("a", tags.pin("a").Version).With("t", oldest).With("z", tags.pin("z").Version)
 		r := tags.NewReading(1, nil)
 		r.WantListed(list)
 		r.Read(t.Context())
@@ -180,4 +182,90 @@ func TestAValueIsCurrentOnlyIfItListsTheVersionOfEachTag(t *testing.T) {
 			same(t, "a value that lists "+name, verdict, c.want)
 		}
 	})
+}
+
+// Each list has sound tags around one or two that are not, at each position, both with and without the map.
+func TestTheWorstTagDecidesWhereverItStands(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, server *memredis.Server) {
+		time.Sleep(time.Minute)
+		versions := map[string]wire.TagVersion{}
+		for _, name := range append(names(fewTags+1), "rewritten", "evicted", "marked", "foreign", "owed") {
+			versions[name] = tags.pin("like " + name + "!").Version
+			_ = server.Set(tags.Space.Key(name).ID, "1T"+string(versions[name]))
+		}
+		tags.Link.Do(t.Context(), wire.Invalidate.Of(tags.Space.Key("rewritten")))
+		tags.Link.Do(t.Context(), wire.Mark(wire.NewToken(), time.Minute).Of(tags.Space.Key("marked")))
+		server.Del(tags.Space.Key("evicted").ID)
+		versions["foreign"] = "primary1" + versions["foreign"][len("primary1"):]
+		_ = server.Set(tags.Space.Key("foreign").ID, "1T"+string(versions["foreign"]))
+
+		for unsound, want := range map[string][]any{
+			"": {Current, nil}, "rewritten": {Outdated, nil}, "evicted": {Outdated, nil}, "foreign": {Outdated, nil},
+			"marked": {Marked, nil}, "marked evicted": {Marked, nil}, "evicted marked": {Marked, nil},
+			"owed": {Outdated, errOwed}, "evicted owed": {Outdated, errOwed}, "marked owed": {Outdated, errOwed},
+		} {
+			for _, sound := range []int{2, fewTags + 1} {
+				for at := range sound + 1 {
+					all := slices.Insert(names(sound), at, strings.Fields(unsound)...)
+					var list wire.TagList
+					for _, name := range all {
+						list = list.With(name, versions[name])
+					}
+					r := tags.NewReading(1, nil)
+					r.Want(all[:2]...)
+					r.Read(t.Context())
+					r.WantListed(list)
+					r.Read(t.Context())
+					verdict, err := r.Judge(all[:2], list)
+					same(t, fmt.Sprint("the verdict on ", all), []any{verdict, err}, want)
+				}
+			}
+		}
+	})
+}
+
+func TestATagIsSentOnceHoweverOftenItIsWanted(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, server *memredis.Server) {
+		pins := tags.NewPins()
+		for _, name := range []string{"a", "a", "b"} {
+			pins.Want(tags.Space.Key(name), time.Hour)
+		}
+		same(t, "pins", len(pins.calls), 2)
+
+		r := tags.NewReading(1, nil)
+		r.Want("a")
+		r.Read(t.Context())
+		server.TakeLog()
+		r.Want("a")
+		r.Read(t.Context())
+		same(t, "pipelines of the second read", len(server.TakeLog()), 0)
+	})
+}
+
+func TestACopyDependsOnTheSnapshotOfEachTagFromBeforeTheBacklogWasAsked(t *testing.T) {
+	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
+		var events []string
+		tags.Owed = func(key wire.Key) bool {
+			events = append(events, "backlog "+key.ID)
+			return false
+		}
+		r := tags.NewReading(1, func(id string) tier.Snapshot {
+			events = append(events, "snapshot "+id)
+			return tier.Snapshot{}
+		})
+		r.Want("a", "b")
+		same(t, "events", events, []string{"snapshot rc:#tag:a", "backlog rc:#tag:a", "snapshot rc:#tag:b", "backlog rc:#tag:b"})
+		version := tags.pin("a").Version
+		snapshots, _ := r.CopyTerms(wire.TagList("").With("a", version).With("b", version))
+		same(t, "snapshots", len(snapshots), 2)
+	})
+}
+
+func TestASightingVouchesOnlyForItsOwnVersionOfItsOwnTag(t *testing.T) {
+	var seen newVersions
+	var counts []uint64
+	for _, tag := range [][2]string{{"t", "v1"}, {"u", "v1"}, {"t", "v1"}, {"t", "v2"}, {"t", "v2"}} {
+		counts = append(counts, seen.firstSeen(tag[0], wire.TagVersion(tag[1]), 0))
+	}
+	same(t, "the counts", counts, []uint64{1, 2, 1, 3, 3})
 }

@@ -50,7 +50,7 @@ func TestGrowingCountersKeepEachCopyValidOrVoid(t *testing.T) {
 func TestCountersLastAsLongAsAnyCacheOfTheirName(t *testing.T) {
 	r, copies := listed(t)
 	newCopies(t, r, "c")
-	newCopies(t, r, "dropped")
+	tagged(r)
 	cleanedUp := func() bool {
 		r.counters.mu.Lock()
 		defer r.counters.mu.Unlock()

@@ -2,8 +2,10 @@ package tier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,20 +32,37 @@ func same[T any](tb testing.TB, what string, got, want T) {
 // network is stores on one primary, which is new. They send a heartbeat only when a test says so.
 type network struct {
 	*testing.T
-	server *memredis.Server
+	server     *memredis.Server
+	clustered  bool // the stores have Cluster clients
+	switchTime time.Duration
 }
 
 func onNetwork(t *testing.T, test func(network)) {
 	synctest.Test(t, func(t *testing.T) {
-		n := network{t, memredis.New(t)}
+		n := network{T: t, server: memredis.New(t)}
 		n.server.SetInfo("role:master master_replid:primary1 second_repl_offset:-1")
 		test(n)
 	})
 }
 
+func (n network) client() redis.UniversalClient {
+	const addr = "127.0.0.1:0"
+	if !n.clustered {
+		return n.server.NewClient(&redis.Options{Addr: addr})
+	}
+	return redis.NewClusterClient(&redis.ClusterOptions{
+		NewClient: n.server.NewClient,
+		ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+			return []redis.ClusterSlot{{End: 1<<14 - 1, Nodes: []redis.ClusterNode{{Addr: addr}}}}, nil
+		},
+	})
+}
+
 func (n network) writer(id string) *Roster {
-	rdb := n.server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
-	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Fence: true, Breaker: func(error) {}, Failover: func(bool) {}})
+	rdb := n.client()
+	l, err := link.New(rdb, link.Config{
+		Namespace: "rc", Timeout: time.Minute, Fence: true, SwitchTime: n.switchTime, Breaker: func(error) {}, Failover: func(bool) {},
+	})
 	if err != nil {
 		n.Fatal(err)
 	}
@@ -126,7 +145,10 @@ func TestAWriterWaitsOutANewPrimaryAndSkipsOnlyARosterThatWasIdleWithinALease(t 
 		r := n.writer(writerA)
 		time.Sleep(300 * ms)
 		r.heartbeat()
-		same(n, "the wait on a new primary", n.announce(r), 700*ms)
+		ctx, cancel := context.WithTimeout(n.Context(), 100*ms)
+		defer cancel()
+		same(n, "a caller who leaves", r.Announce(ctx, keysOf("c")), context.DeadlineExceeded)
+		same(n, "the wait on a new primary", n.announce(r), 600*ms)
 
 		r.heartbeat()
 		n.onScript(lua.Announce, refuse)
@@ -162,6 +184,8 @@ func TestAMemberThatMissedAnnouncementsStaysOffForOneLease(t *testing.T) {
 		n.server.HSet("rc:{#}:roster", "sequence", "5")
 		r.heartbeat()
 		r.heartbeat()
+		synctest.Wait()
+		same(n, "how far it has skipped, and the subscriptions that it has ended", []uint64{r.applied.Sequence, r.breaks}, []uint64{5, 1})
 		mayBeListed := func() bool {
 			synctest.Wait()
 			r.mu.Lock()
@@ -288,4 +312,131 @@ func TestACopyIsServedOnlyIfItCanBeDecodedAndItsTagsStand(t *testing.T) {
 	failure = nil
 	r.Forget(keysOf("#tag", "t"))
 	same(t, "served after its tag has changed", served(copies, "k"), false)
+}
+
+// deaf lists members that never answer by themselves, each for one more lease.
+func (n network) deaf(members ...string) {
+	now := time.Now().UnixMilli()
+	for _, member := range members {
+		n.server.HSet("rc:{#}:roster", "@"+member, fmt.Sprint(now, now+Lease.Milliseconds()))
+	}
+}
+
+func TestOnlyEachMembersAcknowledgementOfThisAnnouncementEndsTheWait(t *testing.T) {
+	members := []string{"memberXXXXX", "memberYYYYY", "memberZZZZZ"}
+	for _, last := range members {
+		onNetwork(t, func(n network) {
+			r, _ := n.member()
+			n.deaf(members...)
+			waited := make(chan time.Duration)
+			go func() { waited <- n.announce(r) }()
+			synctest.Wait()
+			incarnation := n.server.HGet("rc:{#}:roster", "incarnation")
+			for _, member := range members {
+				if member != last {
+					r.onAcknowledge(message(incarnation, 1, member, ""))
+				}
+			}
+			for _, wrong := range []string{message(incarnation, 0, last, ""), message(second, 5, last, ""), message(incarnation, 1, writerA, "")} {
+				r.onAcknowledge(wrong)
+				time.Sleep(100 * ms)
+			}
+			r.onAcknowledge(message(incarnation, 2, last, ""))
+			same(n, "the wait for "+last, <-waited, 300*ms)
+		})
+	}
+}
+
+func TestAWritersOwnCopyIsVoidEvenIfItsAnnouncementFails(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, copies := n.member()
+		keep(copies, "k")
+		n.onScript(lua.Announce, refuse)
+		err := r.Announce(n.Context(), keysOf("c", "k"))
+		same(n, "it failed, and the copy is served", []bool{errors.Is(err, link.ErrUnavailable), served(copies, "k")}, []bool{true, false})
+	})
+}
+
+func TestAWriterWaitsOutALostRosterOnlyIfItLastSawMembers(t *testing.T) {
+	for busy, want := range map[bool]time.Duration{true: Lease, false: 0} {
+		onNetwork(t, func(n network) {
+			r := n.writer(writerA)
+			r.heartbeat()
+			time.Sleep(Lease)
+			if busy {
+				n.server.HSet("rc:{#}:roster", "busy", fmt.Sprint(time.Now().Add(Lease).UnixMilli()))
+			}
+			r.heartbeat()
+			n.onScript(lua.Heartbeat, refuse) // a heartbeat that fails tells nothing
+			r.heartbeat()
+			time.Sleep(Lease)
+			n.server.Del("rc:{#}:roster")
+			same(n, fmt.Sprint("the wait if the roster was busy: ", busy), n.announce(r), want)
+		})
+	}
+}
+
+func TestAFailedHeartbeatExtendsNoLeaseAndIsTheReason(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, _ := n.member()
+		n.onScript(lua.Heartbeat, refuse)
+		time.Sleep(Lease - margin)
+		r.heartbeat()
+		same(n, "Redis is the reason", errors.Is(r.Serving(), link.ErrUnavailable), true)
+	})
+}
+
+func TestASecondCacheLeavesTheCopiesOfTheFirstAlone(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, copies := n.member()
+		keep(copies, "k")
+		newCopies(n, r, "d")
+		synctest.Wait()
+		same(n, "served", served(copies, "k"), true)
+	})
+}
+
+func TestABreakTakesBackAnOfferThatWaitsForAnnouncements(t *testing.T) {
+	r, _ := listed(t)
+	r.onListed(at(first, 8), lasting(time.Hour), 0)
+	r.Void()
+	r.onAnnounce(message(first, 8, writerA, ""))
+	same(t, "it has a lease", r.lease.Load().keepsCopies(r.Now()), false)
+}
+
+func TestAMemberLeavesAsSoonAsItResignsAndOnlyOnce(t *testing.T) {
+	onNetwork(t, func(n network) {
+		r, _ := n.member()
+		var leaves atomic.Int64
+		n.onScript(lua.Leave, func() error {
+			leaves.Add(1)
+			return nil
+		})
+		ctx, stop := context.WithCancel(n.Context())
+		go r.Run(ctx)
+		synctest.Wait()
+		r.Resign()
+		synctest.Wait()
+		same(n, "its listing", n.server.HGet("rc:{#}:roster", "@"+self), "")
+		stop()
+		synctest.Wait()
+		same(n, "leaves", leaves.Load(), 1)
+	})
+}
+
+func TestOnAClusterCopiesAreVoidedUntilALeaseAfterTheYouthOfTheRostersPrimary(t *testing.T) {
+	const youth = 2 * Lease
+	for _, clustered := range []bool{true, false} {
+		onNetwork(t, func(n network) {
+			n.server.SetInfo("role:master master_replid:primary2 second_repl_offset:42")
+			n.clustered, n.switchTime = clustered, youth
+			end := time.Now().Add(youth + Lease)
+			r, copies := n.member()
+			for ; time.Until(end) >= 0; time.Sleep(link.Beat) {
+				keep(copies, "k")
+				r.heartbeat()
+				same(n, fmt.Sprint("served on a Cluster: ", clustered, ", with ", time.Until(end), " left"), served(copies, "k"), !clustered || time.Until(end) == 0)
+			}
+		})
+	}
 }

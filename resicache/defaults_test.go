@@ -1,0 +1,137 @@
+package resicache
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+// optionRange is a row of docs/options.md. Its numbers are converted to the type of the field.
+type optionRange struct{ unset, least, most float64 }
+
+const (
+	millis  = float64(time.Millisecond)
+	seconds = float64(time.Second)
+	minutes = float64(time.Minute)
+	hours   = float64(time.Hour)
+	year    = 365 * 24 * hours
+)
+
+func TestStoreOptionsHaveTheirDocumentedDefaultsAndRanges(t *testing.T) {
+	for path, want := range map[string]optionRange{
+		"Timeout":        {500 * millis, 5 * millis, hours},
+		"LeaseTTL":       {2 * seconds, 30 * millis, hours},
+		"MarkTTL":        {5 * seconds, 30 * millis, 30 * minutes},
+		"ReplicaLag":     {0, millis, 30 * minutes},
+		"SwitchTime":     {20 * seconds, millis, 30 * minutes},
+		"MaxLoads":       {64, 1, 1 << 24},
+		"MaxQueuedLoads": {16_384, 1, 1 << 24},
+		"Workers":        {8, 1, 1 << 24},
+		"MaxQueuedTasks": {1024, 1, 1 << 24},
+		"MaxBacklog":     {10_000, 1, 1 << 24},
+	} {
+		want.check(t, path, func() (any, func() error) {
+			o := &StoreOptions{}
+			return o, o.validate
+		})
+	}
+}
+
+func everyProtection() *Options[string, string] {
+	noKeys := func(context.Context) iter.Seq2[string, error] { return nil }
+	return &Options[string, string]{Name: "c", Bloom: &Bloom[string]{Keys: noKeys, ExpectedKeys: 1}}
+}
+
+func TestOptionsHaveTheirDocumentedDefaultsAndRanges(t *testing.T) {
+	for path, want := range map[string]optionRange{
+		"TTL":                     {10 * minutes, millis, year},
+		"Jitter":                  {0.1, 0, 0.9},
+		"NotFoundTTL":             {0, millis, year},
+		"LoadTimeout":             {30 * seconds, millis, 24 * hours},
+		"MaxWait":                 {15 * seconds, millis, 24 * hours},
+		"MaxValueBytes":           {8 << 20, 1, 256 << 20},
+		"LocalEntries":            {0, 1, 1 << 30},
+		"LocalBytes":              {0, 1, 1 << 40},
+		"Bloom.FalsePositiveRate": {0.01, 1e-9, 0.5},
+		"Bloom.TTL":               {24 * hours, seconds, year},
+		"Early.Threshold":         {0.3, 0, 0.99},
+		"Early.Grace":             {5 * seconds, millis, year},
+		"Early.StaleFor":          {10 * minutes, millis, year},
+		"Early.Backoff":           {seconds, millis, hours},
+	} {
+		want.check(t, path, func() (any, func() error) {
+			o := everyProtection()
+			if path == "LocalBytes" {
+				o.LocalEntries = 1
+			}
+			return o, func() error { return o.validate(&StoreOptions{}) }
+		})
+	}
+}
+
+// check tries a field unset, at each end of its range, and just past it, each time in new options.
+func (r optionRange) check(t *testing.T, path string, newOptions func() (options any, validate func() error)) {
+	try := func(given, past float64) (float64, error) {
+		options, validate := newOptions()
+		switch field := fieldAt(options, path); {
+		case field.CanFloat():
+			field.SetFloat(math.Nextafter(given, given+past))
+		case given+past == 0 && past != 0: // which would mean unset
+			field.SetInt(-1)
+		default:
+			field.SetInt(int64(given) + int64(past))
+		}
+		err := validate()
+		return fieldAt(options, path).Convert(reflect.TypeFor[float64]()).Float(), err
+	}
+	for given, want := range map[float64]float64{r.least: r.least, r.most: r.most, 0: r.unset} {
+		if got, err := try(given, 0); got != want || err != nil {
+			t.Errorf("%s of %v became %v, want %v; error %v", path, given, got, want, err)
+		}
+	}
+	for end, past := range map[float64]float64{r.least: -1, r.most: 1} {
+		if _, err := try(end, past); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "Options."+path+":") {
+			t.Errorf("%s just past %v gave %v", path, end, err)
+		}
+	}
+}
+
+func fieldAt(options any, path string) reflect.Value {
+	field := reflect.ValueOf(options)
+	for name := range strings.SplitSeq(path, ".") {
+		field = reflect.Indirect(field).FieldByName(name)
+	}
+	return field
+}
+
+func TestDisableSwitchesOffJustWhatItNames(t *testing.T) {
+	for disabled := range AllProtections + 1 {
+		o := everyProtection()
+		o.NotFoundTTL, o.Early.Mode, o.Disable = time.Second, EarlyLogical, disabled
+		// A guard that is switched off is none that the store could rule out.
+		if err := o.validate(&StoreOptions{NoBloomGuards: disabled&BloomGuard != 0, NoLocalTiers: true}); err != nil {
+			t.Fatal(err)
+		}
+		for protection, off := range map[Protection]bool{
+			BloomGuard: o.Bloom == nil, EarlyExpiration: o.Early.Mode == EarlyOff, Jitter: o.Jitter == 0, NotFoundCaching: o.NotFoundTTL == 0,
+		} {
+			if off != (disabled&protection != 0) {
+				t.Errorf("with %05b disabled, %05b is off: %v", disabled, protection, off)
+			}
+		}
+	}
+}
+
+func TestStoreRefusesJustWhatItHasRuledOut(t *testing.T) {
+	for _, store := range []StoreOptions{{}, {NoBloomGuards: true}, {NoLocalTiers: true}} {
+		guarded, tiered := everyProtection(), &Options[string, string]{Name: "c", LocalEntries: 1}
+		if guard, tier := guarded.validate(&store), tiered.validate(&store); (guard != nil) != store.NoBloomGuards || (tier != nil) != store.NoLocalTiers {
+			t.Errorf("on %+v, a guard gave %v and a tier %v", store, guard, tier)
+		}
+	}
+}
