@@ -80,7 +80,9 @@ func Run(ctx context.Context, v seed.Variant, t Test, options Options) (Outcome,
 		return Outcome{}, errors.Join(ctx.Err(), err)
 	}
 	o := Outcome{Ending: Stopped, Output: string(output), CPU: state.UserTime() + state.SystemTime(), Wall: time.Since(began)}
-	if state.Exited() {
+	// A server that the test has started inherits the limit. If that stops it, the test fails for no fault of the code.
+	serverMayBeStopped := !state.Success() && o.CPU >= seconds*time.Second && lostServer.Match(output)
+	if state.Exited() && !serverMayBeStopped {
 		o.Ending = judge(o.Output, state.Success())
 	}
 	return o, nil
@@ -90,6 +92,7 @@ var (
 	topLevelPass = regexp.MustCompile(`(?m)^--- PASS: `)
 	panicked     = regexp.MustCompile(`(?m)^(panic|fatal error): |\[rapid\] panic after`)
 	deadlocked   = regexp.MustCompile(`(?m)^(panic|fatal error): .*deadlock`)
+	lostServer   = regexp.MustCompile(`Redis is unavailable|connection refused|EOF`)
 	// The state machines and the simulator also fail if a mutant keeps them from a branch.
 	unreached = regexp.MustCompile(`_test\.go:\d+: no \w+ reached`)
 )
