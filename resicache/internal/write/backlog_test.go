@@ -101,3 +101,12 @@ func TestAClearThatIsHalfDoneIsKeptWhileItCanPay(t *testing.T) {
 		same(t, "after "+name+" is done", d.clearing == halfDone, c.kept)
 	}
 }
+
+func TestANewDebtOfAWholeCacheStartsAfresh(t *testing.T) {
+	halfDone := &clearing{sent: 5}
+	d := &debts{whole: debt{left: allSteps, failed: 5}, clearing: halfDone, retry: backoff{pause: 1, due: 1}}
+	d.oweWhole(debt{left: changeEntry, failed: 6})
+	same(t, "the Clear that began before it", d.clearing, nil)
+	d.removeCleared(&clearing{sent: 6})
+	same(t, "the pause, once it is paid", d.retry, backoff{})
+}

@@ -107,6 +107,17 @@ func (f *fixture) refuse(steps string) {
 	f.refused = steps
 }
 
+// delay holds each run of a script, and leaves it out of the steps.
+func (f *fixture) delay(script *lua.Script, d time.Duration) {
+	f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "evalsha" && cmd.Args()[1] == script.SHA {
+			time.Sleep(d)
+			return nil
+		}
+		return f.onCommand(ctx, cmd)
+	})
+}
+
 // taken returns the steps since its last call that begin with a text.
 func (f *fixture) taken(beginning string) []string {
 	synctest.Wait()

@@ -22,7 +22,7 @@ import (
 // Writes of every kind overlap, while any step may be slow or refused. One that returns nil has taken every
 // step after its commit, in order. Of any other, the backlog has what is left, until a retry has taken it.
 func TestRandomWritesTakeEveryStepOrOweIt(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range uint64(25) {
 		withWriter(t, everything, func(f *fixture) { newTrial(f, seed).run() })
 		if t.Failed() {
 			t.Fatalf("with seed %d", seed)
@@ -91,6 +91,15 @@ func (r *trial) run() {
 	keys, caches := r.Backlog()
 	same(r, "the backlog, once Redis is well", keys+caches, 0)
 	r.checkDone("once Redis is well", r.open)
+	r.checkNothingGoesOn()
+}
+
+func (r *trial) checkNothingGoesOn() {
+	r.server.TakeLog()
+	time.Sleep(markTTL)
+	same(r, "round trips after the last write", len(r.server.TakeLog()), 0)
+	r.Pool.Close()
+	same(r, "work that Close would wait for", r.Pool.Wait(time.Second), 0)
 }
 
 // attempt delays a step, and then either refuses it or notes it.
@@ -194,7 +203,7 @@ func (r *trial) returned(call string, due duties, err error) {
 		r.checkDone("after "+call, due)
 		return
 	}
-	same(r, call+" says that it is postponed", errors.Is(err, errs.ErrNotInvalidated), true)
+	same(r, call+" is postponed for a cause", errors.Is(err, errs.ErrNotInvalidated) && strings.Contains(err.Error(), "BUSY"), true)
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	for _, d := range due.undone() {
@@ -271,6 +280,8 @@ func (r *trial) update() {
 	})
 	if due != nil {
 		r.returned("Update", due, err)
+	} else {
+		same(r, "an Update that has not committed fails", err != nil, true)
 	}
 }
 

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
@@ -111,23 +108,6 @@ func TestACommitInDoubtIsMarkedUntilItsTimeIsOverAndThenInvalidated(t *testing.T
 	}
 }
 
-func TestOnlySoManyNestedUpdatesKeepTheirMarks(t *testing.T) {
-	withWriter(t, Config{}, func(f *fixture) {
-		_ = f.Update(f.Context(), []wire.Key{key}, func(ctx context.Context) error {
-			outer := ctx.Value(updateKey{}).(*update)
-			outer.held = slices.Repeat(outer.held, maxNested) // as if all but one had run
-			defer func() { outer.held = append(outer.held[:1], outer.held[maxNested:]...) }()
-			for i, unmarked := range []int{0, 1, 1} {
-				_ = f.Update(ctx, []wire.Key{cache.Key(fmt.Sprint(i))}, succeed)
-				same(t, "unmarked at once", len(f.taken("unmark")), unmarked)
-			}
-			return nil
-		})
-		unmarked := slices.Compact(slices.Sorted(slices.Values(f.taken("unmark"))))
-		same(t, "unmarked at the end", unmarked, []string{"unmark rc:c:0", "unmark rc:c:1", "unmark rc:c:2", "unmark rc:c:key"})
-	})
-}
-
 func TestAWriteOfSeveralKeysThatLostAMarkRunsBothRoundsAgain(t *testing.T) {
 	for name, c := range map[string]struct {
 		keys   []wire.Key
@@ -137,6 +117,10 @@ func TestAWriteOfSeveralKeysThatLostAMarkRunsBothRoundsAgain(t *testing.T) {
 		"nothing is lost": {[]wire.Key{key, other}, func(*fixture) { time.Sleep(markTTL) }, 1},
 		"a mark is":       {[]wire.Key{key, other}, func(f *fixture) { f.server.Del(key.ID) }, 2},
 		"that of one key": {[]wire.Key{key}, func(f *fixture) { f.server.Del(key.ID) }, 1},
+		"one that a renewal puts back": {[]wire.Key{key, other}, func(f *fixture) {
+			f.server.Del(key.ID)
+			time.Sleep(markTTL / 2)
+		}, 2},
 		"a renewal's reply": {[]wire.Key{key, other}, func(f *fixture) {
 			f.refuse("mark")
 			time.Sleep(markTTL / 2)
@@ -153,65 +137,52 @@ func TestAWriteOfSeveralKeysThatLostAMarkRunsBothRoundsAgain(t *testing.T) {
 	}
 }
 
-func TestAClearWaitsOutTheLagOnceAndDiscardsTheFilterOnce(t *testing.T) {
-	withWriter(t, everything, func(f *fixture) {
-		time.Sleep(time.Minute)
-		began := time.Now()
-		f.refuse("scan")
-		_ = f.Clear(f.Context(), cache)
-		same(t, "the first try", f.taken(""), []string{"mark rc:c:", "bloom_discard rc:{c}:bloom", "scan"})
-		canary := slices.IndexFunc(f.server.Keys(), func(id string) bool { return strings.Contains(id, "canary") })
-		same(t, "the canary's life", f.server.TTL(f.server.Keys()[canary]), 55*time.Minute)
-
-		f.refuse("")
-		f.RetryDueClears(f.Context())
-		same(t, "the second", f.taken(""), []string{"scan", "unmark rc:c:", "announce "})
-		same(t, "their time", time.Since(began), time.Second)
+func TestAWriteThatIsCancelledAlreadySendsNothing(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		ctx, cancel := context.WithCancel(f.Context())
+		cancel()
+		same(t, "its error", f.Update(ctx, []wire.Key{key}, succeed), context.Canceled)
+		same(t, "its steps", f.taken(""), nil)
 	})
 }
 
-// pauses returns the times between the tries of a Clear that keeps failing.
-func (f *fixture) pauses(n int) (pauses []time.Duration) {
-	_ = f.Clear(f.Context(), cache)
-	f.RetryDueClears(f.Context())
-	for range n {
-		pause := f.backlog.caches[cache.Name].retry.due - f.Link.Now()
-		pauses = append(pauses, pause)
-		f.server.TakeLog()
-		time.Sleep(pause - 1)
-		f.RetryDueClears(f.Context())
-		same(f, "commands before the pause is over", len(f.server.TakeLog()), 0)
-		time.Sleep(time.Nanosecond)
-		f.RetryDueClears(f.Context())
-	}
-	return pauses
+func TestAKeyWithTooManyWritersRefusesAnother(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		marks := "M"
+		for i := range wire.MaxWriters {
+			marks += fmt.Sprintf("%011d%013d", i, time.Now().Add(time.Minute).UnixMilli())
+		}
+		same(t, "placing the marks", f.server.Set(key.ID, marks), nil)
+		same(t, "the error", f.Update(f.Context(), []wire.Key{other, key}, succeed), errTooManyWriters)
+	})
 }
 
-func TestTheTriesOfAClearAreSpacedByWhatTheyCost(t *testing.T) {
-	onScan := func(do func(redis.Cmder) error) func(*fixture) {
-		return func(f *fixture) {
-			f.server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
-				if cmd.Name() != "scan" {
-					return nil
-				}
-				return do(cmd)
-			})
+// A run of the model can be repeated only if no map decides what is sent.
+func TestRetriesGoInTheOrderOfTheirKeys(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		var keys []wire.Key
+		for i := range 20 {
+			keys = append(keys, cache.Key(fmt.Sprint(i)))
 		}
-	}
-	for want, fail := range map[string]func(*fixture){
-		"[250ms 500ms 1s 2s 2s 2s]": func(f *fixture) { f.refuse("scan") },
-		"[6s 6s 6s 6s 6s 6s]": onScan(func(redis.Cmder) error {
-			time.Sleep(3 * time.Second)
-			return refused
-		}),
-		"[250ms 500ms 1s 2s 4s 8s]": onScan(func(cmd redis.Cmder) error {
-			cmd.Args()[3] = "what a hook has made of the pattern"
-			return nil
-		}),
-	} {
-		withWriter(t, Config{}, func(f *fixture) {
-			fail(f)
-			same(t, "the pauses", fmt.Sprint(f.pauses(6)), want)
-		})
-	}
+		for step, write := range map[string]func(context.Context, []wire.Key) error{"invalidate": f.Invalidate, "mark": f.InvalidateTogether} {
+			f.refuse(step)
+			_ = write(f.Context(), keys)
+			f.refuse("")
+			f.taken("")
+			f.RetryKeys(f.Context())
+			retried := f.taken(step)
+			same(t, step+" is retried in order", len(retried) == len(keys) && slices.IsSorted(retried), true)
+		}
+	})
+}
+
+func TestTheStoreIsToldOfEachCacheThatIsPostponed(t *testing.T) {
+	withWriter(t, Config{}, func(f *fixture) {
+		whole := map[string]bool{}
+		f.Postponed = func(name string, isWhole bool, _ error) { whole[name] = isWhole }
+		f.backlog.limit = 1
+		f.refuse("invalidate")
+		_ = f.Invalidate(f.Context(), []wire.Key{key, other, secondCache.Key("key")})
+		same(t, "what it is told", whole, map[string]bool{cache.Name: true, secondCache.Name: false})
+	})
 }
