@@ -164,3 +164,18 @@ func TestOnlyABuildThatFailedByItselfDelaysTheNext(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAForcedBuildReplacesAFilter(t *testing.T) {
+	origin := "old"
+	withFilter(t, func(yield func(string, error) bool) { yield(origin, nil) }, func(t *testing.T, f *Filter, _ *memredis.Server) {
+		for _, step := range []struct {
+			mode           wire.Mode
+			origin, filter string
+		}{{wire.Load, "old", "old"}, {wire.Load, "new", "old"}, {wire.Force, "new", "new"}} {
+			origin = step.origin
+			if err := f.Build(t.Context(), step.mode); err != nil || f.rejects(step.filter) != 0 || f.rejects("old", "new") != 1 {
+				t.Errorf("%+v: got %v, and another filter", step, err)
+			}
+		}
+	})
+}

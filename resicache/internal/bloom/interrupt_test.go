@@ -190,6 +190,37 @@ func TestABuildGivesUpAfterAnHour(t *testing.T) {
 	})
 }
 
+// watchedContext counts the functions that wait for its end, which never comes.
+type watchedContext struct {
+	context.Context
+	waiting int
+}
+
+func (c *watchedContext) Done() <-chan struct{} { return make(chan struct{}) }
+
+func (c *watchedContext) AfterFunc(func()) (stop func() bool) {
+	c.waiting++
+	return func() bool {
+		c.waiting--
+		return true
+	}
+}
+
+func TestAFinishedBuildLeavesNothingWaiting(t *testing.T) {
+	withFilter(t, nil, func(t *testing.T, f *Filter, _ *memredis.Server) {
+		closing := &watchedContext{Context: context.Background()}
+		f.Closing = closing
+		var scanning context.Context
+		f.IDs = func(ctx context.Context) iter.Seq2[string, error] {
+			scanning = ctx
+			return func(func(string, error) bool) {}
+		}
+		if err := f.Build(t.Context(), wire.Load); err != nil || scanning.Err() == nil || closing.waiting != 0 {
+			t.Errorf("got %v; the scan's context has %v, and %d functions wait for Close", err, scanning.Err(), closing.waiting)
+		}
+	})
+}
+
 func TestEachIDOfACheckGetsItsOwnAnswer(t *testing.T) {
 	scan := func(yield func(string, error) bool) { _ = yield("there", nil) && yield("there too", nil) }
 	withFilter(t, scan, func(t *testing.T, f *Filter, server *memredis.Server) {

@@ -139,7 +139,7 @@ func TestWhenATimeoutFailsTheQueueToo(t *testing.T) {
 		"it predates Redis's recovery": {sending: maxSenders, age: 2 * testTimeout, recovered: true, timesOut: true},
 	} {
 		onBatcher(t, func(f *fixture, bt *batcher) {
-			sending, queued := bt.aged(c.sending, c.age), bt.aged(1, 0)
+			sending, queued := bt.aged(c.sending, c.age), bt.aged(3, 0)
 			bt.sending, bt.queue, bt.retired = slices.Clone(sending), queued, c.retired
 			probed := &View{sent: sending[0].start.at}
 			if c.recovered {
@@ -147,8 +147,12 @@ func TestWhenATimeoutFailsTheQueueToo(t *testing.T) {
 			}
 			bt.shard.view.Store(probed)
 			bt.onTimer()
-			same(f, name+", and the batches fail", sending[0].finished.Load(), c.timesOut)
-			same(f, name+", and the queue fails", queued[0].finished.Load(), c.fails)
+			for _, b := range sending {
+				same(f, name+", and the batches fail", b.finished.Load(), c.timesOut)
+			}
+			for _, b := range queued {
+				same(f, name+", and the queue fails", b.finished.Load(), c.fails)
+			}
 			same(f, name+", and the queue gets a sender", bt.starting == 1, c.timesOut && !c.fails)
 		})
 	}
@@ -177,29 +181,33 @@ func TestOnlyALateBatchOfManyLookupsIsFollowedByOneProbe(t *testing.T) {
 }
 
 func TestABatchIsSentAgainOnlyIfTheSocketGaveUpWhileTheProcessStarved(t *testing.T) {
+	const timeout, gaveUp = testTimeout, testTimeout - 1 // the dialer's is shorter than ours
 	for name, c := range map[string]struct {
-		takes, starved time.Duration
-		attempts       int
+		err      error
+		starved  time.Duration // in each attempt
+		attempts []time.Duration
 	}{
-		"it starved":             {testTimeout, 1, 2},
-		"it did not":             {testTimeout, 0, 1},
-		"the dialer gave up":     {testTimeout - 1, 1, 1},
-		"it starved all the way": {testTimeout, testTimeout * 2 / 3, 3},
+		"it starved":                  {os.ErrDeadlineExceeded, 1, []time.Duration{timeout, timeout}},
+		"it did not":                  {os.ErrDeadlineExceeded, 0, []time.Duration{timeout}},
+		"the dialer gave up":          {os.ErrDeadlineExceeded, 1, []time.Duration{gaveUp}},
+		"the dialer gave up at last":  {os.ErrDeadlineExceeded, gaveUp, []time.Duration{timeout, gaveUp}},
+		"it starved all the way":      {os.ErrDeadlineExceeded, timeout * 2 / 3, []time.Duration{timeout, timeout, timeout}},
+		"it starved, and was refused": {errReset, 1, []time.Duration{timeout}},
 	} {
 		onBatcher(t, func(f *fixture, bt *batcher) {
 			f.probe()
 			attempts := 0
 			f.server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
 				if cmd.Name() == "get" {
+					time.Sleep(c.attempts[attempts])
 					attempts++
-					time.Sleep(c.takes)
 					f.link.cpu.waited += c.starved
 				}
-				return os.ErrDeadlineExceeded
+				return c.err
 			})
 			_, err := bt.send(f.Context(), bt.aged(1, 0)[0])
-			is(f, name, err, os.ErrDeadlineExceeded)
-			same(f, name, attempts, c.attempts)
+			is(f, name, err, c.err)
+			same(f, name, attempts, len(c.attempts))
 		})
 	}
 }

@@ -200,6 +200,22 @@ func TestCloseLetsNoPrimaryBeAdded(t *testing.T) {
 	})
 }
 
+func TestEachOfSeveralBatchesOnAHungServerHasATimeoutOfItsOwn(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.lookUp("k")
+		f.server.SetFault(hang)
+		var callers sync.WaitGroup
+		for i := range 5 {
+			callers.Go(func() {
+				took := timed(func() { is(f, "a lookup", f.lookUp("k").Err, ErrTimeout) })
+				same(f, fmt.Sprint("the lookup ", i), took, testTimeout+time.Duration(min(i, 1))*overlapAfter)
+			})
+			time.Sleep(37 * ms)
+		}
+		callers.Wait()
+	})
+}
+
 func TestAHungPrimaryCostsALongRunOneTimeoutAndOnlyItsOwnCalls(t *testing.T) {
 	onCluster(t, func(c *cluster) {
 		_, _ = c.shard(addrA).probe(c.Context())

@@ -95,7 +95,7 @@ func TestCloseWaitsFourTimeoutsForAStuckClient(t *testing.T) {
 
 func TestASilentPrimaryIsReportedOnceWithinASecond(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
-		f.probe()
+		f.probe().answered += Beat // the second runs from when the probe was sent
 		f.server.SetFault(hang)
 		f.link.running.Go(f.link.watch)
 		f.link.Breaker = func(error) {}

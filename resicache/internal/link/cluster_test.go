@@ -22,8 +22,10 @@ const addrA, addrB, keyOfA = "127.0.0.1:1", "127.0.0.1:2", "b"
 type cluster struct {
 	*fixture
 	a, b     *memredis.Server
-	slotsOfA atomic.Int64 // the rest are B's; if negative, there is no map
+	slotsOfA atomic.Int64 // the rest are B's; or else noMap or emptyMap
 }
+
+const noMap, emptyMap = -1, -2
 
 func onCluster(t *testing.T, test func(*cluster)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -44,8 +46,11 @@ func onCluster(t *testing.T, test func(*cluster)) {
 
 func (c *cluster) slots(context.Context) ([]redis.ClusterSlot, error) {
 	split := int(c.slotsOfA.Load())
-	if split < 0 {
+	switch split {
+	case noMap:
 		return nil, errReset
+	case emptyMap:
+		return nil, nil
 	}
 	slots := []redis.ClusterSlot{{Start: split, End: allSlots - 1, Nodes: []redis.ClusterNode{{Addr: addrB}}}}
 	if split > 0 {
@@ -126,7 +131,7 @@ func TestCallsWaitForTheFirstMapForOneTimeout(t *testing.T) {
 		is(c, "a caller who has left", c.link.Do(gone, wire.Lookup("k", 0)).Err, context.Canceled)
 		same(c, "the wait", timed(func() { is(c, "a lookup", c.lookUp("k").Err, ErrTimeout) }), testTimeout)
 
-		c.slotsOfA.Store(-1)
+		c.slotsOfA.Store(noMap)
 		c.link.running.Go(c.link.watch)
 		synctest.Wait()
 		is(c, "a lookup with no map", c.lookUp("k").Err, errReset)
@@ -155,6 +160,8 @@ func TestAPrimaryThatLostItsSlotsIsAFailoverIfItWasEverUsed(t *testing.T) {
 			c.slotsOfA.Store(0)
 			c.link.Remap(c.Context())
 			c.link.watchShard(a)
+			_, watched := c.link.shards.Load(a.node)
+			same(c, "it is still watched", watched, false)
 			is(c, "a call for it", a.lookups.add(c.Context(), wire.Lookup(keyOfA, 0), false).err, errRetired)
 			if used {
 				c.told("failover certain: true")

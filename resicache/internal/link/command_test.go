@@ -68,3 +68,16 @@ func TestANilClientIsRefused(t *testing.T) {
 		same(t, "the error", fmt.Sprint(err), "the Redis client is nil")
 	}
 }
+
+func TestAClientThatMayReadStaleEntriesIsRefused(t *testing.T) {
+	for name, rdb := range map[string]redis.UniversalClient{
+		"ReadOnly":       redis.NewClusterClient(&redis.ClusterOptions{ReadOnly: true}),
+		"RouteByLatency": redis.NewClusterClient(&redis.ClusterOptions{RouteByLatency: true}),
+		"RouteRandomly":  redis.NewClusterClient(&redis.ClusterOptions{RouteRandomly: true}),
+		"a Ring":         redis.NewRing(&redis.RingOptions{}),
+	} {
+		_, err := New(rdb, Config{})
+		same(t, name+" is refused", err != nil, true)
+		_ = rdb.Close()
+	}
+}

@@ -155,7 +155,7 @@ func mixedCalls(kinds ...string) (calls []wire.Call) {
 	for _, kind := range kinds {
 		calls = append(calls, echo(echoWrite, "{b} write "+kind), echo(echoRead, "{b} read "+kind), echo(nil, "{b} lookup "+kind))
 	}
-	return calls
+	return append(calls, echo(echoWrite, "{b} write that stays last"))
 }
 
 func TestEachCallGetsItsOwnReplyAndThePrimaryThatGaveItWhicheverCommandIsStruck(t *testing.T) {
@@ -218,10 +218,22 @@ func TestNoReplyCountsFromAPrimaryThatHasStoppedTakingWrites(t *testing.T) {
 					}
 					return nil
 				})
-				is(f, name, f.lookUp("k").Err, ErrUnavailable)
-				is(f, name+", at the next lookup", f.lookUp("k").Err, ErrUnavailable)
+				first, second := f.lookUp("k").Err, f.lookUp("k").Err
+				is(f, name, first, ErrUnavailable)
+				same(f, name+", and both lookups say so", first, second)
 				f.told("failover certain: false")
 			}
+		})
+	}
+}
+
+func TestNoReplyCountsIfPartOfItsCheckIsLost(t *testing.T) {
+	for _, lost := range []string{"pexpire", "info replication"} {
+		onPrimary(t, func(f *fixture) {
+			f.server.SetInfo(firstPrimary + " min_slaves_good_slaves:1")
+			f.probe()
+			f.server.SetFault(failing(lost, errReset))
+			is(f, "a lookup without "+lost, f.lookUp("k").Err, errReset)
 		})
 	}
 }

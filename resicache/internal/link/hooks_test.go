@@ -18,6 +18,7 @@ func TestHooksSeeTheFirstCallerOfABatchWhoIsNotInTheBackground(t *testing.T) {
 			bt.add(ctx, wire.Lookup("k", 0), true)
 		}
 		same(f, "the caller", bt.queue[0].context(f.Context()).Value(callerKey{}), 1)
+		same(f, "a value that the sender has too", bt.queue[0].context(context.WithValue(f.Context(), callerKey{}, 3)).Value(callerKey{}), 3)
 	})
 }
 
@@ -29,6 +30,22 @@ func TestOnlyAProbeWithItsKeyUnchangedLetsCommandsPassTheHooks(t *testing.T) {
 		_ = hook(t.Context(), []redis.Cmder{redis.NewCmd(t.Context(), args...)})
 		same(t, "keys are known to be unchanged", []bool{s.link.keysUnchanged.Load(), s.unhooked != nil}, []bool{i == 0, true})
 	}
+}
+
+func TestEachLinkOfAClusterClientPassesTheHooksThatCameBeforeIt(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		seen := 0
+		c.link.cluster.AddHook(pipelineHook{func(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+			return func(ctx context.Context, cmds []redis.Cmder) error {
+				seen += len(keysOf(cmds[0]))
+				return next(ctx, cmds)
+			}
+		}})
+		c.open(c.link.cluster)
+		same(c, "a primary's own pipeline is known", c.shard(addrA).unhooked != nil, true)
+		is(c, "a lookup", c.lookUp(keyOfA).Err, nil)
+		same(c, "the lookups that the hook saw", seen, 1)
+	})
 }
 
 func TestLookupsAndScriptsNeverShareABatch(t *testing.T) {

@@ -2,10 +2,15 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
@@ -95,4 +100,47 @@ func (p *process) takesOneRequest(t *testing.T, keys []string) {
 	if requests := p.requests.Load() - before; requests != 1 {
 		t.Fatalf("the lookups took %d requests", requests)
 	}
+}
+
+func TestEachLookupOfAnOversizeBatchGetsWhatItsPartGets(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		const lookups, lost, hung = 3 * firstResent, "5", "47"
+		f.probe()
+		for i := range lookups {
+			_ = f.server.Set(fmt.Sprint(i), echoed(fmt.Sprint(i)))
+		}
+		var mu sync.Mutex
+		failure := map[string]error{}
+		f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+			keys := keysOf(cmd)
+			var err error
+			switch {
+			case len(keys) > fewLookups:
+				return hang(ctx, cmd)
+			case slices.Contains(keys, lost):
+				err = errReset
+			case slices.Contains(keys, hung):
+				err = ErrTimeout
+			}
+			mu.Lock()
+			for _, key := range keys {
+				failure[key] = err
+			}
+			mu.Unlock()
+			if errors.Is(err, ErrTimeout) {
+				return hang(ctx, cmd)
+			}
+			return err
+		})
+		took := timed(func() {
+			f.link.Each(f.Context(), lookups, func(i int) wire.Call { return wire.Lookup(fmt.Sprint(i), 0) }, func(i int, reply Reply) {
+				mu.Lock()
+				defer mu.Unlock()
+				key := fmt.Sprint(i)
+				is(f, key, reply.Err, failure[key])
+				same(f, key+" has its own text", reply.Text == echoed(key), failure[key] == nil)
+			})
+		})
+		same(f, "the time and the lookups that were sent again", []any{took, len(failure)}, []any{2 * testTimeout, lookups})
+	})
 }

@@ -11,6 +11,7 @@ func TestSlotsAreThoseOfTheCluster(t *testing.T) {
 		if got := slotOf(key); got != want {
 			t.Errorf("%q is in slot %d, want %d", key, got, want)
 		}
+		same(t, "the slot of the hash tag of "+key, slotOf("rc:#slot:"+HashTagOf(key)), want)
 	}
 	if slot := slices.Index(slotKeys()[:], ""); slot >= 0 {
 		t.Errorf("no tag reaches slot %d", slot)
@@ -51,6 +52,31 @@ func TestSweepFinishesASlotOnlyWhereNoKeyCanHaveSlippedPast(t *testing.T) {
 		if want := (target{"b", address{"10.0.0.2:6379", "b.example:6379"}}); restAt && to != want {
 			t.Errorf("%s: the rest is at %v, want %v", name, to, want)
 		}
+	}
+}
+
+func TestOnlyItsTargetFinishesAMigratingSlot(t *testing.T) {
+	for name, c := range map[string]struct {
+		target       string
+		pages        []string
+		done, restAt bool
+	}{
+		"imported throughout":     {"a", []string{"[7-<-b]", "[7-<-b]"}, true, false},
+		"imported, then owned":    {"a", []string{"[7-<-b]", "7"}, true, false},
+		"imported by a third":     {"c", []string{"[7-<-b]", "[7-<-b]"}, false, true},
+		"unknown to a third":      {"c", []string{"8"}, false, true},
+		"given up":                {"a", []string{"[7-<-b]", "8"}, false, false},
+		"imported, then given on": {"a", []string{"[7-<-b]", "7 [7->-b]"}, false, false},
+	} {
+		var held *holding
+		for _, page := range c.pages {
+			held = held.narrow(nodes(page))
+		}
+		sweep := new(Link).NewSweep("*")
+		sweep.restAt[7] = target{id: c.target}
+		sweep.settle(held)
+		_, restAt := sweep.restAt[7]
+		same(t, name+": it is done, and is still sought at a target", []bool{sweep.done[7], restAt && !sweep.done[7]}, []bool{c.done, c.restAt})
 	}
 }
 

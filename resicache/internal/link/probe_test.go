@@ -99,12 +99,18 @@ func TestAProbeFailsIfAnyCommandThatItGoesByDoes(t *testing.T) {
 		onPrimary(t, func(f *fixture) {
 			f.server.SetInfo(noInfo)
 			f.link.only.rdb.Options().OnConnect = func(context.Context, *redis.Conn) error { return nil }
-			n := 0
+			n, samples := 0, 0
 			failed = false
 			f.server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
 				// It does without INFO, and loads another witness if that was lost.
 				if _, loads := cmd.(neverResent); loads || cmd.Name() == "info" {
 					return nil
+				}
+				if strings.Contains(fmt.Sprint(cmd.Args()...), ":probe") {
+					samples++
+					if samples > 1 && samples < routingSamples { // the first and the last stand for these
+						return nil
+					}
 				}
 				if n++; n-1 != lost {
 					return nil
@@ -117,6 +123,30 @@ func TestAProbeFailsIfAnyCommandThatItGoesByDoes(t *testing.T) {
 			same(f, "it leaves no view", f.link.only.view.Load() == nil, failed)
 		})
 	}
+}
+
+func TestAProbeSaysWhyItFailed(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		fails := func(what string, want error) {
+			_, err := f.link.only.probe(f.Context())
+			is(f, what, err, want)
+		}
+		f.server.SetFault(failing("eval", notYours))
+		fails("a denial", ErrUnavailable)
+		f.told("caching: false")
+
+		f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+			if strings.Contains(fmt.Sprint(cmd.Args()...), ":probe") {
+				f.server.Direct.ScriptFlush(ctx)
+			}
+			return nil
+		})
+		fails("a restart among its samples, which is no proxy", errUnconfirmed)
+
+		f.server.SetFault(nil)
+		f.server.SetReply("EVAL", fixed("junk"))
+		fails("a reply of another form", errMalformed)
+	})
 }
 
 func TestAProbeDoesWithoutTheCommandsThatAServerMayRefuse(t *testing.T) {
@@ -222,6 +252,9 @@ func TestWhatMovesTheBreaker(t *testing.T) {
 			}
 			state := f.link.State()
 			same(f, name+" opens it", []bool{state.OpenBreakers == 1, state.Redis != nil}, []bool{c.opens, c.opens})
+			f.server.SetFault(failing(" key", busy))
+			f.invalidate("key")
+			same(f, "the open breakers after "+name+" and a refusal", f.link.State().OpenBreakers, state.OpenBreakers)
 			f.server.SetFault(nil)
 			is(f, "a write after "+name, f.invalidate("key").Err, nil)
 			if c.opens {

@@ -146,7 +146,6 @@ func (w *Sweep) settle(held *holding) {
 		case has == owns|keeps, has == keeps && isTarget:
 			w.done[slot] = true
 			w.left--
-			delete(w.restAt, slot)
 		case has == owns:
 			w.restAt[slot] = held.targets[slot]
 		case isTarget:

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	miniserver "github.com/alicebob/miniredis/v2/server"
 	"github.com/redis/go-redis/v9"
@@ -18,7 +20,7 @@ import (
 // The slots on either side of the border between A and B.
 const lastOfA, firstOfB = allSlots/2 - 1, allSlots / 2
 
-// resharding is a cluster whose scans have several pages, some of them empty, and whose slots can move.
+// resharding is a cluster whose slots can move. A scan has three pages: a key of each slot, none, and another of each.
 type resharding struct {
 	*cluster
 	keys      []string
@@ -29,8 +31,8 @@ type resharding struct {
 
 func newResharding(c *cluster) *resharding {
 	r := &resharding{cluster: c, holder: map[string]string{}, migration: map[string]string{}, failovers: map[string]int{}}
-	for i, slot := range []int{0, lastOfA, firstOfB, allSlots - 1} {
-		for _, name := range []string{"first", "second"} {
+	for _, name := range []string{"first", "second"} {
+		for i, slot := range []int{0, lastOfA, firstOfB, allSlots - 1} {
 			key := "{" + slotKeys()[slot] + "}" + name
 			r.keys = append(r.keys, key)
 			r.holder[key] = []string{"a", "b"}[i/2]
@@ -68,12 +70,13 @@ func (r *resharding) answerAs(node string) miniserver.Hook {
 }
 
 func (r *resharding) page(node string, cursor int) (keys []string, next int) {
-	order := slices.Clone(r.keys)
+	half := len(r.keys) / 2
+	pages := [][]string{r.keys[:half], nil, r.keys[half:]}
 	if r.failovers[node]%2 == 1 {
-		slices.Reverse(order)
+		slices.Reverse(pages)
 	}
-	next = min(cursor+3, len(order))
-	return slices.DeleteFunc(order[cursor:next], func(key string) bool { return r.holder[key] != node }), next % len(order)
+	keys = slices.DeleteFunc(slices.Clone(pages[cursor]), func(key string) bool { return r.holder[key] != node })
+	return keys, (cursor + 1) % len(pages)
 }
 
 // move gives a node those keys of a slot whose names end in a suffix.
@@ -179,6 +182,9 @@ func TestASweepVisitsEveryKeyWhateverHappensAtAnyOfItsSteps(t *testing.T) {
 func TestASweepOfOnePrimaryGoesThroughEveryPageOfOneServer(t *testing.T) {
 	for failsOverAt := range 4 {
 		onPrimary(t, func(f *fixture) {
+			if failsOverAt == 0 { // such a server has no check
+				f.server.SetFault(failing("evalsha", noScript))
+			}
 			r := &resharding{keys: strings.Fields("a b c d e f g"), holder: map[string]string{}, failovers: map[string]int{}}
 			f.server.Server().SetPreHook(r.answerAs(""))
 			visited := map[string]bool{}
@@ -208,5 +214,46 @@ func TestASweepFailsForASlotThatItCannotReach(t *testing.T) {
 		w.left--
 		is(c, "a sweep that is sent to an unknown node", w.Run(c.Context(), visit), errUnlisted)
 		is(c, "its retry, which asks the slot's owner", w.Run(c.Context(), visit), nil)
+	})
+}
+
+func TestASweepLoadsTheMapAgainForASlotThatHasMoved(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		c.link.tryMap()
+		r := newResharding(c)
+		_ = r.handOver(firstOfB, "a")
+		visited, err := c.sweep(r.sweep())
+		same(c, "the sweep", []any{slices.Compact(visited), err}, []any{slices.Sorted(slices.Values(r.keys)), nil})
+	})
+}
+
+func TestASweepNeedsNoPrimaryWhoseSlotsAnotherHasTaken(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		c.a.SetFault(failing("", errReset))
+		answersNodes(c.b, "b", fixed("0-16383"))
+		_, err := c.sweep(c.link.NewSweep("*"))
+		is(c, "the sweep", err, nil)
+	})
+}
+
+func TestASweepThatHangsAtAnyCommandEndsAtTheTimeoutOrWithItsCaller(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		c.link.tryMap()
+		r := newResharding(c)
+		for _, command := range []string{"eval", "cluster", "scan"} {
+			c.b.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+				if cmd.Name() == command {
+					return hang(ctx, cmd)
+				}
+				return nil
+			})
+			for patience, want := range map[time.Duration]error{ms: context.DeadlineExceeded, time.Hour: ErrTimeout} {
+				ctx, cancel := context.WithTimeout(c.Context(), patience)
+				took := timed(func() { is(c, command, r.sweep().Run(ctx, func([]string) error { return nil }), want) })
+				same(c, command, took, min(patience, testTimeout))
+				cancel()
+				synctest.Wait()
+			}
+		}
 	})
 }

@@ -163,3 +163,37 @@ func TestCachingIsReportedWhenItEndsAndWhenItResumes(t *testing.T) {
 		f.told("caching: true")
 	})
 }
+
+func TestAMapThatLacksEveryPrimaryFailsCallsUntilItIsLoadedAgain(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		a := c.shard(addrA)
+		c.lookUp(keyOfA)
+		c.slotsOfA.Store(emptyMap)
+		c.link.Remap(c.Context())
+		reply := c.lookUp(keyOfA)
+		is(c, "a lookup", reply.Err, ErrUnavailable)
+		is(c, "a subscription", c.link.receive(nil), ErrUnavailable)
+		same(c, "the lookup was sent, and its primary has lost its slots", []bool{reply.Sent, a.lostAllSlots()}, []bool{false, false})
+
+		time.Sleep(time.Second)
+		c.slotsOfA.Store(allSlots / 2)
+		c.lookUp(keyOfA)
+		time.Sleep(time.Second)
+		is(c, "a lookup after one that failed", c.lookUp(keyOfA).Err, nil)
+	})
+}
+
+func TestALinkProbesListensAndMeasuresFromStartToClose(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.link.Listen("news", Listener{})
+		f.link.Start()
+		time.Sleep(Beat)
+		synctest.Wait()
+		is(f, "its subscription", f.link.Listening("news"), nil)
+		same(f, "its last probe, and whether it measures", []any{f.link.only.view.Load().sent, f.link.cpu.due > 0}, []any{Beat, true})
+		is(f, "Close", f.link.Close(), nil)
+		f.server.TakeLog()
+		time.Sleep(time.Minute)
+		same(f, "the commands and the wait for a CPU after Close", []any{len(sent(f.server)), f.link.starved()}, []any{0, false})
+	})
+}

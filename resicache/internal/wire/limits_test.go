@@ -145,7 +145,7 @@ func TestRepliesToAcquire(t *testing.T) {
 
 func TestATagHasAVersionOnlyIfItIsWhole(t *testing.T) {
 	for text, want := range map[string]TagVersion{
-		tagVersion + sampleGrant: sampleGrant, sampleGrant: "", tagVersion + sampleGrant + "0": "", tagVersion + sampleGrant[:grantSize-1] + "x": "",
+		tagVersion + sampleGrant: sampleGrant, "": "", sampleGrant: "", tagVersion + sampleGrant[:grantSize-1]: "", tagVersion + sampleGrant + "0": "", tagVersion + sampleGrant[:grantSize-1] + "x": "",
 	} {
 		version, _ := ParseTag(text, describedAt)
 		same(t, text, version, want)
