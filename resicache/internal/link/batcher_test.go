@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -44,9 +45,9 @@ func TestABatchIsCutAt512CallsOr256KiB(t *testing.T) {
 		onBatcher(t, func(f *fixture, bt *batcher) {
 			for i := range 2*size + 1 {
 				queued := bt.add(f.Context(), wire.Lookup(fmt.Sprint(i), weight), true)
-				same(f, "a call's place", [2]int{slices.Index(bt.queue, queued.batch), queued.index}, [2]int{i / size, i % size})
+				expect.Same(f, "a call's place", [2]int{slices.Index(bt.queue, queued.batch), queued.index}, [2]int{i / size, i % size})
 			}
-			same(f, "the callers", bt.queue[0].callers, size)
+			expect.Same(f, "the callers", bt.queue[0].callers, size)
 		})
 	}
 }
@@ -55,9 +56,9 @@ func TestALookupJoinsOnlyItsTwinInTheLastBatch(t *testing.T) {
 	onBatcher(t, func(f *fixture, bt *batcher) {
 		index := func(call wire.Call) int { return bt.add(f.Context(), call, true).index }
 		a, b := wire.Lookup("a", 0), wire.Lookup("b", 0)
-		same(f, "in one batch", []int{index(a), index(b), index(a), index(b)}, []int{0, 1, 0, 1})
+		expect.Same(f, "in one batch", []int{index(a), index(b), index(a), index(b)}, []int{0, 1, 0, 1})
 		bt.queue = nil
-		same(f, "in the next", []int{index(a), index(b), index(wire.Invalidate.OfEntry("b"))}, []int{0, 1, 2})
+		expect.Same(f, "in the next", []int{index(a), index(b), index(wire.Invalidate.OfEntry("b"))}, []int{0, 1, 2})
 	})
 }
 
@@ -65,10 +66,10 @@ func TestTheQueueIsBoundedInLengthAndInTime(t *testing.T) {
 	onBatcher(t, func(f *fixture, bt *batcher) {
 		overdue, due := bt.aged(maxQueued-2, 2*testTimeout), bt.aged(1, 2*testTimeout-1)
 		bt.queue = slices.Concat(overdue, due)
-		is(f, "the last batch", bt.add(f.Context(), wire.Lookup("a", 1<<20), true).err, nil)
-		is(f, "one more", bt.add(f.Context(), wire.Lookup("b", 1<<20), true).err, errBacklogged)
-		same(f, "the batch in time is sent", bt.take(func() {}) == due[0], true)
-		is(f, "one that waited two timeouts", overdue[0].err, errBacklogged)
+		expect.Is(f, "the last batch", bt.add(f.Context(), wire.Lookup("a", 1<<20), true).err, nil)
+		expect.Is(f, "one more", bt.add(f.Context(), wire.Lookup("b", 1<<20), true).err, errBacklogged)
+		expect.Same(f, "the batch in time is sent", bt.take(func() {}) == due[0], true)
+		expect.Is(f, "one that waited two timeouts", overdue[0].err, errBacklogged)
 	})
 }
 
@@ -97,8 +98,8 @@ func TestWhenABatchGetsASenderOfItsOwn(t *testing.T) {
 				b.callers, b.weight = c.callers, c.sentWeight
 			}
 			bt.dispatch()
-			same(f, name+", and a sender starts", bt.starting == c.starting+1 && bt.idle == maxSenders-1 && len(bt.resume) == 1, c.starts)
-			same(f, name+", and it waits for 2 ms", bt.timerAt == f.link.Now()+2*ms, c.waits)
+			expect.Same(f, name+", and a sender starts", bt.starting == c.starting+1 && bt.idle == maxSenders-1 && len(bt.resume) == 1, c.starts)
+			expect.Same(f, name+", and it waits for 2 ms", bt.timerAt == f.link.Now()+2*ms, c.waits)
 		})
 	}
 }
@@ -109,7 +110,7 @@ func TestTheTimerOnlyComesForward(t *testing.T) {
 		defer bt.mu.Unlock()
 		for _, step := range [][2]time.Duration{{5, 5}, {7, 5}, {3, 3}} {
 			bt.setTimer(100, step[0]*ms)
-			same(f, "the timer", bt.timerAt, 100+step[1]*ms)
+			expect.Same(f, "the timer", bt.timerAt, 100+step[1]*ms)
 		}
 	})
 }
@@ -119,7 +120,7 @@ func TestTheRoundTripFallsAtOnceAndRisesSlowly(t *testing.T) {
 		for _, step := range [][2]time.Duration{{ms, ms}, {257 * ms, 2 * ms}} {
 			bt.sending = bt.aged(1, step[0])
 			bt.noteReturn(bt.sending[0], nil)
-			same(f, "the round trip", bt.roundTrip, step[1])
+			expect.Same(f, "the round trip", bt.roundTrip, step[1])
 		}
 	})
 }
@@ -148,12 +149,12 @@ func TestWhenATimeoutFailsTheQueueToo(t *testing.T) {
 			bt.shard.view.Store(probed)
 			bt.onTimer()
 			for _, b := range sending {
-				same(f, name+", and the batches fail", b.finished.Load(), c.timesOut)
+				expect.Same(f, name+", and the batches fail", b.finished.Load(), c.timesOut)
 			}
 			for _, b := range queued {
-				same(f, name+", and the queue fails", b.finished.Load(), c.fails)
+				expect.Same(f, name+", and the queue fails", b.finished.Load(), c.fails)
 			}
-			same(f, name+", and the queue gets a sender", bt.starting == 1, c.timesOut && !c.fails)
+			expect.Same(f, name+", and the queue gets a sender", bt.starting == 1, c.timesOut && !c.fails)
 		})
 	}
 }
@@ -166,16 +167,16 @@ func TestOnlyALateBatchOfManyLookupsIsFollowedByOneProbe(t *testing.T) {
 			return []bool{bt.markProbed(f.link.instant()), bt.markProbed(f.link.instant())}
 		}
 		many := make([]wire.Call, fewLookups+1)
-		same(f, "many, and late", probes(testTimeout/4, many...), []bool{true, false})
-		same(f, "many, in time", probes(testTimeout/4-1, many...), []bool{false, false})
-		same(f, "few", probes(testTimeout/4, many[1:]...), []bool{false, false})
-		same(f, "scripts", probes(testTimeout/4, slices.Repeat([]wire.Call{wire.Invalidate.OfEntry("k")}, 9)...), []bool{false, false})
+		expect.Same(f, "many, and late", probes(testTimeout/4, many...), []bool{true, false})
+		expect.Same(f, "many, in time", probes(testTimeout/4-1, many...), []bool{false, false})
+		expect.Same(f, "few", probes(testTimeout/4, many[1:]...), []bool{false, false})
+		expect.Same(f, "scripts", probes(testTimeout/4, slices.Repeat([]wire.Call{wire.Invalidate.OfEntry("k")}, 9)...), []bool{false, false})
 
 		small, large := Reply{Text: strings.Repeat("x", 64<<10-1)}, Reply{Text: strings.Repeat("x", 64<<10)}
 		for i, replies := range [][]Reply{{small}, nil, {{Err: ErrTimeout}}, {small, large}} {
 			bt.minWeight = cautiousWeight
 			bt.lowerMinWeight(replies)
-			same(f, fmt.Sprint("caution ends after the replies ", i), bt.minWeight == 0, i == 0)
+			expect.Same(f, fmt.Sprint("caution ends after the replies ", i), bt.minWeight == 0, i == 0)
 		}
 	})
 }
@@ -206,8 +207,8 @@ func TestABatchIsSentAgainOnlyIfTheSocketGaveUpWhileTheProcessStarved(t *testing
 				return c.err
 			})
 			_, err := bt.send(f.Context(), bt.aged(1, 0)[0])
-			is(f, name, err, c.err)
-			same(f, name, attempts, len(c.attempts))
+			expect.Is(f, name, err, c.err)
+			expect.Same(f, name, attempts, len(c.attempts))
 		})
 	}
 }
@@ -229,11 +230,11 @@ func (f *fixture) windows(ctx context.Context, n int, call wire.Call) (sizes []i
 
 func TestALongRunOfCallsGoesAWindowAtATime(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
-		same(f, "lookups", f.windows(f.Context(), 1200, wire.Lookup("k", 0)), []int{128, 1024, 48})
-		same(f, "lookups of tags", f.windows(f.Context(), 1200, wire.LookupTag("k")), []int{1024, 176})
-		same(f, "heavy calls", f.windows(f.Context(), 9, wire.Lookup("k", 1<<20)), []int{4, 4, 1})
+		expect.Same(f, "lookups", f.windows(f.Context(), 1200, wire.Lookup("k", 0)), []int{128, 1024, 48})
+		expect.Same(f, "lookups of tags", f.windows(f.Context(), 1200, wire.LookupTag("k")), []int{1024, 176})
+		expect.Same(f, "heavy calls", f.windows(f.Context(), 9, wire.Lookup("k", 1<<20)), []int{4, 4, 1})
 		_ = f.server.Set("k", strings.Repeat("x", 64<<10))
-		same(f, "large replies", f.windows(f.Context(), 200, wire.Lookup("k", 0)), []int{128, 64, 8})
+		expect.Same(f, "large replies", f.windows(f.Context(), 200, wire.Lookup("k", 0)), []int{128, 64, 8})
 	})
 }
 
@@ -245,9 +246,9 @@ func TestARunOfCallsCostsOneTimeoutAndStopsWithItsCaller(t *testing.T) {
 		cancel()
 		f.windows(gone, 3000, wire.LookupTag("k"))
 		synctest.Wait()
-		same(f, "sent for a caller who has left", sent(f.server), []string{"get info"})
+		expect.Same(f, "sent for a caller who has left", sent(f.server), []string{"get info"})
 
 		f.server.SetFault(hang)
-		same(f, "three windows", timed(func() { f.windows(f.Context(), 3000, wire.LookupTag("k")) }), testTimeout)
+		expect.Same(f, "three windows", timed(func() { f.windows(f.Context(), 3000, wire.LookupTag("k")) }), testTimeout)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -84,12 +85,12 @@ func (c *crowd) call(name string) {
 	next := 0
 	took := timed(func() {
 		c.link.Each(ctx, len(calls), func(i int) wire.Call { return calls[i] }, func(i int, reply Reply) {
-			same(c, "the index of a reply", i, next)
+			expect.Same(c, "the index of a reply", i, next)
 			next++
 			c.check(ctx, calls[i], reply, readsBefore)
 		})
 	})
-	same(c, "the replies", next, len(calls))
+	expect.Same(c, "the replies", next, len(calls))
 	if took > min(patience, (queueTimeouts+1)*testTimeout) {
 		c.Errorf("a caller with %v to spare waited for %v", patience, took)
 	}
@@ -147,7 +148,7 @@ func (c *crowd) run(seed uint64, servers ...*memredis.Server) {
 		})
 	}
 	time.Sleep(3*Beat + time.Duration(c.pick(8))*ms)
-	is(c, "Close", c.link.Close(), nil)
+	expect.Is(c, "Close", c.link.Close(), nil)
 	callers.Wait()
 }
 
@@ -157,7 +158,7 @@ func TestEachOfManyCallersGetsAFreshReplyOfItsOwnOrATrueAccountInTime(t *testing
 		onPrimary(t, func(f *fixture) { (&crowd{fixture: f, met: met}).run(seed, f.server) })
 		onCluster(t, func(c *cluster) { (&crowd{fixture: c.fixture, met: met}).run(seed, c.a, c.b) })
 	}
-	same(t, fmt.Sprint("the kinds of reply in ", met), len(met), 5)
+	expect.Same(t, fmt.Sprint("the kinds of reply in ", met), len(met), 5)
 }
 
 func TestCloseSendsWhatIsQueuedForEveryPrimaryAndTakesNoMore(t *testing.T) {
@@ -183,10 +184,10 @@ func TestCloseSendsWhatIsQueuedForEveryPrimaryAndTakesNoMore(t *testing.T) {
 					c.link.submit(c.Context(), call, true, nil)
 				}
 			}
-			is(c, "Close", c.link.Close(), nil)
-			same(c, "the calls that were sent", sent.Load(), 2*batches)
-			same(c, "a later lookup", c.lookUp(keyOfA), Reply{Err: errRetired})
-			same(c, "a later write", c.invalidate("a"), Reply{Err: errRetired})
+			expect.Is(c, "Close", c.link.Close(), nil)
+			expect.Same(c, "the calls that were sent", sent.Load(), 2*batches)
+			expect.Same(c, "a later lookup", c.lookUp(keyOfA), Reply{Err: errRetired})
+			expect.Same(c, "a later write", c.invalidate("a"), Reply{Err: errRetired})
 		})
 	}
 }
@@ -194,9 +195,9 @@ func TestCloseSendsWhatIsQueuedForEveryPrimaryAndTakesNoMore(t *testing.T) {
 func TestCloseLetsNoPrimaryBeAdded(t *testing.T) {
 	onCluster(t, func(c *cluster) {
 		c.link.tryMap()
-		is(c, "Close", c.link.Close(), nil)
-		same(c, "a lookup", c.lookUp(keyOfA), Reply{Err: errRetired})
-		same(c, "a sweep sends nothing", []bool{c.link.NewSweep("*").Run(c.Context(), nil) != nil, sent(c.a) == nil}, []bool{true, true})
+		expect.Is(c, "Close", c.link.Close(), nil)
+		expect.Same(c, "a lookup", c.lookUp(keyOfA), Reply{Err: errRetired})
+		expect.Same(c, "a sweep sends nothing", []bool{c.link.NewSweep("*").Run(c.Context(), nil) != nil, sent(c.a) == nil}, []bool{true, true})
 	})
 }
 
@@ -207,8 +208,8 @@ func TestEachOfSeveralBatchesOnAHungServerHasATimeoutOfItsOwn(t *testing.T) {
 		var callers sync.WaitGroup
 		for i := range 5 {
 			callers.Go(func() {
-				took := timed(func() { is(f, "a lookup", f.lookUp("k").Err, ErrTimeout) })
-				same(f, fmt.Sprint("the lookup ", i), took, testTimeout+time.Duration(min(i, 1))*overlapAfter)
+				took := timed(func() { expect.Is(f, "a lookup", f.lookUp("k").Err, ErrTimeout) })
+				expect.Same(f, fmt.Sprint("the lookup ", i), took, testTimeout+time.Duration(min(i, 1))*overlapAfter)
 			})
 			time.Sleep(37 * ms)
 		}
@@ -224,11 +225,11 @@ func TestAHungPrimaryCostsALongRunOneTimeoutAndOnlyItsOwnCalls(t *testing.T) {
 		keys := []string{"a", keyOfA}
 		took := timed(func() {
 			c.link.Each(c.Context(), calls, func(i int) wire.Call { return wire.Lookup(keys[i%2], windowWeight/perWindow) }, func(i int, reply Reply) {
-				is(c, fmt.Sprint("the call ", i), reply.Err, []error{nil, ErrTimeout}[i%2])
-				same(c, fmt.Sprint("the call ", i, " failed, but was sent"), reply.Sent, i%2 == 1 && i < perWindow)
+				expect.Is(c, fmt.Sprint("the call ", i), reply.Err, []error{nil, ErrTimeout}[i%2])
+				expect.Same(c, fmt.Sprint("the call ", i, " failed, but was sent"), reply.Sent, i%2 == 1 && i < perWindow)
 			})
 		})
-		same(c, "the run", took, testTimeout)
+		expect.Same(c, "the run", took, testTimeout)
 	})
 }
 
@@ -247,14 +248,14 @@ func TestARunWhoseCallerLeavesAccountsForEveryCall(t *testing.T) {
 				if reply.Err == nil || reply.Sent {
 					mayHaveRun++
 				} else {
-					is(f, "a call that was not sent", reply.Err, context.Canceled)
+					expect.Is(f, "a call that was not sent", reply.Err, context.Canceled)
 				}
 				replies++
 			})
 			synctest.Wait()
 			ran := strings.Count(fmt.Sprint(sent(f.server)), "get")
 			want := (leavesAt/perWindow + 1) * perWindow
-			same(f, "the replies, the calls that may have run, and those that did", []int{replies, mayHaveRun, ran}, []int{calls, want, want})
+			expect.Same(f, "the replies, the calls that may have run, and those that did", []int{replies, mayHaveRun, ran}, []int{calls, want, want})
 			cancel()
 		}
 	})
@@ -280,10 +281,10 @@ func TestACommandOutsideABatchEndsWithItsCallerTheLinkOrTheTimeout(t *testing.T)
 					time.Sleep(time.Nanosecond)
 					return true, nil
 				})
-				is(f, name, err, c.want)
+				expect.Is(f, name, err, c.want)
 				f.link.running.Wait()
 			})
-			same(f, name, took, c.takes+time.Nanosecond)
+			expect.Same(f, name, took, c.takes+time.Nanosecond)
 		})
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 const ms = time.Millisecond
@@ -14,19 +16,19 @@ func TestAViewErrsOnTheSafeSideOfRedissClock(t *testing.T) {
 	// Redis read 5000 at some time between our 10 and 14.
 	v := &View{fenced: true, clock: 5000, sent: 10, answered: 14}
 	v.record.Since, v.record.YoungUntil = 4000, 5100
-	same(t, "its clock", v.Clock(20), 5010)
-	same(t, "the primary's age", v.PrimaryFor(20), 1006)
-	same(t, "the rest of its youth", v.YoungFor(20), 94)
-	same(t, "born at the end of its youth", []bool{v.BornYoung(5099), v.BornYoung(5100)}, []bool{true, false})
+	expect.Same(t, "its clock", v.Clock(20), 5010)
+	expect.Same(t, "the primary's age", v.PrimaryFor(20), 1006)
+	expect.Same(t, "the rest of its youth", v.YoungFor(20), 94)
+	expect.Same(t, "born at the end of its youth", []bool{v.BornYoung(5099), v.BornYoung(5100)}, []bool{true, false})
 	v.fenced = false
-	same(t, "born young with no fence", v.BornYoung(5099), false)
+	expect.Same(t, "born young with no fence", v.BornYoung(5099), false)
 }
 
 func TestWaitsForTheCPUStretchATimeoutByUpToTenSeconds(t *testing.T) {
 	start := instant{at: time.Minute, cpuWait: time.Second}
 	for waited, counted := range map[time.Duration]time.Duration{0: 30, 4: 26, 10: 20, 11: 20} {
 		now := instant{at: start.at + 30*time.Second, cpuWait: start.cpuWait + waited*time.Second}
-		same(t, "the time that counts", now.since(start), counted*time.Second)
+		expect.Same(t, "the time that counts", now.since(start), counted*time.Second)
 	}
 }
 
@@ -34,14 +36,14 @@ func TestTheMeterAddsUpHowLateItsSamplesAre(t *testing.T) {
 	var m cpuMeter
 	for timeout, period := range map[time.Duration]time.Duration{time.Second: 100 * ms, ms: 5 * ms} {
 		m.init(timeout)
-		same(t, "the period", m.period, period)
+		expect.Same(t, "the period", m.period, period)
 	}
 	m.schedule(0, 10)
 	m.schedule(13, 20)
 	m.schedule(24, 30)
 	for now, want := range map[time.Duration][2]time.Duration{25: {7, 4}, 32: {9, 4}, 39: {16, 9}} {
 		total, lag := m.read(now)
-		same(t, "the total and the lag", [2]time.Duration{total, lag}, want)
+		expect.Same(t, "the total and the lag", [2]time.Duration{total, lag}, want)
 	}
 }
 
@@ -50,10 +52,10 @@ func TestAProcessIsStarvedFromALagOfHalfATimeoutOrOneBeat(t *testing.T) {
 		l := &Link{Config: Config{Timeout: timeout}}
 		l.cpu.init(timeout)
 		l.cpu.last = limit - 1
-		same(t, "starved just under the limit", l.starved(), false)
+		expect.Same(t, "starved just under the limit", l.starved(), false)
 		l.cpu.last = limit
-		same(t, "starved at the limit", l.starved(), true)
-		same(t, "the next look at a timeout", l.nextCheck(ms), ms+timeout/10)
+		expect.Same(t, "starved at the limit", l.starved(), true)
+		expect.Same(t, "the next look at a timeout", l.nextCheck(ms), ms+timeout/10)
 	}
 }
 
@@ -61,7 +63,7 @@ func TestAnIdleProcessWaitsForNoCPU(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		f.link.running.Go(f.link.sampleCPU)
 		time.Sleep(time.Second)
-		same(f, "the wait", f.link.instant().cpuWait, 0)
+		expect.Same(f, "the wait", f.link.instant().cpuWait, 0)
 	})
 }
 
@@ -75,9 +77,9 @@ func TestEveryWaitOnAHungServerEndsAtTheTimeout(t *testing.T) {
 			"a script": func() error { return f.invalidate("k").Err },
 			"a sweep":  func() error { return f.link.NewSweep("*").Run(f.Context(), nil) },
 		} {
-			same(f, name, timed(func() { is(f, name, wait(), ErrTimeout) }), testTimeout)
+			expect.Same(f, name, timed(func() { expect.Is(f, name, wait(), ErrTimeout) }), testTimeout)
 		}
-		same(f, "the socket's deadline", f.link.only.rdb.Options().ReadTimeout, testTimeout*9/8)
+		expect.Same(f, "the socket's deadline", f.link.only.rdb.Options().ReadTimeout, testTimeout*9/8)
 	})
 }
 
@@ -87,8 +89,8 @@ func TestCloseWaitsFourTimeoutsForAStuckClient(t *testing.T) {
 			time.Sleep(time.Minute)
 			return errReset
 		})
-		is(f, "the lookup", f.lookUp("k").Err, ErrTimeout)
-		same(f, "Close", timed(func() { same(f, "Close failed", f.link.Close() != nil, true) }), 4*testTimeout)
+		expect.Is(f, "the lookup", f.lookUp("k").Err, ErrTimeout)
+		expect.Same(f, "Close", timed(func() { expect.Same(f, "Close failed", f.link.Close() != nil, true) }), 4*testTimeout)
 		time.Sleep(time.Hour)
 	})
 }

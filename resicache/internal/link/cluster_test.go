@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -85,12 +86,12 @@ func TestEachPrimaryKeepsItsRecordUnderItsFirstSlotThatStays(t *testing.T) {
 				return nil
 			})
 			view, err := c.shard(addrA).probe(c.Context())
-			same(c, fmt.Sprint("a probe fails with moving slots: ", moving), err != nil, moving == 8)
+			expect.Same(c, fmt.Sprint("a probe fails with moving slots: ", moving), err != nil, moving == 8)
 			if err == nil {
-				same(c, "the record's key", view.recordKey, ofA[moving])
+				expect.Same(c, "the record's key", view.recordKey, ofA[moving])
 			}
 		}
-		same(c, "the state", c.link.State(), State{})
+		expect.Same(c, "the state", c.link.State(), State{})
 	})
 }
 
@@ -104,8 +105,8 @@ func TestALookupFollowsRedirectsAndGetsTheViewOfWhoAnswers(t *testing.T) {
 			c.b.TakeLog()
 			c.a.SetFault(failing("get "+keyOfA, redirect))
 			reply := c.lookUp(keyOfA)
-			same(c, string(redirect), sent(c.b), []string{want})
-			same(c, string(redirect), reply.Text == "moved" && reply.View.Trusts("primary2"), true)
+			expect.Same(c, string(redirect), sent(c.b), []string{want})
+			expect.Same(c, string(redirect), reply.Text == "moved" && reply.View.Trusts("primary2"), true)
 		})
 	}
 }
@@ -118,8 +119,8 @@ func TestRedirectsEnd(t *testing.T) {
 			_, _ = c.shard(addrA).probe(c.Context())
 			c.a.TakeLog()
 			c.a.SetFault(failing("get "+keyOfA, redirect))
-			is(c, string(redirect), c.lookUp(keyOfA).Err, ErrUnavailable)
-			same(c, string(redirect), len(sent(c.a)), want)
+			expect.Is(c, string(redirect), c.lookUp(keyOfA).Err, ErrUnavailable)
+			expect.Same(c, string(redirect), len(sent(c.a)), want)
 		})
 	}
 }
@@ -128,25 +129,25 @@ func TestCallsWaitForTheFirstMapForOneTimeout(t *testing.T) {
 	onCluster(t, func(c *cluster) {
 		gone, cancel := context.WithCancel(c.Context())
 		cancel()
-		is(c, "a caller who has left", c.link.Do(gone, wire.Lookup("k", 0)).Err, context.Canceled)
-		same(c, "the wait", timed(func() { is(c, "a lookup", c.lookUp("k").Err, ErrTimeout) }), testTimeout)
+		expect.Is(c, "a caller who has left", c.link.Do(gone, wire.Lookup("k", 0)).Err, context.Canceled)
+		expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrTimeout) }), testTimeout)
 
 		c.slotsOfA.Store(noMap)
 		c.link.running.Go(c.link.watch)
 		synctest.Wait()
-		is(c, "a lookup with no map", c.lookUp("k").Err, errReset)
-		same(c, "two keys with no map", c.link.SamePrimary(c.Context(), "k", "k"), false)
+		expect.Is(c, "a lookup with no map", c.lookUp("k").Err, errReset)
+		expect.Same(c, "two keys with no map", c.link.SamePrimary(c.Context(), "k", "k"), false)
 		time.Sleep(2 * time.Second)
 		synctest.Wait() // for the last failure
-		is(c, "the state", c.link.State().Redis, errReset)
+		expect.Is(c, "the state", c.link.State().Redis, errReset)
 
 		c.slotsOfA.Store(allSlots / 2)
 		time.Sleep(time.Second - 1)
-		is(c, "a lookup with a map", c.lookUp("k").Err, nil)
-		is(c, "the state within a second of a failure", c.link.State().Redis, errReset)
+		expect.Is(c, "a lookup with a map", c.lookUp("k").Err, nil)
+		expect.Is(c, "the state within a second of a failure", c.link.State().Redis, errReset)
 		time.Sleep(time.Nanosecond)
-		is(c, "the state after that", c.link.State().Redis, nil)
-		same(c, "two keys", []bool{c.link.SamePrimary(c.Context(), keyOfA, "{b}1"), c.link.SamePrimary(c.Context(), keyOfA, "a")}, []bool{true, false})
+		expect.Is(c, "the state after that", c.link.State().Redis, nil)
+		expect.Same(c, "two keys", []bool{c.link.SamePrimary(c.Context(), keyOfA, "{b}1"), c.link.SamePrimary(c.Context(), keyOfA, "a")}, []bool{true, false})
 	})
 }
 
@@ -161,8 +162,8 @@ func TestAPrimaryThatLostItsSlotsIsAFailoverIfItWasEverUsed(t *testing.T) {
 			c.link.Remap(c.Context())
 			c.link.watchShard(a)
 			_, watched := c.link.shards.Load(a.node)
-			same(c, "it is still watched", watched, false)
-			is(c, "a call for it", a.lookups.add(c.Context(), wire.Lookup(keyOfA, 0), false).err, errRetired)
+			expect.Same(c, "it is still watched", watched, false)
+			expect.Is(c, "a call for it", a.lookups.add(c.Context(), wire.Lookup(keyOfA, 0), false).err, errRetired)
 			if used {
 				c.told("failover certain: true")
 			}
@@ -199,11 +200,11 @@ func TestASweepGoesOnPastAPrimaryThatFailsAndLaterDoesOnlyThat(t *testing.T) {
 		for _, command := range []string{"eval", "scan", "cluster"} {
 			c.a.SetFault(failing(command+" ", busy))
 			visited, err := c.sweep(w)
-			same(c, "a sweep without "+command, []bool{err != nil, slices.Contains(visited, "a")}, []bool{true, command == "eval"})
+			expect.Same(c, "a sweep without "+command, []bool{err != nil, slices.Contains(visited, "a")}, []bool{true, command == "eval"})
 		}
 		c.a.SetFault(nil)
 		visited, err := c.sweep(w)
-		same(c, "the rest", []any{visited, err}, []any{[]string{keyOfA}, nil})
+		expect.Same(c, "the rest", []any{visited, err}, []any{[]string{keyOfA}, nil})
 	})
 }
 
@@ -214,7 +215,7 @@ func TestASweepFollowsAMigratingSlotToItsTarget(t *testing.T) {
 		answersNodes(c.b, "b", fixed(fmt.Sprintf("8192-16383 [%d-<-a]", slot)))
 		_, _ = c.a.Set("{b}stays", "v"), c.b.Set("{b}moved", "v")
 		visited, err := c.sweep(c.link.NewSweep("{b}*"))
-		same(c, "the sweep", []any{visited, err}, []any{[]string{"{b}moved", "{b}stays"}, nil})
+		expect.Same(c, "the sweep", []any{visited, err}, []any{[]string{"{b}moved", "{b}stays"}, nil})
 	})
 }
 
@@ -224,8 +225,8 @@ func TestASweepGivesUpAfterTwentyPassesInARowThatFinishNoSlot(t *testing.T) {
 		answersNodes(c.a, "a", func() string { return fmt.Sprint("2-8191 ", max(2-int(time.Since(began)/(10*50*ms)), 1)) })
 		answersNodes(c.b, "b", fixed("8192-16383"))
 		_, err := c.sweep(c.link.NewSweep("none"))
-		is(c, "the sweep", err, errUnswept)
-		same(c, "its passes, of which the eleventh finished a slot", time.Since(began)/(50*ms), 11+20)
+		expect.Is(c, "the sweep", err, errUnswept)
+		expect.Same(c, "its passes, of which the eleventh finished a slot", time.Since(began)/(50*ms), 11+20)
 	})
 }
 
@@ -240,10 +241,10 @@ func TestASweepBeginsAgainOnAnotherPrimaryAndRefusesAProxy(t *testing.T) {
 			return nil
 		})
 		visit := func([]string) error { return nil }
-		is(f, "a sweep across a failover", f.link.NewSweep("*").Run(f.Context(), visit), nil)
-		same(f, "its pages", pages, 2)
-		is(f, "a visit that fails", f.link.NewSweep("*").Run(f.Context(), func([]string) error { return errReset }), errReset)
+		expect.Is(f, "a sweep across a failover", f.link.NewSweep("*").Run(f.Context(), visit), nil)
+		expect.Same(f, "its pages", pages, 2)
+		expect.Is(f, "a visit that fails", f.link.NewSweep("*").Run(f.Context(), func([]string) error { return errReset }), errReset)
 		f.server.SetFault(failing(":probe", noScript))
-		is(f, "a sweep through a proxy", f.link.NewSweep("*").Run(f.Context(), visit), errRouted)
+		expect.Is(f, "a sweep through a proxy", f.link.NewSweep("*").Run(f.Context(), visit), errRouted)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -21,7 +22,7 @@ func TestCallsOfOneScriptShareACommandUnlessTheyMustGoAlone(t *testing.T) {
 		for _, c := range group(calls, perKey) {
 			got = append(got, fmt.Sprint(c.indexes, c.oneKey))
 		}
-		same(t, "the calls of each command, and whether they have one key", got, want)
+		expect.Same(t, "the calls of each command, and whether they have one key", got, want)
 	}
 }
 
@@ -29,9 +30,9 @@ func TestOnlyALookupTakesAKeyOfAnotherTypeForNone(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		f.probe()
 		f.server.SetFault(failing(" key", memredis.Refusal("WRONGTYPE Operation against a key")))
-		same(f, "a lookup and a script fail", []bool{f.lookUp("key").Err != nil, f.invalidate("key").Err != nil}, []bool{false, true})
+		expect.Same(f, "a lookup and a script fail", []bool{f.lookUp("key").Err != nil, f.invalidate("key").Err != nil}, []bool{false, true})
 		f.server.SetFault(nil)
-		is(f, "a reply of two texts for one call", (&command{cmd: redis.NewStringSliceResult([]string{"a", "b"}, nil), indexes: []int{0}}).answer(make([]Reply, 1)), errMalformed)
+		expect.Is(f, "a reply of two texts for one call", (&command{cmd: redis.NewStringSliceResult([]string{"a", "b"}, nil), indexes: []int{0}}).answer(make([]Reply, 1)), errMalformed)
 	})
 }
 
@@ -40,12 +41,12 @@ func TestOnlyWhatDependsOnTheIdentityIsCheckedAndSentAgain(t *testing.T) {
 		f.invalidate("k")
 		f.server.TakeLog()
 		f.invalidate("k")
-		same(f, "a write", sent(f.server), []string{"evalsha"})
+		expect.Same(f, "a write", sent(f.server), []string{"evalsha"})
 
 		f.server.SetInfo(secondPrimary)
 		_, _ = f.link.only.execute(f.Context(), &f.link.only.scripts, []wire.Call{wire.Invalidate.OfEntry("k"), wire.Lookup("k", 0)})
 		pipelines := sent(f.server)
-		same(f, "the first and last pipelines across a failover", []string{pipelines[0], pipelines[len(pipelines)-1]}, []string{"evalsha get info", "get info"})
+		expect.Same(f, "the first and last pipelines across a failover", []string{pipelines[0], pipelines[len(pipelines)-1]}, []string{"evalsha get info", "get info"})
 	})
 }
 
@@ -58,14 +59,14 @@ func TestOneSenderServesOneCallerAfterAnother(t *testing.T) {
 		bt := &f.link.only.lookups
 		bt.mu.Lock()
 		defer bt.mu.Unlock()
-		same(f, "senders that are idle, and starting", []int{bt.idle, bt.starting}, []int{1, 0})
+		expect.Same(f, "senders that are idle, and starting", []int{bt.idle, bt.starting}, []int{1, 0})
 	})
 }
 
 func TestANilClientIsRefused(t *testing.T) {
 	for _, rdb := range []redis.UniversalClient{nil, (*redis.Client)(nil)} {
 		_, err := New(rdb, Config{})
-		same(t, "the error", fmt.Sprint(err), "the Redis client is nil")
+		expect.Same(t, "the error", fmt.Sprint(err), "the Redis client is nil")
 	}
 }
 
@@ -77,7 +78,7 @@ func TestAClientThatMayReadStaleEntriesIsRefused(t *testing.T) {
 		"a Ring":         redis.NewRing(&redis.RingOptions{}),
 	} {
 		_, err := New(rdb, Config{})
-		same(t, name+" is refused", err != nil, true)
+		expect.Same(t, name+" is refused", err != nil, true)
 		_ = rdb.Close()
 	}
 }

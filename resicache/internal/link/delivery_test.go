@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -137,14 +138,14 @@ func (d *delivery) run(what string, mayFail bool, shardOf func(*node) *shard) bo
 		primary, ran := d.ranOn[call.Key]
 		reply := replies[i]
 		if reply.Err != nil {
-			is(d, what, reply.Err, ErrUnavailable)
-			same(d, fmt.Sprintf("%s: with %v it may fail, is said to be sent, and has a text", what, reply.Err), []any{mayFail, reply.Sent, reply.Text}, []any{true, true, ""})
+			expect.Is(d, what, reply.Err, ErrUnavailable)
+			expect.Same(d, fmt.Sprintf("%s: with %v it may fail, is said to be sent, and has a text", what, reply.Err), []any{mayFail, reply.Sent, reply.Text}, []any{true, true, ""})
 			continue
 		}
-		same(d, what+": it ran, and its reply", []any{ran, reply.Text}, []any{true, echoed(call.Key)})
+		expect.Same(d, what+": it ran, and its reply", []any{ran, reply.Text}, []any{true, echoed(call.Key)})
 		if call.Script != echoWrite {
 			for _, identity := range known {
-				same(d, what+": it trusts "+identity, reply.View.Trusts(identity), identity == primary)
+				expect.Same(d, what+": it trusts "+identity, reply.View.Trusts(identity), identity == primary)
 			}
 		}
 	}
@@ -209,7 +210,7 @@ func TestNoReplyCountsFromAPrimaryThatHasStoppedTakingWrites(t *testing.T) {
 			for range 2 { // it is reported again after a recovery
 				f.server.SetInfo(c.before)
 				f.server.SetFault(nil)
-				is(f, "before it is "+name, f.lookUp("k").Err, nil)
+				expect.Is(f, "before it is "+name, f.lookUp("k").Err, nil)
 				f.events = nil
 				f.server.SetInfo(c.after)
 				f.server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
@@ -219,8 +220,8 @@ func TestNoReplyCountsFromAPrimaryThatHasStoppedTakingWrites(t *testing.T) {
 					return nil
 				})
 				first, second := f.lookUp("k").Err, f.lookUp("k").Err
-				is(f, name, first, ErrUnavailable)
-				same(f, name+", and both lookups say so", first, second)
+				expect.Is(f, name, first, ErrUnavailable)
+				expect.Same(f, name+", and both lookups say so", first, second)
 				f.told("failover certain: false")
 			}
 		})
@@ -233,7 +234,7 @@ func TestNoReplyCountsIfPartOfItsCheckIsLost(t *testing.T) {
 			f.server.SetInfo(firstPrimary + " min_slaves_good_slaves:1")
 			f.probe()
 			f.server.SetFault(failing(lost, errReset))
-			is(f, "a lookup without "+lost, f.lookUp("k").Err, errReset)
+			expect.Is(f, "a lookup without "+lost, f.lookUp("k").Err, errReset)
 		})
 	}
 }
@@ -245,7 +246,7 @@ func TestNoCommandOfSeveralKeysIsSentAgainToAServerThatTakesOnlyOne(t *testing.T
 		f.server.SetInfo(secondPrimary)
 		f.server.SetFault(ofSeveralKeys(memredis.Refusal("CROSSSLOT Keys")))
 		replies, _ := f.link.only.execute(f.Context(), &f.link.only.lookups, []wire.Call{echo(nil, "a"), echo(nil, "b"), echo(echoRead, "c")})
-		same(f, "the errors", []error{replies[0].Err, replies[1].Err, replies[2].Err}, []error{errUnconfirmed, errUnconfirmed, nil})
+		expect.Same(f, "the errors", []error{replies[0].Err, replies[1].Err, replies[2].Err}, []error{errUnconfirmed, errUnconfirmed, nil})
 	})
 }
 
@@ -261,9 +262,9 @@ func TestOnlyWritesAreSentWhereReadsAreOfNoUse(t *testing.T) {
 		onPrimary(t, func(f *fixture) {
 			spoil(f)
 			for _, script := range []*lua.Script{nil, echoRead} {
-				same(f, "a read", f.link.Do(f.Context(), echo(script, "k")), Reply{Err: want})
+				expect.Same(f, "a read", f.link.Do(f.Context(), echo(script, "k")), Reply{Err: want})
 			}
-			same(f, "a write", f.link.Do(f.Context(), echo(echoWrite, "k")).Text, echoed("k"))
+			expect.Same(f, "a write", f.link.Do(f.Context(), echo(echoWrite, "k")).Text, echoed("k"))
 		})
 	}
 }
@@ -282,7 +283,7 @@ func TestARedirectToAPrimaryThatCannotBeUsedFailsOnlyItsOwnCalls(t *testing.T) {
 			c.b.SetFault(failing("eval", failure))
 			replies, _ := a.execute(c.Context(), &a.lookups, calls)
 			for i, want := range []error{errUnlisted, errUnlisted, failure, nil} {
-				is(c, calls[i].Key, replies[i].Err, want)
+				expect.Is(c, calls[i].Key, replies[i].Err, want)
 			}
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -60,7 +60,7 @@ func (f *fixture) open(rdb redis.UniversalClient) {
 		f.Fatal(err)
 	}
 	f.Cleanup(func() {
-		same(f, "Close", f.link.Close(), nil)
+		expect.Same(f, "Close", f.link.Close(), nil)
 		_ = rdb.Close()
 		time.Sleep(time.Second) // for what go-redis does in the background
 	})
@@ -78,7 +78,7 @@ func (f *fixture) told(want ...string) {
 	synctest.Wait()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	same(f, "the events", f.events, want)
+	expect.Same(f, "the events", f.events, want)
 	f.events = nil
 }
 
@@ -123,20 +123,6 @@ func failing(text string, err error) memredis.Fault {
 func hang(ctx context.Context, _ redis.Cmder) error {
 	<-ctx.Done()
 	return ctx.Err()
-}
-
-func same[T any](tb testing.TB, what string, got, want T) {
-	tb.Helper()
-	if !reflect.DeepEqual(got, want) {
-		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
-}
-
-func is(tb testing.TB, what string, got, want error) {
-	tb.Helper()
-	if !errors.Is(got, want) {
-		tb.Errorf("%s: got %v, want %v", what, got, want)
-	}
 }
 
 func timed(run func()) time.Duration {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -17,8 +18,8 @@ func TestHooksSeeTheFirstCallerOfABatchWhoIsNotInTheBackground(t *testing.T) {
 		for _, ctx := range []context.Context{background, context.WithValue(f.Context(), callerKey{}, 1), context.WithValue(f.Context(), callerKey{}, 2)} {
 			bt.add(ctx, wire.Lookup("k", 0), true)
 		}
-		same(f, "the caller", bt.queue[0].context(f.Context()).Value(callerKey{}), 1)
-		same(f, "a value that the sender has too", bt.queue[0].context(context.WithValue(f.Context(), callerKey{}, 3)).Value(callerKey{}), 3)
+		expect.Same(f, "the caller", bt.queue[0].context(f.Context()).Value(callerKey{}), 1)
+		expect.Same(f, "a value that the sender has too", bt.queue[0].context(context.WithValue(f.Context(), callerKey{}, 3)).Value(callerKey{}), 3)
 	})
 }
 
@@ -28,7 +29,7 @@ func TestOnlyAProbeWithItsKeyUnchangedLetsCommandsPassTheHooks(t *testing.T) {
 		s := &shard{link: &Link{Config: Config{Namespace: "rc"}}}
 		hook := s.lastHook(func(context.Context, []redis.Cmder) error { return nil })
 		_ = hook(t.Context(), []redis.Cmder{redis.NewCmd(t.Context(), args...)})
-		same(t, "keys are known to be unchanged", []bool{s.link.keysUnchanged.Load(), s.unhooked != nil}, []bool{i == 0, true})
+		expect.Same(t, "keys are known to be unchanged", []bool{s.link.keysUnchanged.Load(), s.unhooked != nil}, []bool{i == 0, true})
 	}
 }
 
@@ -42,16 +43,16 @@ func TestEachLinkOfAClusterClientPassesTheHooksThatCameBeforeIt(t *testing.T) {
 			}
 		}})
 		c.open(c.link.cluster)
-		same(c, "a primary's own pipeline is known", c.shard(addrA).unhooked != nil, true)
-		is(c, "a lookup", c.lookUp(keyOfA).Err, nil)
-		same(c, "the lookups that the hook saw", seen, 1)
+		expect.Same(c, "a primary's own pipeline is known", c.shard(addrA).unhooked != nil, true)
+		expect.Is(c, "a lookup", c.lookUp(keyOfA).Err, nil)
+		expect.Same(c, "the lookups that the hook saw", seen, 1)
 	})
 }
 
 func TestLookupsAndScriptsNeverShareABatch(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		lookup, script := f.link.submit(f.Context(), wire.Lookup("k", 0), true, nil), f.link.submit(f.Context(), wire.Invalidate.OfEntry("k"), true, nil)
-		same(f, "their batchers", lookup.batch.batcher == &f.link.only.lookups && script.batch.batcher == &f.link.only.scripts, true)
+		expect.Same(f, "their batchers", lookup.batch.batcher == &f.link.only.lookups && script.batch.batcher == &f.link.only.scripts, true)
 	})
 }
 
@@ -62,6 +63,6 @@ func TestANodesAccountIsReadAsFarAsItIsWellFormed(t *testing.T) {
 		"c 127.0.0.1:3@0,host master - 0 0 0 connected",
 		"a 127.0.0.1:1@0 myself,master - 0 0 0 connected 1-2 x-5 7 [1->-b] [2->-c] [7-<-b]",
 	}, "\n"))
-	same(t, "its slots", h.slots[:8], []uint8{0, owns, owns, 0, 0, 0, 0, owns | keeps})
-	same(t, "their targets", h.targets, map[int]target{1: {"b", address{byIP: "127.0.0.1:2"}}, 2: {"c", address{"127.0.0.1:3", "host:3"}}})
+	expect.Same(t, "its slots", h.slots[:8], []uint8{0, owns, owns, 0, 0, 0, 0, owns | keeps})
+	expect.Same(t, "their targets", h.targets, map[int]target{1: {"b", address{byIP: "127.0.0.1:2"}}, 2: {"c", address{"127.0.0.1:3", "host:3"}}})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -137,10 +138,10 @@ func TestEachLookupOfAnOversizeBatchGetsWhatItsPartGets(t *testing.T) {
 				mu.Lock()
 				defer mu.Unlock()
 				key := fmt.Sprint(i)
-				is(f, key, reply.Err, failure[key])
-				same(f, key+" has its own text", reply.Text == echoed(key), failure[key] == nil)
+				expect.Is(f, key, reply.Err, failure[key])
+				expect.Same(f, key+" has its own text", reply.Text == echoed(key), failure[key] == nil)
 			})
 		})
-		same(f, "the time and the lookups that were sent again", []any{took, len(failure)}, []any{2 * testTimeout, lookups})
+		expect.Same(f, "the time and the lookups that were sent again", []any{took, len(failure)}, []any{2 * testTimeout, lookups})
 	})
 }

@@ -3,6 +3,8 @@ package link
 import (
 	"slices"
 	"testing"
+
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 func TestSlotsAreThoseOfTheCluster(t *testing.T) {
@@ -11,7 +13,7 @@ func TestSlotsAreThoseOfTheCluster(t *testing.T) {
 		if got := slotOf(key); got != want {
 			t.Errorf("%q is in slot %d, want %d", key, got, want)
 		}
-		same(t, "the slot of the hash tag of "+key, slotOf("rc:#slot:"+HashTagOf(key)), want)
+		expect.Same(t, "the slot of the hash tag of "+key, slotOf("rc:#slot:"+HashTagOf(key)), want)
 	}
 	if slot := slices.Index(slotKeys()[:], ""); slot >= 0 {
 		t.Errorf("no tag reaches slot %d", slot)
@@ -76,7 +78,7 @@ func TestOnlyItsTargetFinishesAMigratingSlot(t *testing.T) {
 		sweep.restAt[7] = target{id: c.target}
 		sweep.settle(held)
 		_, restAt := sweep.restAt[7]
-		same(t, name+": it is done, and is still sought at a target", []bool{sweep.done[7], restAt && !sweep.done[7]}, []bool{c.done, c.restAt})
+		expect.Same(t, name+": it is done, and is still sought at a target", []bool{sweep.done[7], restAt && !sweep.done[7]}, []bool{c.done, c.restAt})
 	}
 }
 

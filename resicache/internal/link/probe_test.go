@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -71,25 +72,25 @@ func TestWhatAProbeFindsOfEachKindOfServer(t *testing.T) {
 		onPrimary(t, func(f *fixture) {
 			f.server.SetInfo(c.info)
 			f.server.SetFault(c.fault)
-			same(f, name, kindOf(f.probe()), c.kind)
+			expect.Same(f, name, kindOf(f.probe()), c.kind)
 			f.server.TakeLog()
 			unfit := strings.Contains(c.kind, "unfit")
 			f.link.Each(f.Context(), 2, func(i int) wire.Call { return wire.Lookup(fmt.Sprint(i), 0) }, func(_ int, reply Reply) {
-				same(f, name+" fails a lookup, and has it sent", []bool{reply.Err != nil, reply.Sent}, []bool{unfit, false})
+				expect.Same(f, name+" fails a lookup, and has it sent", []bool{reply.Err != nil, reply.Sent}, []bool{unfit, false})
 			})
-			same(f, "lookups on "+name, sent(f.server), c.lookups)
-			same(f, name+", at the next probe", kindOf(f.probe()), c.kind)
+			expect.Same(f, "lookups on "+name, sent(f.server), c.lookups)
+			expect.Same(f, name+", at the next probe", kindOf(f.probe()), c.kind)
 			if c.probe != nil {
-				same(f, "the next probe of "+name, sent(f.server), c.probe)
+				expect.Same(f, "the next probe of "+name, sent(f.server), c.probe)
 			}
-			is(f, "a write on "+name, f.invalidate("k").Err, nil)
+			expect.Is(f, "a write on "+name, f.invalidate("k").Err, nil)
 			state := f.link.State()
-			same(f, "the state of "+name, []bool{state.Routing != nil, state.Identity != nil, state.Redis != nil},
+			expect.Same(f, "the state of "+name, []bool{state.Routing != nil, state.Identity != nil, state.Redis != nil},
 				[]bool{strings.Contains(c.kind, "routed"), unfit && strings.Contains(c.kind, "anonymous"), false})
 
 			f.link.Fence = false
 			unfenced := f.probe()
-			same(f, name+" with no fence", unfenced.fenced || unfenced.unfit != nil, false)
+			expect.Same(f, name+" with no fence", unfenced.fenced || unfenced.unfit != nil, false)
 		})
 	}
 }
@@ -119,8 +120,8 @@ func TestAProbeFailsIfAnyCommandThatItGoesByDoes(t *testing.T) {
 				return errReset
 			})
 			_, err := f.link.only.probe(f.Context())
-			same(f, fmt.Sprint("the probe fails with its command ", lost), err != nil, failed)
-			same(f, "it leaves no view", f.link.only.view.Load() == nil, failed)
+			expect.Same(f, fmt.Sprint("the probe fails with its command ", lost), err != nil, failed)
+			expect.Same(f, "it leaves no view", f.link.only.view.Load() == nil, failed)
 		})
 	}
 }
@@ -129,7 +130,7 @@ func TestAProbeSaysWhyItFailed(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		fails := func(what string, want error) {
 			_, err := f.link.only.probe(f.Context())
-			is(f, what, err, want)
+			expect.Is(f, what, err, want)
 		}
 		f.server.SetFault(failing("eval", notYours))
 		fails("a denial", ErrUnavailable)
@@ -160,7 +161,7 @@ func TestAProbeDoesWithoutTheCommandsThatAServerMayRefuse(t *testing.T) {
 			return nil
 		})
 		_, _ = f.server.Push(wire.RecordKey("rc", 0), "of another type")
-		same(f, "its channels", f.probe().channels, "rc:{#}:0:")
+		expect.Same(f, "its channels", f.probe().channels, "rc:{#}:0:")
 	})
 }
 
@@ -173,7 +174,7 @@ func TestAViewIsReplacedOnlyByThatOfALaterProbe(t *testing.T) {
 		}{{5, true}, {4, false}, {5, true}, {6, true}} {
 			view := &View{sent: step.sent}
 			s.adoptView(view)
-			same(f, fmt.Sprint("the view ", i), s.view.Load() == view, step.adopted)
+			expect.Same(f, fmt.Sprint("the view ", i), s.view.Load() == view, step.adopted)
 		}
 	})
 }
@@ -191,8 +192,8 @@ func TestARepliesPrimaryIsTheOneThatGaveIt(t *testing.T) {
 			f.told()
 			failOver(f)
 			reply := f.lookUp("k")
-			is(f, name, reply.Err, nil)
-			same(f, name+", the old identity is trusted", reply.View.Trusts(before.record.Identity), false)
+			expect.Is(f, name, reply.Err, nil)
+			expect.Same(f, name+", the old identity is trusted", reply.View.Trusts(before.record.Identity), false)
 			f.told("failover certain: true")
 		})
 	}
@@ -203,7 +204,7 @@ func TestStoresOfOnePrimaryAgreeOnItsRecord(t *testing.T) {
 		f.server.SetInfo(noInfo)
 		record := f.probe().record
 		f.link.only.view.Store(nil)
-		same(f, "the record that a new store finds", f.probe().record, record)
+		expect.Same(f, "the record that a new store finds", f.probe().record, record)
 	})
 }
 
@@ -215,11 +216,11 @@ func TestAWitnessOfADemotedPrimaryVouchesNoMore(t *testing.T) {
 			f.server.SetFault(failing("eval", memredis.Refusal("READONLY You can't write against a read only replica.")))
 			for range 2 {
 				_, err := f.link.only.probe(f.Context())
-				is(f, "a probe of a replica", err, errReplica)
+				expect.Is(f, "a probe of a replica", err, errReplica)
 			}
 			f.told("failover certain: false")
 			f.server.SetFault(nil)
-			same(f, info+" keeps its record", f.lookUp("k").View.record == before, info == firstPrimary)
+			expect.Same(f, info+" keeps its record", f.lookUp("k").View.record == before, info == firstPrimary)
 		})
 	}
 }
@@ -227,7 +228,7 @@ func TestAWitnessOfADemotedPrimaryVouchesNoMore(t *testing.T) {
 func TestAPlainClientOfAClusterNodeCachesNothing(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		f.server.SetFault(failing("eval", memredis.Refusal("MOVED 1 127.0.0.1:1")))
-		is(f, "a lookup", f.lookUp("k").Err, errSharded)
+		expect.Is(f, "a lookup", f.lookUp("k").Err, errSharded)
 		f.told("caching: false")
 	})
 }
@@ -248,15 +249,15 @@ func TestWhatMovesTheBreaker(t *testing.T) {
 			f.server.SetFault(failing(" key", c.err))
 			for range breakerFailures {
 				f.told()
-				same(f, name+" was sent", f.link.Do(f.Context(), c.call).Sent, true)
+				expect.Same(f, name+" was sent", f.link.Do(f.Context(), c.call).Sent, true)
 			}
 			state := f.link.State()
-			same(f, name+" opens it", []bool{state.OpenBreakers == 1, state.Redis != nil}, []bool{c.opens, c.opens})
+			expect.Same(f, name+" opens it", []bool{state.OpenBreakers == 1, state.Redis != nil}, []bool{c.opens, c.opens})
 			f.server.SetFault(failing(" key", busy))
 			f.invalidate("key")
-			same(f, "the open breakers after "+name+" and a refusal", f.link.State().OpenBreakers, state.OpenBreakers)
+			expect.Same(f, "the open breakers after "+name+" and a refusal", f.link.State().OpenBreakers, state.OpenBreakers)
 			f.server.SetFault(nil)
-			is(f, "a write after "+name, f.invalidate("key").Err, nil)
+			expect.Is(f, "a write after "+name, f.invalidate("key").Err, nil)
 			if c.opens {
 				f.told("breaker open: true", "breaker open: false")
 			}
@@ -272,7 +273,7 @@ func TestADenialIsReportedUntilEveryDeniedCommandHasRun(t *testing.T) {
 		f.invalidate("key")
 		f.invalidate("key")
 		f.told("caching: false")
-		same(f, "it names the script", strings.Contains(fmt.Sprint(f.link.State().Permissions), "the script invalidate"), true)
+		expect.Same(f, "it names the script", strings.Contains(fmt.Sprint(f.link.State().Permissions), "the script invalidate"), true)
 		f.lookUp("key")
 		f.told("caching: false")
 
@@ -284,8 +285,8 @@ func TestADenialIsReportedUntilEveryDeniedCommandHasRun(t *testing.T) {
 		f.invalidate("key")
 		f.invalidate("key")
 		f.told("caching: true")
-		same(f, "the state", f.link.State(), State{})
-		same(f, "batches take the lock", f.link.only.anyDenied.Load(), false)
+		expect.Same(f, "the state", f.link.State(), State{})
+		expect.Same(f, "batches take the lock", f.link.only.anyDenied.Load(), false)
 	})
 }
 
@@ -294,8 +295,8 @@ func TestErrorsQuoteNoKey(t *testing.T) {
 		"NOPERM no permissions to run the 'get' command on 'secret'": "NOPERM no permissions to run the 'get' command",
 		"ERR it can't read 'secret'":                                 "ERR it can't read",
 	} {
-		same(t, "the error", unavailable(refusal).Error(), ErrUnavailable.Error()+": "+want)
+		expect.Same(t, "the error", unavailable(refusal).Error(), ErrUnavailable.Error()+": "+want)
 	}
-	same(t, "denials", []bool{denied(notYours), denied(busy), denied(errors.New(string(notYours)))}, []bool{true, false, false})
-	same(t, "an error that is wrapped already", unavailable(errBacklogged), errBacklogged)
+	expect.Same(t, "denials", []bool{denied(notYours), denied(busy), denied(errors.New(string(notYours)))}, []bool{true, false, false})
+	expect.Same(t, "an error that is wrapped already", unavailable(errBacklogged), errBacklogged)
 }

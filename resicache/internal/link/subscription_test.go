@@ -10,6 +10,7 @@ import (
 	miniserver "github.com/alicebob/miniredis/v2/server"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 var testChannels = []string{"first", "second", "third"}
@@ -39,8 +40,8 @@ func (f *fixture) hears(server *memredis.Server, channels ...string) {
 	f.Helper()
 	synctest.Wait()
 	for _, channel := range channels {
-		is(f, channel, f.link.Listening(channel), nil)
-		same(f, "the subscribers of "+channel, server.Publish("rc:{#}:0:"+channel, "news"), 1)
+		expect.Is(f, channel, f.link.Listening(channel), nil)
+		expect.Same(f, "the subscribers of "+channel, server.Publish("rc:{#}:0:"+channel, "news"), 1)
 		f.told(channel + " hears news: true")
 	}
 }
@@ -58,7 +59,7 @@ func answering(server *memredis.Server, name string, reply func(*miniserver.Peer
 func (f *fixture) startListening() {
 	for _, channel := range testChannels {
 		f.listen(channel)
-		is(f, "before the start", f.link.Listening(channel), errNotSubscribed)
+		expect.Is(f, "before the start", f.link.Listening(channel), errNotSubscribed)
 	}
 	f.link.running.Go(f.link.listen)
 	synctest.Wait()
@@ -79,15 +80,15 @@ func TestEveryListenerHearsItsOwnChannelAndOfEveryBreak(t *testing.T) {
 		f.told()
 		time.Sleep(time.Nanosecond)
 		f.toldOfABreak()
-		is(f, "after a silence", f.link.Listening("first"), ErrUnavailable)
+		expect.Is(f, "after a silence", f.link.Listening("first"), ErrUnavailable)
 
 		answering(f.server, "SUBSCRIBE", func(client *miniserver.Peer) { client.WriteError("NOPERM no access to the channel") })
 		time.Sleep(Beat)
 		f.toldOfABreak()
-		same(f, "after a denial", fmt.Sprint(f.link.Listening("first")), "resicache: the ACL denies pub/sub: allow &rc:* and +subscribe +publish")
+		expect.Same(f, "after a denial", fmt.Sprint(f.link.Listening("first")), "resicache: the ACL denies pub/sub: allow &rc:* and +subscribe +publish")
 		answering(f.server, "", nil)
 		time.Sleep(maxSilence - 1)
-		same(f, "it has tried again", f.link.Listening("first") == nil, false)
+		expect.Same(f, "it has tried again", f.link.Listening("first") == nil, false)
 		time.Sleep(time.Nanosecond)
 		f.hears(f.server, testChannels...)
 
@@ -95,9 +96,9 @@ func TestEveryListenerHearsItsOwnChannelAndOfEveryBreak(t *testing.T) {
 		f.toldOfABreak()
 		f.hears(f.server, "later", "first")
 
-		same(f, "Close", timed(func() { is(f, "Close", f.link.Close(), nil) }), 0)
+		expect.Same(f, "Close", timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 0)
 		synctest.Wait()
-		same(f, "the channels after Close", f.server.PubSubChannels(""), nil)
+		expect.Same(f, "the channels after Close", f.server.PubSubChannels(""), nil)
 	})
 }
 
@@ -125,17 +126,17 @@ func TestASubscriptionIsReplacedAtOnceWhenAskedAndABeatAfterAFailure(t *testing.
 		f.told("broken: true")
 		f.server.SetFault(nil)
 		time.Sleep(Beat - 1)
-		is(f, "before the next try", f.link.Listening("news"), ErrUnavailable)
+		expect.Is(f, "before the next try", f.link.Listening("news"), ErrUnavailable)
 		time.Sleep(time.Nanosecond)
 		f.told()
 		f.link.Resubscribe()
 		f.told("broken: true")
-		is(f, "after a new subscription", f.link.Listening("news"), nil)
+		expect.Is(f, "after a new subscription", f.link.Listening("news"), nil)
 
 		time.Sleep(3 * time.Second)
 		f.server.Publish("rc:{#}:0:news", "a message")
 		synctest.Wait()
-		same(f, "the messages", heard, []string{"a message"})
+		expect.Same(f, "the messages", heard, []string{"a message"})
 		f.told()
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 // The slots on either side of the border between A and B.
@@ -173,7 +174,7 @@ func TestASweepVisitsEveryKeyWhateverHappensAtAnyOfItsSteps(t *testing.T) {
 				if err != nil && c.fails {
 					err = w.Run(cl.Context(), visit)
 				}
-				same(cl, fmt.Sprintf("%s at the step %d: the error, and the keys that are left", name, at), []any{err, unvisited}, []any{nil, map[string]string{}})
+				expect.Same(cl, fmt.Sprintf("%s at the step %d: the error, and the keys that are left", name, at), []any{err, unvisited}, []any{nil, map[string]string{}})
 			}
 		})
 	}
@@ -199,7 +200,7 @@ func TestASweepOfOnePrimaryGoesThroughEveryPageOfOneServer(t *testing.T) {
 				}
 				return nil
 			})
-			same(f, "the sweep", []any{err, slices.Sorted(maps.Keys(visited))}, []any{nil, r.keys})
+			expect.Same(f, "the sweep", []any{err, slices.Sorted(maps.Keys(visited))}, []any{nil, r.keys})
 		})
 	}
 }
@@ -212,8 +213,8 @@ func TestASweepFailsForASlotThatItCannotReach(t *testing.T) {
 		visit := func([]string) error { return nil }
 		w.done[lastOfA] = true
 		w.left--
-		is(c, "a sweep that is sent to an unknown node", w.Run(c.Context(), visit), errUnlisted)
-		is(c, "its retry, which asks the slot's owner", w.Run(c.Context(), visit), nil)
+		expect.Is(c, "a sweep that is sent to an unknown node", w.Run(c.Context(), visit), errUnlisted)
+		expect.Is(c, "its retry, which asks the slot's owner", w.Run(c.Context(), visit), nil)
 	})
 }
 
@@ -223,7 +224,7 @@ func TestASweepLoadsTheMapAgainForASlotThatHasMoved(t *testing.T) {
 		r := newResharding(c)
 		_ = r.handOver(firstOfB, "a")
 		visited, err := c.sweep(r.sweep())
-		same(c, "the sweep", []any{slices.Compact(visited), err}, []any{slices.Sorted(slices.Values(r.keys)), nil})
+		expect.Same(c, "the sweep", []any{slices.Compact(visited), err}, []any{slices.Sorted(slices.Values(r.keys)), nil})
 	})
 }
 
@@ -232,7 +233,7 @@ func TestASweepNeedsNoPrimaryWhoseSlotsAnotherHasTaken(t *testing.T) {
 		c.a.SetFault(failing("", errReset))
 		answersNodes(c.b, "b", fixed("0-16383"))
 		_, err := c.sweep(c.link.NewSweep("*"))
-		is(c, "the sweep", err, nil)
+		expect.Is(c, "the sweep", err, nil)
 	})
 }
 
@@ -249,8 +250,8 @@ func TestASweepThatHangsAtAnyCommandEndsAtTheTimeoutOrWithItsCaller(t *testing.T
 			})
 			for patience, want := range map[time.Duration]error{ms: context.DeadlineExceeded, time.Hour: ErrTimeout} {
 				ctx, cancel := context.WithTimeout(c.Context(), patience)
-				took := timed(func() { is(c, command, r.sweep().Run(ctx, func([]string) error { return nil }), want) })
-				same(c, command, took, min(patience, testTimeout))
+				took := timed(func() { expect.Is(c, command, r.sweep().Run(ctx, func([]string) error { return nil }), want) })
+				expect.Same(c, command, took, min(patience, testTimeout))
 				cancel()
 				synctest.Wait()
 			}

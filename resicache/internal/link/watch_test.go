@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/memredis"
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -25,14 +26,14 @@ func TestEachPrimaryIsWatchedThroughOneOutageAfterAnother(t *testing.T) {
 			server.SetFault(failing("", errReset))
 			time.Sleep(maxSilence)
 			c.told("breaker open: true", "failover certain: false")
-			is(c, "a lookup on that primary", c.lookUp(key).Err, errBreakerOpen)
-			is(c, "one on the other", c.lookUp([]string{"a", keyOfA}[i%2]).Err, nil)
+			expect.Is(c, "a lookup on that primary", c.lookUp(key).Err, errBreakerOpen)
+			expect.Is(c, "one on the other", c.lookUp([]string{"a", keyOfA}[i%2]).Err, nil)
 
 			server.SetInfo(fmt.Sprintf("role:master master_replid:another%d", i))
 			server.SetFault(nil)
 			time.Sleep(Beat)
 			c.told("failover certain: true", "breaker open: false")
-			is(c, "a lookup after the outage", c.lookUp(key).Err, nil)
+			expect.Is(c, "a lookup after the outage", c.lookUp(key).Err, nil)
 		}
 	})
 }
@@ -49,7 +50,7 @@ func TestAPrimaryThatIsGoneLeavesNoOpenBreaker(t *testing.T) {
 		c.link.watchShard(a)
 		c.told("breaker open: true", "breaker open: false")
 		_, err := a.probe(c.Context())
-		is(c, "a probe of it", err, errNoSlots)
+		expect.Is(c, "a probe of it", err, errNoSlots)
 	})
 }
 
@@ -64,7 +65,7 @@ func TestEachSignOfAnOldMapHasItLoadedAgain(t *testing.T) {
 			c.slotsOfA.Store(0)
 			sign(c, a)
 			time.Sleep(time.Second)
-			same(c, "the map is new after "+name, c.link.SamePrimary(c.Context(), keyOfA, "a"), true)
+			expect.Same(c, "the map is new after "+name, c.link.SamePrimary(c.Context(), keyOfA, "a"), true)
 		})
 	}
 }
@@ -94,19 +95,19 @@ func TestAPrimaryIsYoungFromItsPromotionWhateverItLoses(t *testing.T) {
 		onPrimary(t, func(f *fixture) {
 			f.link.SwitchTime = time.Minute
 			f.server.SetInfo(before)
-			same(f, "the youth of the first", f.probe().YoungFor(f.link.Now()), 0)
+			expect.Same(f, "the youth of the first", f.probe().YoungFor(f.link.Now()), 0)
 			f.server.SetInfo(after)
 			f.server.FlushAll()
 			f.server.Direct.ScriptFlush(f.Context())
 			view := f.probe()
-			same(f, "the youth of the second", view.YoungFor(f.link.Now()), time.Minute)
-			same(f, "what scripts are told", view.sharedArgs(), wire.SharedArgs{
+			expect.Same(f, "the youth of the second", view.YoungFor(f.link.Now()), time.Minute)
+			expect.Same(f, "what scripts are told", view.sharedArgs(), wire.SharedArgs{
 				Identity: view.record.Identity, Fenced: true, Channels: "rc:{#}:0:", YoungUntil: view.clock + time.Minute,
 			})
 			if after != noInfo {
 				time.Sleep(time.Second)
 				f.server.FlushAll()
-				same(f, "its age without its record", f.probe().PrimaryFor(f.link.Now()), time.Second)
+				expect.Same(f, "its age without its record", f.probe().PrimaryFor(f.link.Now()), time.Second)
 			}
 		})
 	}
@@ -123,7 +124,7 @@ func TestAStoreThatLosesTheRaceForARecordTakesTheWinners(t *testing.T) {
 			}
 			return nil
 		})
-		same(f, "its record", f.probe().record, winner.record)
+		expect.Same(f, "its record", f.probe().record, winner.record)
 	})
 }
 
@@ -144,11 +145,11 @@ func TestAServerWithoutINFOIsAskedWhatItIs(t *testing.T) {
 			}
 			return true
 		})
-		same(f, "its channels", f.probe().channels, "rc:{#}:7:")
-		same(f, "its channels at the next probe", f.probe().channels, "rc:{#}:7:")
+		expect.Same(f, "its channels", f.probe().channels, "rc:{#}:7:")
+		expect.Same(f, "its channels at the next probe", f.probe().channels, "rc:{#}:7:")
 		role = "replica"
 		_, err := f.link.only.probe(f.Context())
-		is(f, "a replica that takes writes", err, errReplica)
+		expect.Is(f, "a replica that takes writes", err, errReplica)
 	})
 }
 
@@ -159,7 +160,7 @@ func TestCachingIsReportedWhenItEndsAndWhenItResumes(t *testing.T) {
 		f.probe()
 		f.told("caching: false")
 		f.server.SetFault(nil)
-		same(f, "the server, once it is alone again", kindOf(f.probe()), "byInfo fenced named")
+		expect.Same(f, "the server, once it is alone again", kindOf(f.probe()), "byInfo fenced named")
 		f.told("caching: true")
 	})
 }
@@ -171,15 +172,15 @@ func TestAMapThatLacksEveryPrimaryFailsCallsUntilItIsLoadedAgain(t *testing.T) {
 		c.slotsOfA.Store(emptyMap)
 		c.link.Remap(c.Context())
 		reply := c.lookUp(keyOfA)
-		is(c, "a lookup", reply.Err, ErrUnavailable)
-		is(c, "a subscription", c.link.receive(nil), ErrUnavailable)
-		same(c, "the lookup was sent, and its primary has lost its slots", []bool{reply.Sent, a.lostAllSlots()}, []bool{false, false})
+		expect.Is(c, "a lookup", reply.Err, ErrUnavailable)
+		expect.Is(c, "a subscription", c.link.receive(nil), ErrUnavailable)
+		expect.Same(c, "the lookup was sent, and its primary has lost its slots", []bool{reply.Sent, a.lostAllSlots()}, []bool{false, false})
 
 		time.Sleep(time.Second)
 		c.slotsOfA.Store(allSlots / 2)
 		c.lookUp(keyOfA)
 		time.Sleep(time.Second)
-		is(c, "a lookup after one that failed", c.lookUp(keyOfA).Err, nil)
+		expect.Is(c, "a lookup after one that failed", c.lookUp(keyOfA).Err, nil)
 	})
 }
 
@@ -189,11 +190,11 @@ func TestALinkProbesListensAndMeasuresFromStartToClose(t *testing.T) {
 		f.link.Start()
 		time.Sleep(Beat)
 		synctest.Wait()
-		is(f, "its subscription", f.link.Listening("news"), nil)
-		same(f, "its last probe, and whether it measures", []any{f.link.only.view.Load().sent, f.link.cpu.due > 0}, []any{Beat, true})
-		is(f, "Close", f.link.Close(), nil)
+		expect.Is(f, "its subscription", f.link.Listening("news"), nil)
+		expect.Same(f, "its last probe, and whether it measures", []any{f.link.only.view.Load().sent, f.link.cpu.due > 0}, []any{Beat, true})
+		expect.Is(f, "Close", f.link.Close(), nil)
 		f.server.TakeLog()
 		time.Sleep(time.Minute)
-		same(f, "the commands and the wait for a CPU after Close", []any{len(sent(f.server)), f.link.starved()}, []any{0, false})
+		expect.Same(f, "the commands and the wait for a CPU after Close", []any{len(sent(f.server)), f.link.starved()}, []any{0, false})
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
@@ -59,7 +60,7 @@ func TestEachCallHasTheKeysAndArgumentsOfItsScript(t *testing.T) {
 
 		"bloom_merge 3,rc:{c}:bloom,rc:{c}:bloom:a,rc:{c}:bloom:b,g,1000,7,bits": cache.MergeFilter("g", time.Second, 7, []byte("bits")),
 	} {
-		same(t, "the call", spelled(call), want)
+		expect.Same(t, "the call", spelled(call), want)
 	}
 }
 
@@ -67,39 +68,39 @@ func TestEachInvalidationOfATagHasATokenOfItsOwn(t *testing.T) {
 	tokens := map[string]bool{inDoubt: true}
 	for range 100 {
 		call := Invalidate.Of(TagSpace("rc").Key("t"))
-		same(t, "its script, its token's size and whether that is known", []any{call.Script.Name, len(call.Args[0]), tokens[call.Args[0]]}, []any{"tag_renew", tokenSize, false})
+		expect.Same(t, "its script, its token's size and whether that is known", []any{call.Script.Name, len(call.Args[0]), tokens[call.Args[0]]}, []any{"tag_renew", tokenSize, false})
 		tokens[call.Args[0]] = true
 	}
 }
 
 func TestOnlyOneReplyOfAFilterRejectsAKey(t *testing.T) {
 	for reply, want := range map[string]Presence{"A": NotInOrigin, "L": NoFilter, "P": MayExist, "B": MayExist, "": MayExist} {
-		same(t, reply, ParsePresence(reply), want)
+		expect.Same(t, reply, ParsePresence(reply), want)
 	}
 }
 
 func TestRepliesOfOneLetter(t *testing.T) {
 	for reply, want := range map[string][4]bool{"S": {true, false, true, false}, "SA": {false, false, true, true}, "F": {false, true, false, false}, "": {}} {
 		done, absent := ParseChange(reply)
-		same(t, reply, [4]bool{Done(reply), Fenced(reply), done, absent}, want)
+		expect.Same(t, reply, [4]bool{Done(reply), Fenced(reply), done, absent}, want)
 	}
 }
 
 func TestATagIsMarkedOnlyWhileAWriterIsLive(t *testing.T) {
 	for left, want := range map[time.Duration]bool{0: false, time.Millisecond: true} {
 		_, marked := ParseTag(tagMark+inDoubt+formatMillis(describedAt+left), describedAt)
-		same(t, left.String(), marked, want)
+		expect.Same(t, left.String(), marked, want)
 	}
 	list := TagList("").With("a", sampleGrant).With("b", sampleGrant)
-	same(t, "the tags that are listed", []bool{list.Has("a"), list.Has("b"), list.Has("c")}, []bool{true, true, false})
+	expect.Same(t, "the tags that are listed", []bool{list.Has("a"), list.Has("b"), list.Has("c")}, []bool{true, true, false})
 }
 
 func TestABodyHasItsFingerprintAndAChecksumByItsKind(t *testing.T) {
 	// The check value of CRC-32C.
 	for kind, sum := range map[Kind]string{Value: "\xe3\x06\x92\x83", Absent: "\x1c\xf9\x6d\x7c"} {
-		same(t, "the body", NewBody(kind, sampleFingerprint, []byte("123456789")), Body("\x01\x02\x03\x04\x05\x06\x07\x08"+sum+"123456789"))
+		expect.Same(t, "the body", NewBody(kind, sampleFingerprint, []byte("123456789")), Body("\x01\x02\x03\x04\x05\x06\x07\x08"+sum+"123456789"))
 	}
-	same(t, "a long payload", len(NewBody(Value, 0, make([]byte, 100)).Payload()), 100)
+	expect.Same(t, "a long payload", len(NewBody(Value, 0, make([]byte, 100)).Payload()), 100)
 }
 
 func TestOneCommandCarriesTheKeysAndThenTheArgumentsOfItsCalls(t *testing.T) {
@@ -109,8 +110,8 @@ func TestOneCommandCarriesTheKeysAndThenTheArgumentsOfItsCalls(t *testing.T) {
 	}
 	shared := SharedArgs{Identity: "primary1", Fenced: true, Channels: "rc:", YoungUntil: 7 * time.Second}
 	for withSource, start := range map[bool]string{false: "evalsha," + lua.Shorten.SHA, true: "eval," + lua.Shorten.Source} {
-		same(t, "the command", spell(ScriptCommand(calls, []int{1, 3, 4}, shared, withSource)), start+",3,k1,k3,k4,primary1,true,rc:,7000,v1,1000,v3,3000,v4,4000")
+		expect.Same(t, "the command", spell(ScriptCommand(calls, []int{1, 3, 4}, shared, withSource)), start+",3,k1,k3,k4,primary1,true,rc:,7000,v1,1000,v3,3000,v4,4000")
 	}
 	identify := Identify{Key: "k", NewToken: "token", Expected: Record{Text: "expected"}, Known: Record{Text: "known"}, SwitchTime: time.Second}
-	same(t, "a probe's", spell(identify.Command()[2:]), "1,k,,false,,0,token,expected,known,1000")
+	expect.Same(t, "a probe's", spell(identify.Command()[2:]), "1,k,,false,,0,token,expected,known,1000")
 }

@@ -3,22 +3,16 @@ package wire
 import (
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 // These tests put each size and each time exactly on its limit, and one past it.
-
-func same[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
-}
 
 var sampleReader = Reader{Fingerprints: [2]uint64{sampleFingerprint, sampleFingerprint}, MaxPayload: 4}
 
@@ -38,21 +32,21 @@ func TestATimeIsDigitsThatADurationHolds(t *testing.T) {
 	const most = math.MaxInt64 / time.Millisecond
 	for text, want := range map[string]bool{"09": true, "/": false, ":": false, strconv.Itoa(int(most)): true, strconv.Itoa(int(most) + 1): false} {
 		_, ok := parseMillis(text)
-		same(t, text, ok, want)
+		expect.Same(t, text, ok, want)
 	}
 }
 
 func TestAMarkCountsUntilItsDeadlineIfThatIsWithinAnHour(t *testing.T) {
 	for left, want := range map[time.Duration]Kind{0: Empty, time.Millisecond: Marked, MaxMarkLifetime - time.Millisecond: Marked, MaxMarkLifetime: Empty} {
 		mark := tagMark + inDoubt + formatMillis(describedAt+left)
-		same(t, left.String(), sampleReader.Parse(mark, describedAt).Kind, want)
-		same(t, left.String(), len(Writers(mark, describedAt)) == 1, want == Marked)
+		expect.Same(t, left.String(), sampleReader.Parse(mark, describedAt).Kind, want)
+		expect.Same(t, left.String(), len(Writers(mark, describedAt)) == 1, want == Marked)
 	}
 }
 
 func TestAMarkInDoubtIsNeverCutShort(t *testing.T) {
 	for lifetime, want := range map[time.Duration]string{1: "1", time.Millisecond: "1", time.Millisecond + 1: "2"} {
-		same(t, lifetime.String(), MarkInDoubt(lifetime, "").OfEntry("k").Args[1], want)
+		expect.Same(t, lifetime.String(), MarkInDoubt(lifetime, "").OfEntry("k").Args[1], want)
 	}
 }
 
@@ -90,7 +84,7 @@ func TestWhatEachTextIs(t *testing.T) {
 		"a damaged section, and then ours": {entryOf(listing, own), Corrupt},
 		"an empty section, and then ours":  {entryOf(Section{Kind: Value}, own), Value},
 	} {
-		same(t, name, sampleReader.Parse(c.text, describedAt).Kind, c.want)
+		expect.Same(t, name, sampleReader.Parse(c.text, describedAt).Kind, c.want)
 	}
 }
 
@@ -99,12 +93,12 @@ func TestASectionIsReadAsItWasWritten(t *testing.T) {
 		for _, s := range []Section{{Kind: kind}, {Kind: kind, Tagged: true, Body: "body"}, {Kind: kind, Tagged: true, Tags: TagList("").With("tag", sampleGrant)}} {
 			for _, after := range []string{"", "more"} {
 				got, rest, ok := cutSection(string(s.appendTo(nil)) + after)
-				same(t, "a section", []any{got, rest, ok}, []any{s, after, true})
+				expect.Same(t, "a section", []any{got, rest, ok}, []any{s, after, true})
 			}
 		}
 	}
 	_, _, ok := cutSection(string(Section{Tagged: true, Tags: "\x03ta"}.appendTo(nil)))
-	same(t, "a section with part of a tag", ok, false)
+	expect.Same(t, "a section with part of a tag", ok, false)
 }
 
 func TestOnlyALiveSectionWithinTheLimitIsCarried(t *testing.T) {
@@ -112,19 +106,19 @@ func TestOnlyALiveSectionWithinTheLimitIsCarried(t *testing.T) {
 	other := sampleSection(1, "four")
 	replaced := func(s Section) string { return "R" + sampleGrant + entryOf(s) }
 	carried := sampleReader.Carry(replaced(other), expires-1)
-	same(t, "the section", carried, Carried{other, expires})
-	same(t, "its time left", carried.Left(describedAt), time.Minute)
-	same(t, "one that has expired", sampleReader.Carry(replaced(other), expires), Carried{})
-	same(t, "one over the limit", sampleReader.Carry(replaced(sampleSection(1, "five!")), describedAt), Carried{})
-	same(t, "one that was not replaced", sampleReader.Carry("G"+replaced(other)[1:], describedAt), Carried{})
-	same(t, "a grant alone", sampleReader.Carry("G"+sampleGrant, describedAt), Carried{})
-	same(t, "the reader's own", sampleReader.Carry(replaced(sampleSection(sampleFingerprint, "four")), describedAt), Carried{})
+	expect.Same(t, "the section", carried, Carried{other, expires})
+	expect.Same(t, "its time left", carried.Left(describedAt), time.Minute)
+	expect.Same(t, "one that has expired", sampleReader.Carry(replaced(other), expires), Carried{})
+	expect.Same(t, "one over the limit", sampleReader.Carry(replaced(sampleSection(1, "five!")), describedAt), Carried{})
+	expect.Same(t, "one that was not replaced", sampleReader.Carry("G"+replaced(other)[1:], describedAt), Carried{})
+	expect.Same(t, "a grant alone", sampleReader.Carry("G"+sampleGrant, describedAt), Carried{})
+	expect.Same(t, "the reader's own", sampleReader.Carry(replaced(sampleSection(sampleFingerprint, "four")), describedAt), Carried{})
 
 	own := sampleSection(sampleFingerprint, "new")
 	args := Fill("k", sampleGrant, Filling{Section: own, Carried: carried, Fresh: time.Second, Kept: time.Minute}).Args
-	same(t, "its fill", args, []string{sampleGrant, tagSections, "60000", "00000001000", formatMillis(expires), entryOf(other, own)[atBody:]})
+	expect.Same(t, "its fill", args, []string{sampleGrant, tagSections, "60000", "00000001000", formatMillis(expires), entryOf(other, own)[atBody:]})
 	args = Fill("k", sampleGrant, Filling{Section: own, Fresh: time.Second, Kept: time.Minute}).Args
-	same(t, "a fill with none", args, []string{sampleGrant, tagValue, "60000", "00000001000", "", string(own.Body)})
+	expect.Same(t, "a fill with none", args, []string{sampleGrant, tagValue, "60000", "00000001000", "", string(own.Body)})
 }
 
 func TestRepliesToAcquire(t *testing.T) {
@@ -139,7 +133,7 @@ func TestRepliesToAcquire(t *testing.T) {
 		"M":                     {ReplyMarked, Grant("")},
 	} {
 		kind, grant := ParseAcquire(reply)
-		same(t, reply, []any{kind, grant}, want)
+		expect.Same(t, reply, []any{kind, grant}, want)
 	}
 }
 
@@ -148,7 +142,7 @@ func TestATagHasAVersionOnlyIfItIsWhole(t *testing.T) {
 		tagVersion + sampleGrant: sampleGrant, "": "", sampleGrant: "", tagVersion + sampleGrant[:grantSize-1]: "", tagVersion + sampleGrant + "0": "", tagVersion + sampleGrant[:grantSize-1] + "x": "",
 	} {
 		version, _ := ParseTag(text, describedAt)
-		same(t, text, version, want)
+		expect.Same(t, text, version, want)
 	}
 	for reply, want := range map[string][]any{
 		"1700000000000005" + sampleGrant:       {TagVersion(sampleGrant), 5 * time.Microsecond},
@@ -157,9 +151,9 @@ func TestATagHasAVersionOnlyIfItIsWhole(t *testing.T) {
 		"M":                                    {TagVersion(""), time.Duration(0)},
 	} {
 		version, age := ParsePin(reply)
-		same(t, reply, []any{version, age}, want)
+		expect.Same(t, reply, []any{version, age}, want)
 	}
-	same(t, "its identity", TagVersion(sampleGrant).Identity(), "0123abcd")
+	expect.Same(t, "its identity", TagVersion(sampleGrant).Identity(), "0123abcd")
 }
 
 func TestARecordIsReadOnlyIfBothItsTimesAre(t *testing.T) {
@@ -168,46 +162,46 @@ func TestARecordIsReadOnlyIfBothItsTimesAre(t *testing.T) {
 		names + "17000000000000000000000000": "TTTTTTTTTTT", names + "x7000000000000000000000000": "", names + "1700000000000000000000000x": "", "": "",
 	} {
 		got, ok := ParseIdentified(clock + record)
-		same(t, record, []any{ok, got.Record.Text, got.Record.Token}, []any{true, record, token})
+		expect.Same(t, record, []any{ok, got.Record.Text, got.Record.Token}, []any{true, record, token})
 	}
 	for key, want := range map[string]bool{RecordKey("rc", 7): true, "app:" + RecordKey("rc", 7): false, "rc:{c}:bloom": false} {
-		same(t, key, IsRecordKey("rc", key), want)
+		expect.Same(t, key, IsRecordKey("rc", key), want)
 	}
 }
 
 func TestEachFieldOfARosterReplyMustBeANumber(t *testing.T) {
 	for _, reply := range []string{"i x 0 0", "i 7 x 0", "i 7 0 x"} {
 		_, err := ParseHeartbeat(reply)
-		same(t, reply, err, errRosterReply)
+		expect.Same(t, reply, err, errRosterReply)
 	}
 	at := Position{sampleIncarnation, 7}
 	for other, want := range map[Position]bool{at: true, at.Next(): false, {sampleIncarnation, 6}: true, {"another", 6}: false} {
-		same(t, fmt.Sprint(other), at.Reached(other), want)
+		expect.Same(t, fmt.Sprint(other), at.Reached(other), want)
 	}
 }
 
 func TestAChangeOfTooManyKeysIsOneOfTheirCaches(t *testing.T) {
 	keys := slices.Repeat([]Key{NewSpace("rc", "c").Key("k")}, maxAnnouncedKeys+1)
-	same(t, "at the limit", len(NewChanged(keys[1:])), maxAnnouncedKeys*2*hashSize)
-	same(t, "over it", NewChanged(keys), NewChanged([]Key{{Space: keys[0].Space}}))
+	expect.Same(t, "at the limit", len(NewChanged(keys[1:])), maxAnnouncedKeys*2*hashSize)
+	expect.Same(t, "over it", NewChanged(keys), NewChanged([]Key{{Space: keys[0].Space}}))
 }
 
 func TestOnlyAKeyOverTheLimitIsDigested(t *testing.T) {
 	for size, want := range map[int]bool{MaxLiteralBytes: false, MaxLiteralBytes + 1: true} {
-		same(t, strconv.Itoa(size), NewSpace("rc", "c").Key(strings.Repeat("k", size)).Digested(), want)
+		expect.Same(t, strconv.Itoa(size), NewSpace("rc", "c").Key(strings.Repeat("k", size)).Digested(), want)
 	}
 }
 
 func TestTagsLiveAsTheFormatSays(t *testing.T) {
-	same(t, "a user's", Invalidate.Of(TagSpace("rc").Key("t")).Args[1], "600000")
-	same(t, "a slot's", Invalidate.Of(SlotSpace("rc").Key("{1}")).Args[1], "86400000")
+	expect.Same(t, "a user's", Invalidate.Of(TagSpace("rc").Key("t")).Args[1], "600000")
+	expect.Same(t, "a slot's", Invalidate.Of(SlotSpace("rc").Key("{1}")).Args[1], "86400000")
 }
 
 func TestAFilterHasTheBitsThatTheFormatSays(t *testing.T) {
 	// From the published XXH64 of "abc".
 	h := uint64(0x44bc2cf5ad770999)
 	h1, h2 := h>>16, (h*0x9e3779b97f4a7c15)>>16
-	same(t, "the hashes", AddToFilter(Key{NewSpace("rc", "c"), "abc"}).Args, []string{decimal(h1), decimal(h2)})
+	expect.Same(t, "the hashes", AddToFilter(Key{NewSpace("rc", "c"), "abc"}).Args, []string{decimal(h1), decimal(h2)})
 
 	size := FilterSize{Bits: 8 * 1021, Hashes: 7}
 	got, want := make([]byte, 1021), make([]byte, 1021)
@@ -216,10 +210,10 @@ func TestAFilterHasTheBitsThatTheFormatSays(t *testing.T) {
 		bit := (h1 + i*h2 + i*i*i) % size.Bits
 		want[bit/8] |= 1 << (7 - bit%8)
 	}
-	same(t, "the bits of a key", slices.Equal(got, want), true)
+	expect.Same(t, "the bits of a key", slices.Equal(got, want), true)
 	full := slices.Repeat([]byte{0xff}, 1021)
 	size.Set(full, "abc")
-	same(t, "the bits of other keys", slices.Min(full), 0xff)
+	expect.Same(t, "the bits of other keys", slices.Min(full), 0xff)
 }
 
 func TestEveryShapeIsDescribed(t *testing.T) {
@@ -230,7 +224,7 @@ func TestEveryShapeIsDescribed(t *testing.T) {
 		entryOf(short, damaged): {{Section: short, Damaged: true}, {Section: damaged, Fingerprint: 1, PayloadSize: 4, Damaged: true}},
 	} {
 		e := sampleReader.Parse(text, describedAt)
-		same(t, "a value", sampleReader.Describe(text, &e, describedAt), Description{Began: describedAt, Shapes: want})
+		expect.Same(t, "a value", sampleReader.Describe(text, &e, describedAt), Description{Began: describedAt, Shapes: want})
 	}
 	for text, want := range map[string]Description{
 		tagLease + sampleGrant + "-":        {Began: describedAt},
@@ -238,7 +232,7 @@ func TestEveryShapeIsDescribed(t *testing.T) {
 		"junk":                              {},
 	} {
 		e := sampleReader.Parse(text, describedAt)
-		same(t, text, sampleReader.Describe(text, &e, describedAt), want)
+		expect.Same(t, text, sampleReader.Describe(text, &e, describedAt), want)
 	}
-	same(t, "the size of an entry", own.Body.EntrySize(), len(tagValue+sampleHeader+string(own.Body)))
+	expect.Same(t, "the size of an entry", own.Body.EntrySize(), len(tagValue+sampleHeader+string(own.Body)))
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 type listedTag struct {
@@ -89,17 +91,17 @@ func TestAMarkCountsIfAnyOfItsWritersIsLive(t *testing.T) {
 			mark += inDoubt + formatMillis(deadline)
 		}
 		_, tagIsMarked := ParseTag(mark, describedAt)
-		same(t, mark, []any{sampleReader.Parse(mark, describedAt).Kind == Marked, tagIsMarked, Writers(mark, describedAt)}, []any{live != 0, live != 0, want})
+		expect.Same(t, mark, []any{sampleReader.Parse(mark, describedAt).Kind == Marked, tagIsMarked, Writers(mark, describedAt)}, []any{live != 0, live != 0, want})
 	}
 }
 
 func TestALeaseAndARecordAreReadFieldByField(t *testing.T) {
 	lease := sampleReader.Parse(tagLease+sampleGrant+"W", describedAt)
-	same(t, "a lease", lease, Entry{Kind: Leased, Identity: "0123abcd", Grant: sampleGrant})
-	same(t, "its token", lease.Grant.Token(), "TTTTTTTTTTT")
+	expect.Same(t, "a lease", lease, Entry{Kind: Leased, Identity: "0123abcd", Grant: sampleGrant})
+	expect.Same(t, "its token", lease.Grant.Token(), "TTTTTTTTTTT")
 	const record = "0123abcdTTTTTTTTTTT" + "1700000001000" + "1700000002000"
 	got, _ := ParseIdentified("1700000000000005" + "primary1" + record)
-	same(t, "a record", got, Identified{
+	expect.Same(t, "a record", got, Identified{
 		Clock: describedAt + 5*time.Microsecond, Named: "primary1",
 		Record: Record{Text: record, Identity: "0123abcd", Token: "TTTTTTTTTTT", Since: describedAt + time.Second, YoungUntil: describedAt + 2*time.Second},
 	})

@@ -1,0 +1,24 @@
+// Package expect has the checks that the tests of the internal packages share. Only tests import it.
+package expect
+
+import (
+	"errors"
+	"reflect"
+	"testing"
+)
+
+// Same fails a test, which goes on, unless two values are deeply equal.
+func Same[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if !reflect.DeepEqual(got, want) {
+		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
+	}
+}
+
+// Is fails a test, which goes on, unless an error is the wanted one or wraps it.
+func Is(tb testing.TB, what string, got, want error) {
+	tb.Helper()
+	if !errors.Is(got, want) {
+		tb.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
