@@ -1,8 +1,11 @@
 package resicache_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -226,5 +229,164 @@ func TestConcurrentLookupsShareRoundTrips(t *testing.T) {
 		time.AfterFunc(time.Millisecond, c.heal)
 		c.loadAtOnce(200, failing)
 		between(w, commands.Load(), 1, 20)
+	})
+}
+
+func TestEverySpellingOfAKeyGetsItsRowFromOneLoad(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{Key: strings.ToLower})
+		random := rand.New(rand.NewPCG(1, 2))
+		for round := range 20 {
+			spell := func(letter byte) string { return fmt.Sprint(string(letter+32*byte(random.IntN(2))), round) }
+			var asked, loaded []string
+			want := map[string]string{}
+			for range 2 + random.IntN(8) {
+				key := spell("ABCXY"[random.IntN(5)])
+				asked = append(asked, key)
+				if row := strings.ToLower(key); row < "x" {
+					want[key] = row
+				}
+			}
+			equal(w, receive(w, c.beginMany(func(_ context.Context, keys []string) (map[string]string, error) {
+				rows := map[string]string{}
+				for _, key := range keys {
+					row := strings.ToLower(key)
+					loaded = append(loaded, row)
+					if row < "x" {
+						rows[spell(strings.ToUpper(key)[0])] = row
+					}
+				}
+				return rows, nil
+			}, asked...)), batchResult{found: want})
+			equal(w, len(slices.Compact(slices.Sorted(slices.Values(loaded)))), len(loaded))
+		}
+	})
+}
+
+// A loader makes random choices, for all keys and for single ones. Each key is stored with just those that apply to it.
+func TestChoicesOfABatchLoaderAddUpForEachKey(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(withTags(options{TTL: time.Hour, Disable: resicache.Jitter}))
+		tags := []string{"<red>", "<green>", "<blue>", "<grey>"}
+		c.fetch(w.ctx, "makes the tags", naming(giving[string]("v"), tags...))
+		time.Sleep(time.Second)
+		random := rand.New(rand.NewPCG(1, 2))
+		const all = ""
+		for round := range 20 {
+			keys := []string{fmt.Sprint("a", round), fmt.Sprint("b", round), fmt.Sprint("c", round)}
+			tagsOf, ttlOf := map[string][]string{}, map[string]time.Duration{}
+			var loaderCtx context.Context
+			ok(w, receive(w, c.beginMany(func(ctx context.Context, _ []string) (map[string]string, error) {
+				loaderCtx = ctx
+				for range 6 {
+					key, ttl := keys[random.IntN(len(keys))], time.Duration(1+random.IntN(120))*time.Minute
+					named := []string{tags[random.IntN(len(tags))], tags[random.IntN(len(tags))]}[random.IntN(2):]
+					switch random.IntN(6) {
+					case 0:
+						resicache.SetTTL(ctx, ttl)
+						ttlOf[all] = ttl
+					case 1:
+						resicache.SetKeyTTL(ctx, key, ttl)
+						ttlOf[key] = ttl
+					case 2:
+						resicache.Tag(ctx, named...)
+						tagsOf[all] = append(tagsOf[all], named...)
+					default:
+						resicache.TagKey(ctx, key, named...)
+						tagsOf[key] = append(tagsOf[key], named...)
+					}
+				}
+				return oldRows(ctx, keys)
+			}, keys...)).err)
+			check(w, resicache.MustReadPrimary(loaderCtx), "a loader that has returned may read a replica")
+			for _, key := range keys {
+				equal(w, w.ttl(key), cmp.Or(ttlOf[key], ttlOf[all], time.Hour))
+				entry := w.entry(key)
+				for _, tag := range tags {
+					want := slices.Contains(tagsOf[key], tag) || slices.Contains(tagsOf[all], tag)
+					check(w, strings.Contains(entry, tag) == want, "%s and %s disagree with %v", key, tag, tagsOf)
+				}
+			}
+		}
+	})
+}
+
+// Any keys of a batch, or tags of theirs, were written lately, and the replica lacks those writes.
+func TestBatchNeverKeepsAnOldRowOfAReplica(t *testing.T) {
+	const lag = time.Second
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{ReplicaLag: lag, NoLocalTiers: true}).cache(options{Tags: func(key string) []string { return []string{"of " + key} }})
+		writes := map[string]func(key string) error{
+			"key":          func(key string) error { return c.Invalidate(w.ctx, key) },
+			"key's tag":    func(key string) error { return c.InvalidateTags(w.ctx, "of "+key) },
+			"loader's tag": func(key string) error { return c.InvalidateTags(w.ctx, "for "+key) },
+		}
+		loadAll := func(asks bool) batchLoader {
+			return func(ctx context.Context, keys []string) (map[string]string, error) {
+				for _, key := range keys {
+					resicache.TagKey(ctx, key, "for "+key)
+				}
+				if asks && resicache.MustReadPrimary(ctx) {
+					return w.loadAll(ctx, keys)
+				}
+				return oldRows(ctx, keys)
+			}
+		}
+		type read struct {
+			keys, written []string
+			write         func(string) error
+			asks          bool
+		}
+		var reads []read
+		var everyKey []string
+		for name, write := range writes {
+			for i, written := range []string{"0", "1", "2", "02", "0", "1", "2"} {
+				r := read{write: write, asks: i < 4}
+				for _, position := range []string{"0", "1", "2"} {
+					key := fmt.Sprint(name, i, " ", position)
+					w.put(key, "old "+key)
+					r.keys = append(r.keys, key)
+					if strings.Contains(written, position) {
+						r.written = append(r.written, key)
+					}
+				}
+				reads = append(reads, r)
+				everyKey = append(everyKey, r.keys...)
+			}
+		}
+		ok(w, receive(w, c.beginMany(loadAll(true), everyKey...)).err) // it makes the tags
+		time.Sleep(2 * lag)
+
+		for _, r := range reads {
+			for _, key := range r.keys {
+				w.evict(id(key))
+			}
+			for _, key := range r.written {
+				w.put(key, "new "+key)
+				ok(w, r.write(key))
+			}
+			time.Sleep(time.Millisecond)
+			got := receive(w, c.beginMany(loadAll(r.asks), r.keys...))
+			ok(w, got.err)
+			if r.asks {
+				want, _ := w.loadAll(w.ctx, r.keys)
+				equal(w, got.found, want)
+			}
+		}
+		time.Sleep(lag + lag/10)
+		want, _ := w.loadAll(w.ctx, everyKey)
+		equal(w, c.many(everyKey...), want)
+	})
+}
+
+func TestLargeBatchGetsLongerLeases(t *testing.T) {
+	inBubble(t, func(w *world) {
+		keys, _ := w.putMany(30)
+		g := w.gate()
+		batch := w.cache(options{}).beginMany(g.loadAll, keys...)
+		receive(w, g.entered)
+		equal(w, w.ttl("k29"), 2*time.Second+3*time.Millisecond)
+		g.open()
+		ok(w, receive(w, batch).err)
 	})
 }

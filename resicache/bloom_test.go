@@ -284,3 +284,23 @@ func TestKeyThatCouldNotBeAddedPassesTheGuard(t *testing.T) {
 		c.rejects("never")
 	})
 }
+
+func TestBuildListsTheKeysAroundOneThatHasNoID(t *testing.T) {
+	inBubble(t, func(w *world) {
+		keys, rows := w.putMany(3)
+		bloom := w.bloom()
+		bloom.Keys = func(context.Context) iter.Seq2[string, error] {
+			return func(yield func(string, error) bool) {
+				for _, key := range keys {
+					if !yield(strings.Repeat("x", resicache.MaxKeyBytes+1), nil) || !yield(key, nil) {
+						return
+					}
+				}
+			}
+		}
+		c := w.guarded(options{Bloom: bloom})
+		ok(w, c.RebuildBloom(w.ctx))
+		equal(w, c.many(keys...), rows)
+		c.rejects("never")
+	})
+}

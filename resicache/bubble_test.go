@@ -19,6 +19,7 @@ import (
 
 // inBubble runs a test on miniredis in virtual time, which passes only while
 // everything waits. Durations are exact there, and a minute costs little.
+// In the end, no store may hold anything for a call.
 func inBubble(t *testing.T, test func(*world)) {
 	t.Parallel()
 	bubble(t, func(w *world, _ *miniredis.Miniredis) { test(w) })
@@ -28,12 +29,20 @@ func bubble(t *testing.T, test func(*world, *miniredis.Miniredis)) {
 	synctest.Test(t, func(t *testing.T) {
 		mini := miniredis.NewMiniRedis()
 		mini.ClockTTL(true)
+		var nodes sync.Map
 		t.Cleanup(func() {
 			mini.Close()
 			time.Sleep(2 * time.Second) // for go-redis's dialer to notice
+			synctest.Wait()
+			for n := range nodes.Range {
+				if store := n.(*node).Store; store != nil {
+					holdsNothing(t, store, heldByStore)
+				}
+			}
 		})
 		w := &world{T: t, origin: newOrigin(t.Context()), ctx: t.Context()}
 		w.connect = func(n *node, alter func(*redis.UniversalOptions)) {
+			nodes.Store(n, nil)
 			n.wire = &wire{mini: mini, changed: make(chan struct{})}
 			// A pool that runs short shares timers with other bubbles.
 			o := &redis.UniversalOptions{Addrs: []string{"127.0.0.1:0"}, Dialer: n.wire.dial, PoolSize: 256}

@@ -237,3 +237,102 @@ func TestBackgroundLoaderPanicIsContained(t *testing.T) {
 		c.hits("k", "v")
 	})
 }
+
+// One key of a batch is fresh or is being reloaded already, here or elsewhere. Each of the others is renewed, again and again.
+func TestEachDueKeyOfABatchExpiresEarlyOnce(t *testing.T) {
+	t.Parallel()
+	for name, mode := range map[string]resicache.EarlyMode{"sync": resicache.EarlySync, "async": resicache.EarlyAsync, "logical": resicache.EarlyLogical} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(w *world) {
+				c, other := w.cache(early(mode, time.Hour)), w.cache(early(mode, time.Hour))
+				keys, _ := w.putMany(3)
+				for round, reloader := range []*instance{c, other, nil, nil, c, other} {
+					exempt := keys[round%3]
+					for _, key := range keys {
+						time.Sleep(time.Millisecond) // for versions that differ
+						ok(w, c.Set(w.ctx, key, "old"))
+						if key != exempt || reloader != nil && mode != resicache.EarlyAsync {
+							w.makeDue(key)
+						}
+					}
+					g := w.gate()
+					if reloader != nil {
+						reloader.begin(w.ctx, exempt, g.load)
+						synctest.Wait()
+					}
+					found := c.many(keys...)
+					synctest.Wait()
+					for _, key := range keys {
+						given, cached := "old", "old"
+						if key != exempt && mode != resicache.EarlyAsync {
+							cached = key
+						}
+						if mode == resicache.EarlySync {
+							given = cached
+						}
+						equal(w, [2]string{found[key], c.peek(key).value}, [2]string{given, cached})
+						equal(w, w.ttl(key) == 5*time.Second, key != exempt && mode == resicache.EarlyAsync)
+					}
+					g.open()
+					c.isIdle()
+				}
+			})
+		})
+	}
+}
+
+func TestLimitOnATTLAlsoEndsTheTimeOfBeingServedStale(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n := w.store(storeOptions{})
+		for _, order := range []int{50, 260, 450} {
+			o := early(resicache.EarlyLogical, time.Hour)
+			o.NotFoundTTL = time.Minute
+			o.Handlers = append(o.Handlers, handler(order, func(_ context.Context, r *request) resicache.Verdict {
+				r.ShortenTTL(70 * time.Minute)
+				return resicache.Continue
+			}))
+			c, key := n.cache(o), fmt.Sprint(order)
+			c.loads(key, "")
+			equal(w, w.ttl(key), time.Minute) // an absence is never served stale
+			c.changes(key, "v")
+			c.loads(key, "v")
+			equal(w, w.ttl(key), 70*time.Minute)
+			w.makeDue(key)
+			c.hits(key, "v")
+			synctest.Wait()
+			equal(w, w.ttl(key), 70*time.Minute)
+		}
+	})
+}
+
+func TestCloseCancelsARunningReloadAndDropsThoseQueued(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{Workers: 1}).cache(early(resicache.EarlyLogical, 30*time.Minute))
+		keys, _ := w.putMany(3)
+		c.many(keys...)
+		for _, key := range keys {
+			w.makeDue(key)
+			c.fetch(w.ctx, key, taking(time.Hour)).gives(w, key)
+		}
+		equal(w, timed(func() { ok(w, c.Close()) }), 2*time.Second)
+		equal(w, c.Stats(), resicache.Stats{Loaded: 3, Hits: 3, StaleHits: 3, Loads: 2, ReloadsFailed: 1, TasksDropped: 2})
+		check(w, !w.isGranted("k0"), "its grant was not released")
+	})
+}
+
+func TestBackgroundReloadIsNoPartOfTheLoaderThatCausedIt(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(early(resicache.EarlyLogical, time.Hour))
+		c.warm("due", "v")
+		w.makeDue("due")
+		ofReload := make(chan result, 1)
+		c.fetch(w.ctx, "outer", func(ctx context.Context, _ string) (string, error) {
+			defer time.Sleep(time.Millisecond)
+			return c.Get(ctx, "due", func(ctx context.Context, _ string) (string, error) {
+				ofReload <- c.fetch(ctx, "outer", failing)
+				return "v", nil
+			})
+		}).gives(w, "v")
+		equal(w, receive(w, ofReload).gives(w, "v").Role, resicache.Follower)
+	})
+}

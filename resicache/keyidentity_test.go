@@ -171,3 +171,35 @@ func TestNameInUseWithOtherTypesIsRefused(t *testing.T) {
 		is(w, err, resicache.ErrInvalid)
 	})
 }
+
+func TestBatchStoresNothingIfAnyKeyChangesUnderIt(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n := w.store(storeOptions{})
+		for changed := range 3 {
+			for _, early := range []bool{true, false} {
+				keys := []query{{new("a")}, {new("b")}, {new("c")}}
+				text := keys[changed].text
+				original := *text
+				changeIf := func(now bool) {
+					*text = original
+					if now {
+						*text = "other"
+					}
+				}
+				c := newCache(n, resicache.Options[query, string]{Key: queryText, Handlers: []resicache.Handler[query, string]{{
+					Order: resicache.OrderLoad - 1,
+					Handle: func(context.Context, *resicache.Request[query, string]) resicache.Verdict {
+						changeIf(early)
+						return resicache.Continue
+					},
+				}}})
+				_, err := c.GetMany(w.ctx, keys, func(_ context.Context, keys []query) (map[query]string, error) {
+					defer changeIf(!early)
+					return map[query]string{keys[changed]: "the row of another key"}, nil
+				})
+				is(w, err, resicache.ErrInvalid)
+				equal(w, w.entry(original), "")
+			}
+		}
+	})
+}

@@ -84,6 +84,62 @@ func TestNestedLoadsDoNotDeadlockAtTheLimit(t *testing.T) {
 	})
 }
 
+func TestLoaderLendsItsSlotToEachKindOfCallAndTakesItBack(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 1}).cache(early(resicache.EarlySync, time.Hour))
+		var origin gauge
+		load := func(_ context.Context, key string) (string, error) {
+			origin.work(time.Millisecond)
+			return key, nil
+		}
+		for name, call := range map[string]func(ctx context.Context, key string) (string, error){
+			"Refresh": func(ctx context.Context, key string) (string, error) { return c.Refresh(ctx, key, load) },
+			"reload": func(ctx context.Context, key string) (string, error) {
+				err := c.Set(ctx, key, "old")
+				w.makeDue(key)
+				value, _ := c.Get(ctx, key, load)
+				return value, err
+			},
+			"GetMany": func(ctx context.Context, key string) (string, error) {
+				found, err := c.GetMany(ctx, []string{key + " too", key}, func(ctx context.Context, _ []string) (map[string]string, error) {
+					value, err := load(ctx, key)
+					return map[string]string{key: value}, err
+				})
+				return found[key], err
+			},
+		} {
+			var reads []<-chan result
+			for i := range 3 {
+				reads = append(reads, c.begin(w.ctx, name+strconv.Itoa(i), func(ctx context.Context, key string) (string, error) {
+					defer origin.work(time.Millisecond)
+					return call(ctx, "in "+key)
+				}))
+			}
+			equal(w, timed(func() {
+				for i, read := range reads {
+					receive(w, read).gives(w, "in "+name+strconv.Itoa(i))
+				}
+			}), 6*time.Millisecond)
+		}
+		equal(w, origin.most(), 1)
+	})
+}
+
+// The flight of the key that another instance is loading cannot land while this loader runs.
+func TestBatchLoaderDoesNotWaitForAnyKeyOfItsOwnCall(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		keys, rows := w.putMany(3)
+		g, _ := w.cache(options{}).lead("k1")
+		equal(w, timed(func() {
+			equal(w, receive(w, c.beginMany(func(ctx context.Context, _ []string) (map[string]string, error) {
+				defer g.open()
+				return c.GetMany(ctx, keys, w.loadAll)
+			}, keys...)), batchResult{found: rows})
+		}), 0)
+	})
+}
+
 func TestLoaderFansOutWithinTheLimit(t *testing.T) {
 	onEach(t, func(w *world) {
 		c := w.store(storeOptions{MaxLoads: 1}).cache(options{})

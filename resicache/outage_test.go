@@ -2,10 +2,13 @@ package resicache_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
@@ -125,6 +128,53 @@ func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestHungRedisCostsOneTimeoutOrHalfTheDeadline(t *testing.T) {
+	t.Parallel()
+	const timeout = 100 * time.Millisecond
+	for _, step := range []string{"lookup", "bloom_check", "acquire"} {
+		for _, deadline := range []time.Duration{timeout / 2, 3 * timeout / 2, 3 * timeout} {
+			t.Run(fmt.Sprint(step, " ", deadline), func(t *testing.T) {
+				inBubble(t, func(w *world) {
+					var o options
+					if step == "bloom_check" {
+						o.Bloom = w.bloom()
+					}
+					c, g := w.store(storeOptions{Timeout: timeout, NoLocalTiers: true}).cache(o), w.gate()
+					defer g.open()
+					c.tap.intercept(func(cmds []redis.Cmder, send func() error) error {
+						if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return commandName(cmd) == step }) {
+							g.pass(w.ctx)
+						}
+						return send()
+					})
+					keys, rows := w.putMany(3)
+					ctx, cancel := context.WithTimeout(w.ctx, deadline)
+					defer cancel()
+					began := time.Now()
+					single := c.begin(ctx, "absent", w.load)
+					found, err := c.GetMany(ctx, keys, w.loadAll)
+					equal(w, batchResult{found, err}, batchResult{found: rows})
+					is(w, receive(w, single).gives(w, "").Err, resicache.ErrUnavailable)
+					between(w, time.Since(began), min(timeout, deadline/2), min(timeout+5*time.Millisecond, deadline/2))
+					equal(w, c.Stats(), resicache.Stats{Loaded: 4, Bypassed: 4, Loads: 2})
+				})
+			})
+		}
+	}
+}
+
+func TestCallerThatLeavesDuringALookupBypassesNothing(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(options{})
+		c.wire.set(frozen)
+		ctx, cancel := context.WithCancel(w.ctx)
+		time.AfterFunc(time.Millisecond, cancel)
+		_, got, err := c.Peek(ctx, "k")
+		is(w, err, context.Canceled)
+		equal(w, got, outcome{Miss: resicache.MissBypassed})
+	})
 }
 
 func TestRedisHangsAtTheReleaseAndTheAnswerIsKept(t *testing.T) {

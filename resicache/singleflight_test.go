@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -128,11 +129,19 @@ func TestWaiterIsWokenNotPolled(t *testing.T) {
 		} {
 			w.put(key, "v")
 			g, _ := a.lead(key)
-			waiter := b.begin(w.ctx, key, w.load)
+			// Caches of one name share no flights, but do share their store's wake-ups.
+			ctx, leave := context.WithCancel(w.ctx)
+			first := b.begin(w.ctx, key, w.load)
+			b.cache(options{}).begin(ctx, key, w.load)
+			synctest.Wait()
+			last := b.cache(options{}).begin(w.ctx, key, w.load)
 			time.Sleep(time.Second + 7*time.Millisecond) // between two polls
+			leave()
+			synctest.Wait()
 			equal(w, timed(func() {
 				end(g)
-				receive(w, waiter).gives(w, "v")
+				receive(w, first).gives(w, "v")
+				receive(w, last).gives(w, "v")
 			}), 0)
 		}
 	})
@@ -208,6 +217,27 @@ func TestHungLoaderLosesItsLeaseAndItsResult(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		equal(w, w.entry("k"), "")
 		c.warm("k", "v")
+	})
+}
+
+func TestHungHandlerKeepsItsLeaseNoLongerThanALoad(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n, g := w.store(storeOptions{LeaseTTL: 300 * time.Millisecond}), w.gate()
+		defer g.open()
+		for _, order := range []int{260, 450} {
+			o := handlers(handler(order, func(ctx context.Context, _ *request) resicache.Verdict {
+				g.pass(ctx)
+				return resicache.Continue
+			}))
+			o.LoadTimeout = 500 * time.Millisecond
+			key := strconv.Itoa(order)
+			w.put(key, "v")
+			n.cache(o).begin(w.ctx, key, w.load)
+			time.Sleep(o.LoadTimeout)
+			check(w, w.isGranted(key), "the lease was not renewed")
+			time.Sleep(300 * time.Millisecond)
+			equal(w, w.entry(key), "")
+		}
 	})
 }
 

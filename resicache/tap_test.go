@@ -10,7 +10,21 @@ import (
 
 // tap is a client hook that sees each command after its reply, and before the store does.
 type tap struct {
-	see atomic.Pointer[func(redis.Cmder)]
+	see    atomic.Pointer[func(redis.Cmder)]
+	around atomic.Pointer[func(cmds []redis.Cmder, send func() error) error]
+}
+
+// intercept leaves the sending of each round trip to a function.
+func (t *tap) intercept(around func(cmds []redis.Cmder, send func() error) error) {
+	t.around.Store(&around)
+}
+
+func (t *tap) pass(cmds []redis.Cmder, send func() error) error {
+	defer t.show(cmds...)
+	if around := t.around.Load(); around != nil {
+		return (*around)(cmds, send)
+	}
+	return send()
 }
 
 func (t *tap) watch(see func(redis.Cmder)) { t.see.Store(&see) }
@@ -27,15 +41,13 @@ func (t *tap) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (t *tap) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		defer t.show(cmd)
-		return next(ctx, cmd)
+		return t.pass([]redis.Cmder{cmd}, func() error { return next(ctx, cmd) })
 	}
 }
 
 func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		defer t.show(cmds...)
-		return next(ctx, cmds)
+		return t.pass(cmds, func() error { return next(ctx, cmds) })
 	}
 }
 

@@ -22,6 +22,20 @@ func eachSeed(t *testing.T, test func(t *testing.T, upTo func(ms int) time.Durat
 	}
 }
 
+func want[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func timed(run func()) time.Duration {
+	began := time.Now()
+	run()
+	return time.Since(began)
+}
+
+// Loaders are cancelled at any time, and make nested reads that overlap or outlast them.
 func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 	const slots = 3
 	eachSeed(t, func(t *testing.T, upTo func(int) time.Duration) {
@@ -38,33 +52,51 @@ func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 
 		var loads sync.WaitGroup
 		for i := range 40 {
-			begin, patience, takes := upTo(10), upTo(6), upTo(3)
-			nestedRead, staysFor := upTo(2), upTo(3)
+			begin, patience, takes := upTo(10), upTo(12), upTo(3)
+			nestedReads, staysFor := []time.Duration{upTo(2), upTo(2)}, upTo(3)
 			loads.Go(func() {
 				time.Sleep(begin)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-				time.AfterFunc(patience, cancel)
 				var callers Deadline
 				callers.Include(ctx)
-				scope := shares[i%2].NewScope(ctx, &callers, []string{strconv.Itoa(i)}, nil)
+				scope := shares[i%2].NewScope(ctx, &callers, []string{strconv.Itoa(i % 6)}, nil)
+				loads.Go(func() {
+					time.Sleep(patience)
+					cancel()
+					scope.Abandon()
+				})
 				if scope.Start() != nil {
 					return
 				}
 				defer scope.Finish()
 				query(takes)
-				if nestedRead > 0 { // on a goroutine of its own, so that it may outlast the loader
+				var reads sync.WaitGroup
+				reads.Add(len(nestedReads))
+				for _, readTakes := range nestedReads {
 					scope.Pause()
 					loads.Go(func() {
-						time.Sleep(nestedRead)
+						defer reads.Done()
+						time.Sleep(readTakes)
 						scope.Resume()
 					})
+				}
+				if staysFor < 2*time.Millisecond { // it does not wait for its reads
 					time.Sleep(staysFor)
+					return
+				}
+				reads.Wait()
+				if scope.Err() == nil {
+					query(takes)
 				}
 			})
 		}
 		loads.Wait()
 		if limit.held != 0 || limit.queued != 0 || len(limit.waiting) != 0 {
 			t.Fatalf("after the last load, %d slots are held, and %d loads of %d caches wait", limit.held, limit.queued, len(limit.waiting))
+		}
+		for _, s := range shares {
+			want(t, "slots of a cache", s.held, 0)
+			want(t, "keys with abandoned loaders", len(s.abandoned.since), 0)
 		}
 	})
 }
