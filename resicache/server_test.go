@@ -123,6 +123,7 @@ func TestUserWithoutScriptsIsToldWhyNothingIsCached(t *testing.T) {
 		w.user("+@all")
 		c.settles("k", "v")
 		eventually(w, "Health is clean", func() bool { return c.Health() == resicache.Health{} })
+		eventually(w, "observers are told", func() bool { return strings.Contains(receive(w, lines), "caching_resumed") })
 	})
 }
 

@@ -3,6 +3,7 @@ package resicache_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -10,9 +11,14 @@ import (
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
-// stepScripts are those that writes run. Acquire and Fill are for Set and Refresh.
-var stepScripts = []*lua.Script{
-	lua.Mark, lua.Unmark, lua.Invalidate, lua.TagRenew, lua.BloomAdd, lua.BloomDiscard, lua.Announce, lua.Acquire, lua.Fill,
+var (
+	// grantScripts are steps of Set and Refresh, which reads take too.
+	grantScripts = []*lua.Script{lua.Acquire, lua.Fill, lua.Release}
+	stepScripts  = append([]*lua.Script{lua.Mark, lua.Unmark, lua.Invalidate, lua.TagRenew, lua.BloomAdd, lua.BloomDiscard, lua.Announce}, grantScripts...)
+)
+
+func usesGrant(step string) bool {
+	return slices.ContainsFunc(grantScripts, func(script *lua.Script) bool { return script.Name == step })
 }
 
 // stepper is a client hook that takes pipelines apart, as a Cluster does, and leaves it to a test to send each step of a write.

@@ -495,6 +495,7 @@ func TestUntaggedCachePaysNothingForTags(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.cache(options{})
 		fromKey.on(c.node, options{Name: "tagged"}).warm("k", "v")
+		equal(w, len(w.redis.Keys(w.ctx, "rc:#slot:*").Val()), 0) // nor does any pay for replicas
 		c.warm("first", "v")
 		k := id("k")
 		equal(w, c.keysSent(func() { c.loads("k", "v") }), []string{k, k, k}) // lookup, acquire, fill

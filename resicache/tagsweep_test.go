@@ -38,10 +38,11 @@ var writeMoments = map[string]func(*tagBatch){
 	"while it is cached, and is still under way": func(b *tagBatch) {
 		b.settle("old")
 		ok(b, b.other.Commit(b.ctx, b.changes(b.other), func(ctx context.Context) error {
-			b.expect(b.own, "old")
 			b.evictAll()
-			b.expect(b.own, "old") // the others are stored beside it
+			b.expect(b.other, "old") // the others are stored beside it
+			b.expect(b.own, "old")
 			ok(b, b.commit(ctx))
+			b.expect(b.other, "new")
 			b.expect(b.own, "new")
 			equal(b, b.lastLoaded(), b.dependants())
 			return nil
@@ -50,19 +51,28 @@ var writeMoments = map[string]func(*tagBatch){
 	"while it is loaded": func(b *tagBatch) {
 		g := b.lead()
 		ok(b, b.other.Commit(b.ctx, b.changes(b.other), b.commit))
-		b.follow(g, b.own, b.other)
+		b.follow(b.own, b.other)(g)
+	},
+	"while it is loaded, and again once readers wait": func(b *tagBatch) {
+		g := b.lead()
+		ok(b, b.other.Commit(b.ctx, b.changes(b.other), b.commit))
+		end := b.follow(b.own, b.other)
+		ok(b, b.other.Commit(b.ctx, b.changes(b.other), func(context.Context) error {
+			end(g)
+			return nil
+		}))
 	},
 	"while it is loaded, and is owed": func(b *tagBatch) {
 		g := b.lead()
 		b.owe()
-		b.follow(g, b.own)
+		b.follow(b.own)(g)
 		b.own.awaitRecovery()
 	},
 	"while it is loaded, and is still under way": func(b *tagBatch) {
 		g := b.lead()
 		ok(b, b.other.Commit(b.ctx, b.changes(b.other), func(ctx context.Context) error {
 			ok(b, b.commit(ctx))
-			b.follow(g, b.own, b.other)
+			b.follow(b.own, b.other)(g)
 			return nil
 		}))
 	},
@@ -78,8 +88,9 @@ func TestEveryDependencyOfEveryKeyOfABatchCounts(t *testing.T) {
 	for name, moment := range writeMoments {
 		t.Run(name, func(t *testing.T) {
 			withReplica(t, func(p pair) {
-				o := options{LocalEntries: 100, Tags: func(key string) []string { return tagsFor(key, tagsOfKey) }}
-				own, other := p.store(storeOptions{ReplicaLag: shortLag}).cache(o), p.store(storeOptions{ReplicaLag: shortLag}).cache(o)
+				tags := func(key string) []string { return tagsFor(key, tagsOfKey) }
+				own := p.store(storeOptions{ReplicaLag: shortLag}).cache(options{Tags: tags, LocalEntries: 100})
+				other := p.store(storeOptions{ReplicaLag: shortLag}).cache(options{Tags: tags})
 				eventually(p, "the tier has a lease", func() bool { return own.Health().LocalTier == nil })
 				// The first three try the key itself at each position. The tags then go round the positions.
 				for i, dependency := range append([]string{byOwnKey, byOwnKey}, dependencies...) {
@@ -202,8 +213,8 @@ func (b *tagBatch) lead() *gate {
 	return g
 }
 
-// follow has readers begin before the held load ends, and again after.
-func (b *tagBatch) follow(g *gate, readers ...*instance) {
+// follow has readers begin. Its result ends the held load, after which each reads once more.
+func (b *tagBatch) follow(readers ...*instance) (end func(*gate)) {
 	var reads []<-chan bool
 	for _, c := range readers {
 		reads = append(reads, async(func() bool {
@@ -212,10 +223,12 @@ func (b *tagBatch) follow(g *gate, readers ...*instance) {
 		}))
 	}
 	synctest.Wait()
-	g.open()
-	for i, read := range reads {
-		receive(b, read)
-		synctest.Wait()
-		b.expect(readers[i], "new")
+	return func(g *gate) {
+		g.open()
+		for i, read := range reads {
+			receive(b, read)
+			synctest.Wait()
+			b.expect(readers[i], "new")
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -73,6 +74,30 @@ func TestCallersNeverShareAValue(t *testing.T) {
 			equal(w, c.Stats().LocalHits > 0, o.LocalEntries > 0)
 		}
 		check(w, cloned, "Options.Clone was not used")
+	})
+}
+
+// countingJSON counts the values that it decodes.
+type countingJSON struct {
+	customJSON
+	decoded *atomic.Int64
+}
+
+func (c countingJSON) Unmarshal(data []byte) (*shop, error) {
+	c.decoded.Add(1)
+	return c.customJSON.Unmarshal(data)
+}
+
+func TestLocalHitOfATypeThatCanBeClonedIsNotDecoded(t *testing.T) {
+	inBubble(t, func(w *world) {
+		counting := countingJSON{customJSON{codec.JSON[*shop]()}, new(atomic.Int64)}
+		c := newCache(w.store(storeOptions{}), shopOptions{LocalEntries: 10, Codec: counting})
+		eventually(w, "the tier serves the key", func() bool {
+			counting.decoded.Store(0)
+			_, outcome, _ := c.Fetch(w.ctx, "k", giving[string](&shop{ID: 1}))
+			return outcome.Local
+		})
+		equal(w, counting.decoded.Load(), 0)
 	})
 }
 

@@ -61,11 +61,11 @@ var writeCalls = map[string]writeCall{
 	}},
 	"Commit":         {places: allPlaces, marks: true, call: commitChanges},
 	"Commit of tags": {places: tagPlaces, byTag: true, marks: true, call: commitChanges},
-	"Set": {places: []string{inTiers}, stores: true, call: func(ctx context.Context, t *trial) error {
-		return t.writer.rows.Set(ctx, t.key(inTiers), "new")
+	"Set": {places: []string{inFilter}, stores: true, call: func(ctx context.Context, t *trial) error {
+		return t.writer.rows.Set(ctx, t.key(inFilter), "new")
 	}},
-	"Refresh": {places: []string{inFilter}, stores: true, call: func(ctx context.Context, t *trial) error {
-		_, err := t.writer.rows.Refresh(ctx, t.key(inFilter), t.asking)
+	"Refresh": {places: []string{inTiers}, stores: true, call: func(ctx context.Context, t *trial) error {
+		_, err := t.writer.rows.Refresh(ctx, t.key(inTiers), t.asking)
 		return err
 	}},
 }
@@ -77,6 +77,9 @@ type stepFault struct {
 	strike func(t *trial, send func() error) error
 }
 
+// overtaken is a delay in which later steps land, and which is no timeout.
+const overtaken = 100 * time.Millisecond
+
 func refuseStep(*trial, func() error) error { return memredis.Refusal("BUSY Redis is busy") }
 
 var (
@@ -85,23 +88,27 @@ var (
 	replyLost   = stepFault{name: "loses its reply", strike: func(_ *trial, send func() error) error { return errors.Join(send(), errSevered) }}
 	callerLeft  = stepFault{name: "lands after its caller has left", strike: func(t *trial, send func() error) error {
 		t.cancel()
-		time.Sleep(time.Millisecond)
+		time.Sleep(overtaken)
 		return send()
 	}}
 	storeClosed = stepFault{name: "meets Close", strike: func(t *trial, send func() error) error {
 		t.closed <- async(t.writer.rows.Close)
-		time.Sleep(time.Millisecond)
+		time.Sleep(overtaken)
 		return send()
 	}}
 )
 
-// faultsAt has the faults whose steps are much alike take turns, to save time. Close meets the first step.
-func faultsAt(step int) []stepFault {
-	faults := []stepFault{stepRefused, callerLeft, []stepFault{restRefused, replyLost}[step%2]}
-	if step == 0 {
-		faults = append(faults, storeClosed)
+// faultsAt saves time where a call's steps are much alike: two faults take turns, and Close meets only the first step.
+func (c writeCall) faultsAt(step int) []stepFault {
+	switch {
+	case c.stores:
+		return []stepFault{stepRefused, callerLeft, restRefused, replyLost, storeClosed}
+	case step == 0:
+		return []stepFault{stepRefused, callerLeft, restRefused, storeClosed}
+	case step%2 == 0:
+		return []stepFault{stepRefused, callerLeft, restRefused}
 	}
-	return faults
+	return []stepFault{stepRefused, replyLost}
 }
 
 // Another store reads between any two steps, so it caches whatever a wrong order would let it.
@@ -113,7 +120,7 @@ func TestEveryWriteLeavesNothingStaleWhicheverStepFails(t *testing.T) {
 			withReplica(t, func(p pair) {
 				s := newWriteScene(p, writeCalls[name], storeOptions{Namespace: "lagging", ReplicaLag: shortLag})
 				for at := range s.try(noStep, stepFault{}) {
-					for _, fault := range faultsAt(at) {
+					for _, fault := range s.faultsAt(at) {
 						s.try(at, fault)
 					}
 				}
@@ -168,6 +175,7 @@ type writeScene struct {
 	writeCall
 	options        storeOptions
 	writer, reader rowsAndPages
+	meanwhile      rowsAndPages // the reader, but with no copy of a page that would spare it a new build
 	stepper        *stepper
 	trials         int
 }
@@ -176,17 +184,15 @@ func newWriteScene(p pair, call writeCall, o storeOptions) *writeScene {
 	s := &writeScene{pair: p, writeCall: call, options: o}
 	o.MarkTTL = 30 * time.Millisecond // the reader builds the filter, and waits this out
 	s.reader = s.caches(p.store(o))
+	s.meanwhile = rowsAndPages{s.reader.rows, s.reader.rows.cache(options{Name: "pages", Tags: s.tags()})}
 	s.replaceWriter()
 	return s
 }
 
 func (s *writeScene) caches(n *node) rowsAndPages {
-	o := options{NotFoundTTL: time.Hour}
+	o := options{NotFoundTTL: time.Hour, Tags: s.tags()}
 	if !s.options.NoLocalTiers {
 		o.LocalEntries = 1000
-	}
-	if s.byTag {
-		o.Tags = func(key string) []string { return []string{key} }
 	}
 	o.Name = "pages"
 	pages := n.cache(o)
@@ -195,6 +201,14 @@ func (s *writeScene) caches(n *node) rowsAndPages {
 	}
 	o.Name = "c"
 	return rowsAndPages{n.cache(o), pages}
+}
+
+// tags gives each key a tag of its own name, if the call writes tags.
+func (c writeCall) tags() func(string) []string {
+	if !c.byTag {
+		return nil
+	}
+	return func(key string) []string { return []string{key} }
 }
 
 func (s *writeScene) guarded() bool {
@@ -253,7 +267,7 @@ func (s *writeScene) try(at int, fault stepFault) int {
 	var steps, running atomic.Int64
 	var returned, healed atomic.Bool
 	s.stepper.take.Store(new(func(step string, send func() error) error {
-		if returned.Load() && (step == "acquire" || step == "fill") { // of a read
+		if usesGrant(step) && (returned.Load() || !s.stores) { // of a read
 			return send()
 		}
 		running.Add(1)
@@ -404,7 +418,7 @@ func (t *trial) readMeanwhile() {
 	case t.marks && t.committed.Load():
 		t.expectFresh("after the commit", t.reader, inPage, inTiers, asAbsence, inFilter)
 	default:
-		t.read(t.reader, inPage, inTiers, asAbsence, inFilter)
+		t.read(t.meanwhile, inPage, inTiers, asAbsence, inFilter)
 	}
 }
 
