@@ -412,6 +412,7 @@ func (t *trial) expectFresh(when string, c rowsAndPages, places ...string) {
 
 // readMeanwhile passes over the keys for whose lease it would wait.
 func (t *trial) readMeanwhile() {
+	time.Sleep(time.Microsecond) // for an announcement to arrive
 	switch {
 	case t.stores:
 		t.reader.rows.peek(t.key(t.places[0]))
