@@ -36,8 +36,9 @@ func TestEachKeyOfABatchFaresAsItWouldAlone(t *testing.T) {
 				for i, keys := range m.reads {
 					m.checkRead(keys, got[i])
 				}
-				m.checkCached()
 				m.checkStats()
+				m.checkCached(m.c)
+				m.checkCached(m.other)
 				m.c.isIdle()
 			})
 		})
@@ -137,6 +138,13 @@ var keyStates = []keyState{
 		prepare: func(m *mixedReads, keys []string) { m.loadOld(m.other, keys, mixedBlocked, nil) },
 	},
 	{
+		name: "loading elsewhere, and awaited here", gives: "old", outcome: outcome{Status: resicache.Hit, Role: resicache.Follower, Miss: resicache.MissLeased},
+		prepare: func(m *mixedReads, keys []string) {
+			m.loadOld(m.other, keys, mixedBlocked, nil)
+			m.loadOld(m.c, keys, 0, errOrigin)
+		},
+	},
+	{
 		name: "failing elsewhere", gives: "current", outcome: loadedAfter(resicache.MissLeased, true), loads: 1,
 		prepare: func(m *mixedReads, keys []string) { m.loadOld(m.other, keys, mixedBlocked, errOrigin) },
 	},
@@ -198,7 +206,8 @@ type mixedReads struct {
 
 	mu       sync.Mutex
 	loadsOf  map[string]int
-	outcomes []outcome // of all that c has read
+	outcomes []outcome            // of all that c has read
+	stores   resicache.NodeResult // the sum of those of its store node
 }
 
 func (w *world) mixedReads(featured bool) *mixedReads {
@@ -404,6 +413,16 @@ func (m *mixedReads) ChainEnd(ctx context.Context, _ resicache.Chain, outcomes [
 	}
 }
 
+func (m *mixedReads) NodeEnd(_ context.Context, node resicache.Node, result resicache.NodeResult) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if node.Name == "store" {
+		m.stores.Failed += result.Failed
+		m.stores.Fenced += result.Fenced
+		m.stores.Verdicts[resicache.Continue] += node.Keys - result.Verdicts[resicache.Terminate]
+	}
+}
+
 // read is Get for one key. In a batch, it asks for the first key twice.
 func (m *mixedReads) read(keys []string) (r mixedResult) {
 	ctx := context.WithValue(m.ctx, mixedResultKey{}, &r)
@@ -446,10 +465,12 @@ func (m *mixedReads) checkRead(keys []string, got mixedResult) {
 }
 
 // checkCached finds what was stored under its own key and TTL, and no other answer or lease of these reads.
-func (m *mixedReads) checkCached() {
+func (m *mixedReads) checkCached(on *instance) {
 	for key, state := range m.stateOf {
-		r := m.other.peek(key)
+		r := on.peek(key)
 		switch {
+		case on == m.c && state.outcome.Bypassed:
+			is(m, r.err, resicache.ErrMiss)
 		case state.outcome.Stored:
 			is(m, r.err, state.err)
 			check(m, state.noRow || r.value == state.gives+" "+key, "%q is cached as %.60q", state.name, r.value)
@@ -487,4 +508,5 @@ func (m *mixedReads) checkStats() {
 		count(&want.WaitTimeouts, m.isIn("hanging elsewhere", key))
 	}
 	equal(m, got, want)
+	equal(m, m.stores, resicache.NodeResult{Failed: int(want.WriteBackFailed), Fenced: int(want.FencedFills)})
 }

@@ -151,6 +151,13 @@ func (s *readScene) userCode(ctx context.Context, step string) {
 // parkedKey has the gate at which a caller waits, after its lookup and before it joins a flight.
 type parkedKey struct{}
 
+func park(ctx context.Context, _ *request) resicache.Verdict {
+	if g, parked := ctx.Value(parkedKey{}).(*gate); parked {
+		g.pass(ctx)
+	}
+	return resicache.Continue
+}
+
 func (s *readScene) handlers() []resicache.Handler[string, string] {
 	stepAt := func(order int, step string) resicache.Handler[string, string] {
 		return handler(order, func(ctx context.Context, r *request) resicache.Verdict {
@@ -160,13 +167,11 @@ func (s *readScene) handlers() []resicache.Handler[string, string] {
 			return resicache.Continue
 		})
 	}
-	park := handler(resicache.OrderSingleFlight-1, func(ctx context.Context, _ *request) resicache.Verdict {
-		if g, parked := ctx.Value(parkedKey{}).(*gate); parked {
-			g.pass(ctx)
-		}
-		return resicache.Continue
-	})
-	return []resicache.Handler[string, string]{park, stepAt(resicache.OrderLoad-1, "first handler"), stepAt(resicache.OrderStore-1, "last handler")}
+	return []resicache.Handler[string, string]{
+		handler(resicache.OrderSingleFlight-1, park),
+		stepAt(resicache.OrderLoad-1, "first handler"),
+		stepAt(resicache.OrderStore-1, "last handler"),
+	}
 }
 
 // commit gives every key a row that tells its version and its key.

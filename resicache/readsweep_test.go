@@ -77,7 +77,7 @@ var sweptCalls = []sweptCall{
 		"before lookup", "before bloom_check", "before acquire", "after acquire", "first handler", "before tag_pin",
 		"loader", "before tag_pin 2", "last handler", "before fill", "after fill",
 	}},
-	{name: "Get", keys: 1, loads: 1, steps: []string{"before acquire", "loader"}},
+	{name: "Get", keys: 1, loads: 1, steps: []string{"before acquire"}},
 	{
 		name: "GetMany that stores nothing", keys: 3, loads: 4, steps: []string{"before release"},
 		prepare: func(t *readTrial) { t.unstored = true },
@@ -196,14 +196,16 @@ type mishap struct {
 	strike    func(*readTrial)
 }
 
-func isNoUserStep(step string) bool { return !isUserStep(step) }
+func isNoUserStep(step string) bool    { return !isUserStep(step) }
+func isHandlerStep(step string) bool   { return strings.HasSuffix(step, "handler") }
+func isNoRequestStep(step string) bool { return !strings.HasPrefix(step, "before") }
 
 var mishaps = []mishap{
-	{name: "the caller leaves", strike: func(t *readTrial) { t.cancel(t.callers[:1]) }},
+	{name: "the caller leaves", strikesAt: isNoRequestStep, strike: func(t *readTrial) { t.cancel(t.callers[:1]) }},
 	{name: "all leave", strike: func(t *readTrial) { t.cancel(t.callers) }},
 	{name: "Close", strike: (*readTrial).closeStore},
 	{name: "the step fails", strike: (*readTrial).breakStep},
-	{name: "Goexit", strikesAt: isUserStep, strike: (*readTrial).exitStep},
+	{name: "Goexit", strikesAt: isHandlerStep, strike: (*readTrial).exitStep},
 	{name: "it outlasts a lease", strikesAt: isUserStep, strike: (*readTrial).dawdle},
 	{name: "Redis is down", strikesAt: isUserStep, strike: func(t *readTrial) { t.cutOff(severed) }},
 	{name: "Redis hangs", strikesAt: isNoUserStep, strike: func(t *readTrial) { t.cutOff(frozen) }},

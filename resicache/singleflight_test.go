@@ -1,14 +1,20 @@
 package resicache_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"net"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/resicache"
@@ -157,6 +163,71 @@ func TestWaiterPollsWhenItsWakeUpIsLost(t *testing.T) {
 		w.awaitWaiter("k")
 		g.open()
 		receive(w, waiter).gives(w, "v")
+	})
+}
+
+func TestWaiterPollsFasterWhileNothingCanWakeIt(t *testing.T) {
+	inBubble(t, func(w *world) {
+		deaf := w.store(storeOptions{}, func(o *redis.UniversalOptions) {
+			dial := o.Dialer
+			o.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+				if bytes.Contains(debug.Stack(), []byte("(*PubSub)")) {
+					return nil, errSevered
+				}
+				return dial(ctx, network, address)
+			}
+		}).cache(options{})
+		w.put("k", "v")
+		g, _ := w.cache(options{}).lead("k")
+		time.AfterFunc(30*time.Millisecond, g.open)
+		equal(w, timed(func() { deaf.hits("k", "v") }), 40*time.Millisecond)
+	})
+}
+
+// The slow caller is held between its lookup and its choice of a flight.
+func TestSlowCallerSharesALoadThatBeganAfterItsLookup(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.cache(handlers(handler(resicache.OrderSingleFlight-1, park)))
+		beginSlowly := func(key string) (*gate, <-chan result) {
+			parked := w.gate()
+			done := c.begin(context.WithValue(w.ctx, parkedKey{}, parked), key, failing)
+			receive(w, parked.entered)
+			return parked, done
+		}
+		sharesLoad := func(parked, loading *gate, slow <-chan result) {
+			receive(w, loading.entered)
+			parked.open()
+			synctest.Wait()
+			loading.open()
+			got := receive(w, slow).gives(w, "v")
+			equal(w, [2]any{got.Status, got.Role}, [2]any{resicache.Loaded, resicache.Follower})
+		}
+
+		// The other flight had begun, and did not have its lease yet.
+		w.put("leased", "v")
+		asking, loading := w.gate(), w.gate()
+		c.tap.intercept(func(cmds []redis.Cmder, send func() error) error {
+			if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return commandName(cmd) == "acquire" }) {
+				asking.pass(w.ctx)
+			}
+			return send()
+		})
+		c.begin(w.ctx, "leased", loading.load)
+		receive(w, asking.entered)
+		parked, slow := beginSlowly("leased")
+		asking.open()
+		sharesLoad(parked, loading, slow)
+
+		// The other flight has no lease, and was waiting for its turn.
+		w.put("marked", "v")
+		w.plantMark(id("marked"))
+		first, _ := c.lead("marked")
+		loading = w.gate()
+		c.begin(w.ctx, "marked", loading.load)
+		synctest.Wait()
+		parked, slow = beginSlowly("marked")
+		first.open()
+		sharesLoad(parked, loading, slow)
 	})
 }
 
