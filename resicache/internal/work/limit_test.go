@@ -52,9 +52,9 @@ func TestTypicalTimeFollowsLoadsAndIsForgottenWhenIdle(t *testing.T) {
 			l.Finish()
 			want(t, "typical load", s.typical, row.typical)
 		}
-		time.Sleep(forgetAfter)
+		time.Sleep(10 * time.Second)
 		running := start(t, s)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		start(t, s).abandon().Finish()
 		running.abandon().Finish()
 		want(t, "typical load of a cache that was never idle for long", s.typical, 15*ms+46*ms/8)
@@ -175,5 +175,19 @@ func TestCachesThatHoldAsManySlotsAreServedInOrder(t *testing.T) {
 		first, second := begin(t, limit.NewShare(), time.Hour), begin(t, limit.NewShare(), time.Hour)
 		running.Finish()
 		want(t, "who waits", [2]bool{first.waits(), second.waits()}, [2]bool{false, true})
+	})
+}
+
+// A request's timer may fire just as it gets its slot.
+func TestLoadThatHasItsSlotIsNotRefusedAfterAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, running := busy(t, 1, 800*ms)
+		r, err := s.limit.takeOrQueue(newLoad(t.Context(), s, 500*ms).Scope)
+		want(t, "error", err, nil)
+		running.Finish()
+		want(t, "answer", <-r.answer, nil)
+		time.Sleep(standing)
+		want(t, "time left to wait", s.limit.refuseIfLate(r), 0)
+		want(t, "further answers", len(r.answer), 0)
 	})
 }

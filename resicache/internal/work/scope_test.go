@@ -178,7 +178,7 @@ func TestStuckKeyIsRefusedAndTriedAgainEverMoreRarely(t *testing.T) {
 		for i := range 13 {
 			time.Sleep(firstRetry<<min(i, 10) - time.Since(abandoned) - 1)
 			want(t, "wait", timed(refused), 0)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			start(t, s, "k").abandon()
 			abandoned = time.Now()
 		}
