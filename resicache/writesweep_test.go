@@ -236,7 +236,7 @@ func (s *writeScene) knownKeys(ctx context.Context) iter.Seq2[string, error] {
 				yield(s.keyOf(place, trial), nil)
 			}
 		}
-		s.origin.keys(ctx)(yield)
+		s.keys(ctx)(yield)
 	}
 }
 
