@@ -137,7 +137,7 @@ func (l *Link) receive(listeners map[string]Listener) error {
 	l.running.Go(func() {
 		defer pubsub.Close()
 		defer cancel()
-		l.ping(ctx, pubsub)
+		l.ping(ctx, pubsub, home)
 	})
 
 	err = pubsub.Subscribe(ctx, channels...)
@@ -159,13 +159,16 @@ func (l *Link) receive(listeners map[string]Listener) error {
 	return err
 }
 
-// ping returns when the connection is no longer wanted.
-func (s *subscription) ping(ctx context.Context, pubsub *redis.PubSub) {
+// ping returns when the connection is no longer wanted, or the roster's slot has left its primary.
+func (l *Link) ping(ctx context.Context, pubsub *redis.PubSub, home *shard) {
 	for {
 		select {
 		case <-time.After(Beat):
+			if now, err := l.route(ctx, l.Home); err == nil && now != home {
+				return
+			}
 			_ = pubsub.Ping(ctx) // a failure shows as silence
-		case <-s.changed:
+		case <-l.changed:
 			return
 		case <-ctx.Done():
 			return
