@@ -126,14 +126,20 @@ func (w *world) updateKeys(s step) {
 	}
 }
 
-func (w *world) invalidateKeys(s step) {
-	if x := w.newWrite(s, "Invalidate", w.someKeys(s), nil); x != nil {
+func (w *world) invalidateKeys(s step) { w.invalidate(s, w.someKeys(s)) }
+
+func (w *world) invalidate(s step, keys []*key) {
+	if x := w.newWrite(s, "Invalidate", keys, nil); x != nil {
 		w.announce(x, func() error { return x.in.caches[s.key.cache].Invalidate(x.ctx, namesOf(x.keys)...) })
 	}
 }
 
 func (w *world) commitChanges(s step) {
 	keys, tags := w.someChanges(s)
+	w.commitTogether(s, keys, tags)
+}
+
+func (w *world) commitTogether(s step, keys []*key, tags []string) {
 	if x := w.newWrite(s, "Commit", keys, tags); x != nil {
 		w.update(x, func(commit commitFunc) error { return x.in.store.Commit(x.ctx, x.in.changes(keys, tags), commit) })
 	}

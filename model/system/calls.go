@@ -38,6 +38,9 @@ func (w *world) begin(c *call, run func(*call) (check func())) {
 			other.contended, c.contended = true, true
 		}
 	}
+	if c.kind == "Set" || c.kind == "Refresh" {
+		c.in.overwrote[c.keys[0]] = true
+	}
 	w.calls = append(w.calls, c)
 	w.goroutines.Go(func() {
 		check := run(c)

@@ -13,10 +13,11 @@ var protocolSteps = []string{
 	"announce", "acknowledge", "heartbeat", "identify", "leave", "bloom_add", "bloom_check", "bloom_begin", "bloom_merge", "bloom_finish",
 }
 
-// move is one step of a contest, and how long the next waits for it.
+// move is one step of a contest or a scene, and how long the next waits for it.
 type move struct {
 	take     func(step)
 	patience time.Duration
+	always   bool // it is taken even once everything has healed
 }
 
 // contest may hold something at a point, up to a limit, while other calls and faults go for its key. Most
@@ -36,21 +37,28 @@ func (w *world) contest(point string, s step, limit time.Duration, release func(
 		release()
 		w.after(s.dice.between(0, 20*w.Latency), func() { w.takeMove(s, w.get) })
 	})
-	var next func()
-	next = func() {
-		if len(moves) == 0 {
+	w.after(s.dice.between(limit*9/10, limit), end)
+	w.takeMoves(s, &moves, end)
+	return true
+}
+
+// takeMoves takes those that are left, one after another, and then calls end.
+func (w *world) takeMoves(s step, left *[]move, end func()) {
+	w.after(0, func() {
+		if len(*left) == 0 {
 			end()
 			return
 		}
-		m, one := moves[0], s
-		moves = moves[1:]
-		one.then = sync.OnceFunc(func() { w.after(0, next) })
+		m, one := (*left)[0], s
+		*left = (*left)[1:]
+		one.then = sync.OnceFunc(func() { w.takeMoves(s, left, end) })
 		w.after(m.patience, one.then)
-		w.takeMove(one, m.take)
-	}
-	w.after(s.dice.between(limit*9/10, limit), end)
-	w.after(0, next)
-	return true
+		if m.always {
+			m.take(one)
+		} else {
+			w.takeMove(one, m.take)
+		}
+	})
 }
 
 func (w *world) takeMove(s step, take func(step)) {
@@ -82,22 +90,23 @@ func (w *world) chooseMoves(d dice) (moves []move) {
 		faults = 1
 	}
 	for _, m := range []struct {
-		move
-		percent float64
+		take     func(step)
+		patience time.Duration
+		percent  float64
 	}{
-		{move{w.anyFault, beat}, 30 * faults},
-		{move{anywhere(w.get), short}, 30},
-		{move{w.cancelCall, short}, 12},
-		{move{write, long}, 70},
-		{move{w.anyFault, long}, 50 * faults},
-		{move{wait, d.between(0, long)}, 8},
-		{move{w.get, short}, 60},
-		{move{anywhere(w.get), short}, 40},
-		{move{write, long}, 15},
-		{move{w.get, short}, 15},
+		{w.anyFault, beat, 30 * faults},
+		{anywhere(w.get), short, 30},
+		{w.cancelCall, short, 12},
+		{write, long, 70},
+		{w.anyFault, long, 50 * faults},
+		{wait, d.between(0, long), 8},
+		{w.get, short, 60},
+		{anywhere(w.get), short, 40},
+		{write, long, 15},
+		{w.get, short, 15},
 	} {
 		if d.chance(m.percent) {
-			moves = append(moves, m.move)
+			moves = append(moves, move{take: m.take, patience: m.patience})
 		}
 	}
 	return moves
@@ -112,47 +121,12 @@ func (w *world) contestRequest(r *request) bool {
 	in, d := r.conn.from, r.conn.from.dice
 	s := w.stepFor(in, r.commands[at])
 	limit := d.oneOf(w.Timeout*9/10, w.Timeout*9/10, 3*readLease)
-	var resume func()
-	released := false
-	held := w.contest(r.commands[at].name, s, limit, func() {
-		w.log(r.ids(), "    %v goes on", r)
-		released = true
-		if resume != nil {
-			resume()
-		}
-	})
-	if !held {
-		return false
+	b := &barrier{}
+	held := w.contest(r.commands[at].name, s, limit, b.open)
+	if held {
+		w.holdRequest(r, d.oneOf(halfway, outbound, outbound, inbound, inbound), b, limit)
 	}
-	pause := func(goOn func()) {
-		if resume = goOn; released {
-			goOn()
-		}
-	}
-	w.after(harmless, func() {
-		if !released {
-			w.harm(in, limit)
-		}
-	})
-	w.holdRequest(r, pause)
-	return true
-}
-
-func (w *world) holdRequest(r *request, pause func(goOn func())) {
-	switch r.conn.from.dice.IntN(5) {
-	case 0:
-		w.log(r.ids(), "    %v is held halfway", r)
-		w.pauseHalfway(r, pause)
-	case 1, 2:
-		w.log(r.ids(), "    %v is held on its way", r)
-		pause(func() { w.roundTrip(r, 0, 0) })
-	default:
-		w.log(r.ids(), "    the reply to %v is held", r)
-		w.send(r, 0, func() {
-			w.execute(r, r.commands)
-			pause(func() { w.reply(r, 0) })
-		})
-	}
+	return held
 }
 
 // stepFor finds a key that a command bears on, and a call that waits for it.

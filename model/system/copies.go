@@ -40,8 +40,10 @@ func (w *world) checkCopy(in *instance, k *key, r result, at time.Time) {
 		w.violate("P7", k.id, "%v serves a copy of %v after Close", in, k)
 	case !at.Before(in.listedUntil):
 		w.violate("P1", rosterID, "%v serves a copy of %v, though its place on the roster ran out %v ago", in, k, at.Sub(in.listedUntil).Round(ms))
-	case at.Sub(in.listedSince) < readLease-2*ms:
-		w.violate("P1", rosterID, "%v serves a copy of %v in its first lease on the roster, when writers may not know of it", in, k)
+	case in.lookedUp[k].Sub(in.listedSince) < readLease-2*ms:
+		w.violate("P1", k.id, "%v serves a copy of %v from before the end of its first lease on the roster, when writers may not know of it", in, k)
+	case in.lookedUp[k].Before(in.voidBefore) && !w.mayBeStale(in.voidBefore):
+		w.violate("P1", k.id, "%v serves a copy of %v, though it may have missed an announcement since", in, k)
 	case w.outlivesItsPrimary(v, at.Add(-readLease-2*beat)):
 		w.violate("P1", k.id, "%v still serves a copy of %v from a primary that was replaced", in, k)
 	case v != nil && at.After(v.servedUntil):
@@ -69,4 +71,26 @@ func (w *world) noteHeartbeat(in *instance, cmd *command) {
 			w.probeCopies(in, w.allKeys())
 		}
 	})
+}
+
+// noteAnnouncement returns what to call if it arrives. One that is lost voids all
+// earlier copies when the next arrives, and at the latest when its writer stops waiting.
+func (w *world) noteAnnouncement(in *instance, lost bool) (heard func()) {
+	if lost {
+		in.missed = time.Now()
+	}
+	missed := in.missed
+	void := func() { in.voidBefore = later(in.voidBefore, missed) }
+	if lost {
+		w.after(readLease, void)
+	}
+	return void
+}
+
+// auditCopies probes a tier, which may serve nothing while it has no subscription.
+func (w *world) auditCopies(in *instance, keys []*key) {
+	if in.subscriptions() == nil {
+		in.voidBefore = time.Now()
+	}
+	w.probeCopies(in, keys)
 }

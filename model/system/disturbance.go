@@ -66,6 +66,9 @@ func (w *world) anyDelay(d dice) time.Duration {
 
 // route takes a request to its node, and the replies back.
 func (w *world) route(r *request) {
+	if w.springTrap(r) {
+		return
+	}
 	e, delay := w.effectOn(r.conn, each(r.commands, func(c *command) string { return c.name })...)
 	if e != "" {
 		w.disturb(r, e, delay)
@@ -145,8 +148,14 @@ func (w *world) repeatLater(r *request, delay time.Duration) {
 	})
 }
 
+// refuseOne takes a command that a rule names, or else any.
 func (w *world) refuseOne(r *request) {
-	refused := r.conn.from.dice.IntN(len(r.commands))
+	refused := slices.IndexFunc(r.commands, func(c *command) bool {
+		return slices.ContainsFunc(w.rules, func(one *rule) bool { return one.names != nil && one.matches(r.conn, c.name) })
+	})
+	if refused < 0 {
+		refused = r.conn.from.dice.IntN(len(r.commands))
+	}
 	w.execute(r, r.commands[:refused])
 	r.conn.session = servers.Session{}
 	r.replies = append(r.replies, sim.Failure("BUSY Redis is busy running a script.")...)
@@ -175,13 +184,17 @@ func (w *world) routeMessage(c *conn, kind string, message []byte) {
 	if e != "" {
 		w.log(nil, "    a message to %v on %s: %s (%v)", c.from, kind, e, delay.Round(ms))
 	}
+	heard := func() {}
+	if kind == "changes" {
+		heard = w.noteAnnouncement(c.from, e == lostRequest || e == lostReply)
+	}
 	switch e {
 	case "", errorReply, duplicated:
-		w.deliver(c, message, 0, func() {})
+		w.deliver(c, message, w.messageLag, heard)
 	case lateRequest, lateReply, interrupted:
 		w.reach("message delayed", true)
 		w.noteDelay(c.from, delay)
-		w.deliver(c, message, delay, func() {})
+		w.deliver(c, message, delay, heard)
 	case lostRequest, lostReply:
 		w.reach("message lost", true)
 		w.harm(c.from, 0)

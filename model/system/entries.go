@@ -118,8 +118,14 @@ func (w *world) checkRemoved(x *write) {
 		return
 	}
 	ids := w.markIDs(x)
-	if x.kind == "Clear" {
+	pastLag := time.Since(x.committed) >= w.ReplicaLag
+	switch {
+	case x.kind == "Clear" && !pastLag:
+		w.violate("P1", "", "%v is done, though replicas may still lack its commit", x)
+	case x.kind == "Clear":
 		ids = idsOf(x.keys)
+	case !x.settleFrom.IsZero() && x.in.hasScanned && pastLag: // a Clear may have paid its debt, and renews no slot
+		ids = append(idsOf(x.keys), tagIDs(x.tags)...)
 	}
 	for _, id := range ids {
 		e := w.trustedEntry(id)

@@ -3,6 +3,7 @@ package system
 import (
 	"time"
 
+	"github.com/resicache/resicache-go/model/internal/sim"
 	"github.com/resicache/resicache-go/model/system/internal/servers"
 )
 
@@ -11,7 +12,7 @@ import (
 func (w *world) shardFor(s step) *servers.Shard {
 	id := s.dice.oneOf(s.key.id, s.dice.oneOf(append(w.relatedTo(s.key.id), rosterID, rosterID)...))
 	shard := w.redis.Holder(id).Shard
-	if w.twoPrimaries || shard.Primary.Role != servers.Primary || w.redis.Migrates(shard) {
+	if w.twoPrimaries || shard.Primary.Role != sim.Primary || w.redis.Migrates(shard) {
 		s.done()
 		return nil
 	}
@@ -60,7 +61,7 @@ func (w *world) failOver(s step) {
 	case 0:
 		w.stop(old)
 	case 1:
-		old.Role = servers.Replica
+		old.Role = sim.Replica
 	default:
 		w.reach("old primary that refuses writes", true)
 		old.NeedsReplicas = true
@@ -97,14 +98,14 @@ func (w *world) peekEverywhere(s step) {
 // restart brings a primary back from an old snapshot.
 func (w *world) restart(s step) {
 	if shard := w.shardFor(s); shard != nil {
-		w.interrupt(s, "restart", shard, w.stop, (*servers.Node).Restart)
+		w.interrupt(s, "restart", shard, w.stop, (*servers.Node).Restore)
 	}
 }
 
 // demote makes a primary a replica for a while, with its connections open. It comes back with older data.
 func (w *world) demote(s step) {
 	if shard := w.shardFor(s); shard != nil {
-		w.interrupt(s, "demotion and promotion", shard, func(n *servers.Node) { n.Role = servers.Replica }, (*servers.Node).Repromote)
+		w.interrupt(s, "demotion and promotion", shard, func(n *servers.Node) { n.Role = sim.Replica }, (*servers.Node).Repromote)
 	}
 }
 
@@ -145,7 +146,7 @@ func (w *world) split(shard *servers.Shard, lostFrom time.Time, lasts time.Durat
 
 func (w *world) endSplit(shard *servers.Shard, old *servers.Node) {
 	w.log(nil, "%s is demoted", old.Addr)
-	old.Role = servers.Replica
+	old.Role = sim.Replica
 	w.losePrimary(shard, 0)
 	w.tellAll(w.dice, shard, 0)
 	w.replaced[old.Identity] = time.Now()
@@ -168,17 +169,21 @@ func (w *world) forgetPages() {
 func (w *world) migrate(s step) {
 	d := s.dice
 	id := d.oneOf(s.key.id, s.key.id, d.oneOf(append(w.relatedTo(s.key.id), rosterID)...))
+	w.migrateSlot(d, id, d.oneOf(ms/100, 3*w.Latency, 300*ms))
+	w.after(ms, s.done)
+}
+
+func (w *world) migrateSlot(d dice, id string, mostGap time.Duration) {
 	from, to := w.redis.Holder(id).Shard, d.oneOf(w.redis.Shards...)
 	if to == from {
 		to = d.oneOf(without(w.redis.Shards, from)...)
 	}
-	if !w.twoPrimaries && from.Primary.Role == servers.Primary && to.Primary.Role == servers.Primary {
+	if !w.twoPrimaries && from.Primary.Role == sim.Primary && to.Primary.Role == sim.Primary {
 		if m := w.redis.Migrate(id, to); m != nil {
 			w.fault("migration", "the slot of %s, from %s to %s", id, from.Primary.Addr, to.Primary.Addr)
-			w.moveNext(m, d, d.oneOf(ms/100, 3*w.Latency, 300*ms))
+			w.moveNext(m, d, mostGap)
 		}
 	}
-	w.after(ms, s.done)
 }
 
 func (w *world) moveNext(m *servers.Migration, d dice, mostGap time.Duration) {

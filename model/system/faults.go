@@ -62,11 +62,15 @@ func (w *world) evictTag(s step) {
 func (w *world) evictOwnKey(s step) {
 	records := only(w.redis.Holder(s.key.id).Keys(), func(id string) bool { return strings.HasSuffix(id, ":primary") })
 	id := s.dice.oneOf(append(records, rosterID, rosterID, s.key.cache.filterID())...)
+	w.evictShared(id)
+	s.done()
+}
+
+func (w *world) evictShared(id string) {
 	if !strings.HasSuffix(id, ":bloom") {
 		w.harmAll(0)
 	}
 	w.evict(id)
-	s.done()
 }
 
 func (w *world) flush(s step) {
@@ -147,6 +151,14 @@ func (w *world) breakConnections(s step) {
 	s.in.markRepeated = time.Now()
 	s.in.disconnect(nil)
 	s.done()
+}
+
+func (w *world) breakSubscription(in *instance) {
+	w.fault("subscription broken", "%v", in)
+	w.harm(in, 0)
+	for _, c := range in.subscriptions() {
+		c.Cut()
+	}
 }
 
 func (w *world) fillUp(s step) {

@@ -74,8 +74,7 @@ func (w *world) checkAdded(x *write, k *key) {
 	}
 }
 
-func (w *world) checkFilterScript(c *conn, cmd *command, before, after filter) {
-	id := cmd.keys[0]
+func (w *world) checkFilterScript(c *conn, cmd *command, id string, before, after filter) {
 	broke := func(what string) { w.violate("P6", id, "%v's %s on %s %s", c.from, cmd.name, id, what) }
 	if after.grant != before.grant && after.grant != "" {
 		if w.births[grantOn{id, after.grant}] != nil {

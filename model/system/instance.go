@@ -1,7 +1,6 @@
 package system
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -28,6 +27,7 @@ type instance struct {
 	primaries map[*servers.Shard]*servers.Node // as far as it has been told
 	slots     atomic.Pointer[[]redis.ClusterSlot]
 	conns     []*conn
+	trap      *trap
 	owedWhole atomic.Int64 // how often a whole cache has gone into its backlog
 
 	closing, closed, crashed bool
@@ -44,12 +44,12 @@ func (in *instance) Notice(n resicache.Notice) {
 	}
 }
 
-func (w *world) start(d dice) {
+func (w *world) start(d dice) *instance {
 	in := &instance{
 		features: w.newFeatures(d), number: len(w.started), name: fmt.Sprintf("%c", 'A'+len(w.started)), dice: d.fork(),
 		caches: map[cacheName]cache{}, primaries: map[*servers.Shard]*servers.Node{}, history: newHistory(),
 	}
-	in.blindScans = d.chance(2) && !w.healed
+	in.blindScans = d.chance(4) && !w.healed
 	for _, s := range w.redis.Shards {
 		in.primaries[s] = s.Primary
 	}
@@ -69,6 +69,7 @@ func (w *world) start(d dice) {
 	w.instances = append(w.instances, in)
 	w.started = append(w.started, in)
 	w.log(nil, "%v starts: %v", in, in.features)
+	return in
 }
 
 // newClient returns a Cluster client, or else one that dials the primary that it was last told of, as under Sentinel.
@@ -78,12 +79,7 @@ func (w *world) newClient(in *instance) redis.UniversalClient {
 	if !w.redis.IsCluster() {
 		return redis.NewClient(o)
 	}
-	return redis.NewClusterClient(&redis.ClusterOptions{
-		ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) { return slices.Clone(*in.slots.Load()), nil },
-		Dialer:       o.Dialer, Protocol: o.Protocol, DisableIdentity: true, MaintNotificationsConfig: o.MaintNotificationsConfig,
-		MinRetryBackoff: o.MinRetryBackoff, MaxRetryBackoff: o.MaxRetryBackoff,
-		ReadBufferSize: o.ReadBufferSize, WriteBufferSize: o.WriteBufferSize, PoolSize: o.PoolSize, PipelinePoolSize: o.PipelinePoolSize,
-	})
+	return sim.ClusterClient(o, func() []redis.ClusterSlot { return slices.Clone(*in.slots.Load()) })
 }
 
 // tellSlots sets what the instance's client finds when it next loads its map.

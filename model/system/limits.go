@@ -105,7 +105,7 @@ func (w *world) checkClosed(c *call, err error) {
 
 // checkNothingAbandoned is for a Close that returned nil.
 func (w *world) checkNothingAbandoned(in *instance) {
-	if slices.ContainsFunc(in.conns, func(c *conn) bool { return c.channels != nil && c.Open() }) {
+	if in.subscriptions() != nil {
 		w.violate("P7", "", "%v has closed, and is still subscribed", in)
 	}
 	for _, x := range w.writes {

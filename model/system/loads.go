@@ -72,6 +72,8 @@ func (w *world) beginLoad(l *load) {
 		c.load(l)
 	case len(l.keys) == 1 && l.keys[0].cache != pages && c.within == nil && !c.hurried && l.dice.chance(2):
 		w.readWithin(l, l.keys, func(result) { w.access(l, func() { w.holdAnswer(l) }) })
+	case c.barrier != nil:
+		w.access(l, func() { w.holdAnswer(l) })
 	case c.hurried:
 		w.access(l, func() { l.finish(nil) })
 	default:
@@ -85,6 +87,11 @@ func (w *world) chooseDatabase(l *load) {
 	l.readsReplica = l.asks && !resicache.MustReadPrimary(l.ctx)
 	if l.readsReplica && (w.ReplicaLag == 0 || l.call.kind == "Refresh") {
 		w.violate("P1", l.keys[0].id, "the loader of %v was told that a replica will do", l.call)
+	}
+	if l.readsReplica {
+		for _, k := range l.keys {
+			w.checkQuiet(l, k, append(tagIDs(w.keyTags(l.call.in, k)), w.slotTagOf(k)))
+		}
 	}
 }
 
@@ -129,6 +136,9 @@ func (w *world) readRow(l *load, k *key) {
 
 func (w *world) answerWith(l *load, k *key, answer model.Answer) *value {
 	v := &value{Answer: answer, key: k, by: l.call.in, loadBegan: l.began}
+	if l.readsReplica {
+		v.fromReplica = l
+	}
 	if !l.call.in.untagged {
 		v.Tags = k.named
 	}
@@ -185,7 +195,9 @@ func (w *world) holdAnswer(l *load) {
 			l.finish(nil)
 		}
 	}
-	if !w.contest("load", step{dice: l.dice, in: l.call.in, key: l.dice.oneOf(l.keys...), call: l.call}, 3*readLease, finish) {
+	if b := l.call.barrier; b != nil {
+		b.wait(finish)
+	} else if !w.contest("load", step{dice: l.dice, in: l.call.in, key: l.dice.oneOf(l.keys...), call: l.call}, 3*readLease, finish) {
 		w.after(w.pause(l.dice, w.LeaseTTL), finish)
 	}
 }

@@ -19,9 +19,10 @@ const mostCommands = 300_000
 
 // network carries requests, replies and messages between instances and servers.
 type network struct {
-	rules  []*rule
-	source bytes.Reader
-	reader *resp.Reader
+	rules      []*rule
+	messageLag time.Duration // of every message
+	source     bytes.Reader
+	reader     *resp.Reader
 
 	serversHarmedUntil time.Time
 	calmFrom           time.Time // no fault is felt by any instance after this
@@ -65,7 +66,7 @@ func sortKey(data []byte) string { return string(data[:min(len(data), 100)]) }
 func (w *world) accept(c *conn, addr string) {
 	c.node = w.redis.Node(addr)
 	c.from.conns = append(only(c.from.conns, (*conn).Open), c)
-	if c.node.Role == servers.Down || c.from.crashed {
+	if c.node.Role == sim.Down || c.from.crashed {
 		c.Cut()
 	}
 }
@@ -77,6 +78,10 @@ func (in *instance) disconnect(node *servers.Node) {
 			c.Cut()
 		}
 	}
+}
+
+func (in *instance) subscriptions() []*conn {
+	return only(in.conns, func(c *conn) bool { return c.channels != nil && c.Open() })
 }
 
 // collect takes a request from a connection, and decides its fate.
@@ -118,7 +123,7 @@ func (w *world) send(r *request, delay time.Duration, arrived func()) {
 
 // reaches reports whether the process that a request was sent to is still there.
 func (w *world) reaches(r *request) bool {
-	return r.conn.node.Role != servers.Down && (r.conn.node.Identity == r.identity || !w.NoInfo && r.conn.Open())
+	return r.conn.node.Role != sim.Down && (r.conn.node.Identity == r.identity || !w.NoInfo && r.conn.Open())
 }
 
 // execute runs some of a request's commands.
@@ -164,7 +169,7 @@ func (c *conn) serve(args []string) (reply []byte) {
 
 // publish reaches the subscribers of every node, except across the partition that keeps an old primary going.
 func (w *world) publish(from *servers.Node, channel, message string) (own int) {
-	isOld := func(n *servers.Node) bool { return n.Role == servers.Primary && n != n.Shard.Primary }
+	isOld := func(n *servers.Node) bool { return n.Role == sim.Primary && n != n.Shard.Primary }
 	kind, _, _ := strings.Cut(strings.TrimPrefix(channel, "rc:{#}:0:"), ":")
 	for _, in := range w.started {
 		for _, c := range in.conns {

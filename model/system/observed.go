@@ -14,18 +14,19 @@ import (
 
 // observed is what the checks have learned from the wire.
 type observed struct {
-	scriptNames map[string]string    // by SHA
-	births      map[grantOn]*birth   // of grants, and of the versions of tags
-	markers     map[string]birth     // by the token of a write
-	witnessed   map[[2]string]bool   // an identity that stores without INFO made up, and that of its primary
-	replaced    map[string]time.Time // by identity, when a primary took its last write
-	youngUntil  time.Time            // as the stores have it, of any primary
+	scriptNames map[string]string     // by SHA
+	births      map[grantOn]*birth    // of grants, and of the versions of tags
+	markers     map[string]birth      // by the token of a write
+	undone      map[grantOn]time.Time // when a token was released or unmarked
+	witnessed   map[[2]string]bool    // an identity that stores without INFO made up, and that of its primary
+	replaced    map[string]time.Time  // by identity, when a primary took its last write
+	youngUntil  time.Time             // as the stores have it, of any primary
 }
 
 func newObserved() observed {
 	return observed{
 		scriptNames: map[string]string{}, births: map[grantOn]*birth{}, markers: map[string]birth{}, witnessed: map[[2]string]bool{},
-		replaced: map[string]time.Time{},
+		replaced: map[string]time.Time{}, undone: map[grantOn]time.Time{},
 	}
 }
 
@@ -46,6 +47,14 @@ type history struct {
 
 	member                   string // its name on the roster
 	listedSince, listedUntil time.Time
+	lookedUp                 map[*key]time.Time // when last
+	missed                   time.Time          // when the last announcement that it never got was made
+	voidBefore               time.Time          // it may serve no copy from an earlier lookup
+
+	pins       map[string][]pin // by Redis key
+	renewed    map[string]bool  // what it has ever renewed or marked
+	overwrote  map[*key]bool    // by Set or Refresh, ever
+	hasScanned bool
 
 	// When something last happened that may fail or delay a call, or until when it may.
 	loadFailed                 map[*key]time.Time
@@ -56,7 +65,10 @@ type history struct {
 }
 
 func newHistory() history {
-	return history{grants: map[grantOn]bool{}, loadFailed: map[*key]time.Time{}, scanned: map[cacheName]time.Time{}}
+	return history{
+		grants: map[grantOn]bool{}, lookedUp: map[*key]time.Time{}, pins: map[string][]pin{}, renewed: map[string]bool{},
+		overwrote: map[*key]bool{}, loadFailed: map[*key]time.Time{}, scanned: map[cacheName]time.Time{},
+	}
 }
 
 // slotHashTags has, for each slot, the last number below 2^17 that hashes to it.
@@ -64,14 +76,14 @@ var slotHashTags = sync.OnceValue(func() map[int]string {
 	tags := map[int]string{}
 	for number := range 1 << 17 {
 		tag := strconv.Itoa(number)
-		tags[servers.SlotOf(tag)] = tag
+		tags[sim.SlotOf(tag)] = tag
 	}
 	return tags
 })
 
 // slotTagOf returns the hidden tag that tells when a key was last written.
 func (w *world) slotTagOf(k *key) string {
-	return sim.SlotPrefix + "{" + slotHashTags()[servers.SlotOf(k.id)] + "}"
+	return sim.SlotPrefix + "{" + slotHashTags()[sim.SlotOf(k.id)] + "}"
 }
 
 // trusts reports whether a store may take what has this identity for a node's own.
@@ -85,8 +97,13 @@ func (w *world) noteSent(r *request) {
 		w.violate("P7", "", "%v was sent after Close had returned", r)
 	}
 	for _, cmd := range r.commands {
+		in.hasScanned = in.hasScanned || cmd.name == "scan"
 		for i, id := range cmd.keys {
 			switch cmd.name {
+			case "lookup":
+				in.lookedUp[w.byID[id]] = time.Now()
+			case "invalidate":
+				w.checkSlotCameFirst(in, w.byID[id])
 			case "fill":
 				delete(in.grants, grantOn{id, sim.TokenOf(cmd.argsOf(i)[0])})
 			case "release":
@@ -103,14 +120,19 @@ func (w *world) noteSent(r *request) {
 func (w *world) noteAnswered(r *request) {
 	in := r.conn.from
 	for _, cmd := range r.commands {
-		if cmd.name != "acquire" || cmd.failure != "" {
+		if cmd.failure != "" {
 			continue
 		}
 		for i, id := range cmd.keys {
-			if isGranted(cmd.replyOf(i)) {
+			switch {
+			case cmd.name == "acquire" && isGranted(cmd.replyOf(i)):
 				in.grants[grantOn{id, cmd.argsOf(i)[0]}] = true
-			} else {
+			case cmd.name == "acquire":
 				in.heldUp = time.Now()
+			case cmd.name == "tag_pin":
+				w.notePin(r.conn, id, cmd.replyOf(i))
+			case cmd.name == "tag_renew" || cmd.name == "mark":
+				in.renewed[id] = true
 			}
 		}
 	}

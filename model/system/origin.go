@@ -68,6 +68,7 @@ type value struct {
 	key          *key
 	by           *instance
 	loadBegan    time.Time // zero for a Set
+	fromReplica  *load     // its load, if that was told that a replica will do
 	doubtful     bool      // its loader never asked which database to read, and a replica's answer would have been stale
 	storedOn     string    // the identity of that primary
 	servedUntil  time.Time // by what Redis was told to keep

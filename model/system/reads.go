@@ -16,6 +16,7 @@ import (
 func (w *world) read(c *call, got func(result)) {
 	w.log(idsOf(c.keys), "%v of %v begins", c, list[*key](c.keys))
 	promised := each(c.keys, func(k *key) model.Read { return k.BeginRead(c.in.number) })
+	sightings := each(c.keys, w.sight)
 	cache, names, load := c.in.caches[c.keys[0].cache], namesOf(c.keys), w.loader(c)
 	w.begin(c, func(c *call) func() {
 		var r result
@@ -31,6 +32,11 @@ func (w *world) read(c *call, got func(result)) {
 		}
 		return func() {
 			w.checkRead(c, promised, r)
+			if mayBeCopies := r.outcome.Local || c.kind == "GetMany" && c.in.local; !mayBeCopies {
+				for i, name := range names {
+					w.checkVouched(c, w.valueIn(r.texts[name]), sightings[i])
+				}
+			}
 			got(r)
 		}
 	})
@@ -85,6 +91,10 @@ func (w *world) answerOf(who string, in *instance, k *key, text string, found bo
 		w.violate("P1", k.id, "%s got the value of %v for %v", who, v.key, k)
 	case v.by.bytes != in.bytes || w.hasTags(v.by, k.cache) != w.hasTags(in, k.cache):
 		w.violate("P1", k.id, "%s got a value of another shape for %v, which %v had loaded", who, k, v.by)
+	case len(w.keyTags(v.by, k)) < len(w.keyTags(in, k)):
+		w.violate("P1", k.id, "%s got a value for %v that lacks the tags of its key", who, k)
+	case v.fromReplica != nil:
+		w.checkQuiet(v.fromReplica, k, tagIDs(v.Tags))
 	}
 	return model.Answer{Version: v.Version, Tags: slices.Concat(w.keyTags(in, k), v.Tags)}
 }

@@ -16,6 +16,10 @@ func (w *world) recover() {
 		w.start(w.dice.fork())
 		w.kill(in)
 	}
+	var newcomer *instance
+	if w.MaxLoads <= 8 {
+		newcomer = w.start(w.dice.fork())
+	}
 	w.require("P5", "every call to return", w.idle)
 	w.require("P5", "every store to be healthy", func() bool {
 		w.settle()
@@ -23,6 +27,9 @@ func (w *world) recover() {
 	})
 	w.require("P7", "the last mark to run out", w.nothingIsMarked)
 	w.checkEverywhere(w.allKeys())
+	if newcomer != nil {
+		w.checkFloods(newcomer)
+	}
 	for _, cache := range allCaches {
 		w.complete(w.readAll, w.dice.oneOf(w.instances...), w.keys[cache][0])
 	}
@@ -41,7 +48,7 @@ func (w *world) require(promise, what string, done func() bool) {
 	}
 }
 
-func (w *world) idle() bool { return len(w.calls)+len(w.loads)+w.contests == 0 }
+func (w *world) idle() bool { return len(w.calls)+len(w.loads)+w.contests+w.scenes == 0 }
 
 func (w *world) calm() bool {
 	return time.Now().After(later(w.calmFrom, w.youngUntil.Add(youngLife))) && !w.mayBeStale(time.Now()) && len(w.writes) == 0
@@ -76,7 +83,7 @@ func (w *world) complete(take func(step), in *instance, k *key) {
 	}
 }
 
-// closeAll closes each store in the middle of a load.
+// closeAll closes each store in the middle of a load, and all but the first while its announcement is on its way to them.
 func (w *world) closeAll() {
 	for _, in := range w.instances {
 		k := w.anyKey(w.dice)
@@ -84,9 +91,16 @@ func (w *world) closeAll() {
 		w.get(step{dice: w.dice.fork(), in: in, key: k, load: func(*load) {}})
 	}
 	w.pass(w.dice.between(0, 20*w.Latency))
-	for _, in := range w.instances {
-		w.closeStore(in, nil)
-	}
+	w.messageLag = harmless + 4*w.Latency
+	writer := w.instances[0]
+	w.after(w.dice.between(0, 8*w.Latency), func() {
+		for _, in := range without(w.instances, writer) {
+			w.closeStore(in, nil)
+		}
+	})
+	w.outdate(writer, w.anyKey(w.dice))
+	w.pass(8 * w.Latency)
+	w.closeStore(writer, nil)
 	w.require("P7", "Close to return", func() bool { return len(w.calls) == 0 })
 	w.end()
 	for _, in := range w.started {

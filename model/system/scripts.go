@@ -47,7 +47,7 @@ func (w *world) checkScript(c *conn, cmd *command, before []servers.Record) {
 				before: w.parseEntry(id, before[i]), after: w.parseEntry(id, after), now: w.redis.Now().Truncate(ms),
 			})
 		case strings.HasSuffix(id, ":bloom"):
-			w.checkFilterScript(c, cmd, parseFilter(before[i]), parseFilter(after))
+			w.checkFilterScript(c, cmd, id, parseFilter(before[i]), parseFilter(after))
 		}
 	}
 	switch cmd.name {
@@ -63,6 +63,7 @@ func (w *world) checkTransition(t *transition) {
 	w.checkMarksKept(t)
 	w.checkGrantKept(t)
 	w.checkLifetime(t)
+	w.checkOrder(t)
 	if t.failure == "" {
 		w.checkEffect(t)
 	}
@@ -167,11 +168,13 @@ func (w *world) checkLifetime(t *transition) {
 
 // bornYoung reports whether some clients may still have been writing to the primary before this one.
 func (w *world) bornYoung(node *servers.Node, identity string, born *birth) bool {
-	return identity == node.Identity && !node.Promoted.IsZero() && born.at.Before(w.youthEnd(node))
+	return identity == node.Identity && node.Promoted && born.at.Before(w.youthEnd(node))
 }
 
 // youthEnd errs early, by what the scripts round off.
-func (w *world) youthEnd(node *servers.Node) time.Time { return node.Promoted.Add(w.SwitchTime - 2*ms) }
+func (w *world) youthEnd(node *servers.Node) time.Time {
+	return node.PromotedAt.Add(w.SwitchTime - 2*ms)
+}
 
 func (w *world) onRedisClock(t time.Time) time.Time { return t.Add(w.ClockOffset) }
 
@@ -212,6 +215,9 @@ func (t *transition) grantLasts(until time.Time) bool {
 func (w *world) checkChange(t *transition) {
 	if t.after.Grant != "" && t.after.Grant == t.before.Grant {
 		w.broke("P1", t, "left the "+t.before.Kind+" in place")
+	}
+	if k := w.byID[t.id]; k != nil && k.cache == pages && t.name != "mark" {
+		w.noteExposure(t.in, k)
 	}
 	if t.name == "invalidate" {
 		return

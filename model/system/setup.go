@@ -17,10 +17,10 @@ const (
 // setup is what a seed chooses for a whole run.
 type setup struct {
 	// The deployment.
-	Shards, ScanPages int
-	NoInfo            bool
-	ClockOffset       time.Duration
-	Latency           time.Duration // the most, one way, unless a fault adds to it
+	Shards, ScanPages     int
+	NoInfo, NeedsReplicas bool
+	ClockOffset           time.Duration
+	Latency               time.Duration // the most, one way, unless a fault adds to it
 
 	// What all instances agree on.
 	Timeout, LeaseTTL, MarkTTL, SwitchTime, ReplicaLag time.Duration
@@ -34,21 +34,23 @@ type setup struct {
 
 	// The workload.
 	Instances, Keys, HotKeys, BulkKeys int
-	Length, StepGap, FaultGap          time.Duration
+	Stages                             int // how many scenes are performed at once
+	Length, StepGap, SceneGap          time.Duration
+	FaultGap                           time.Duration // 0 for no faults but those of scenes
 	// Percentages: of rows, of loads and writes, of requests, and of the points that a run contests.
 	Absent, Slow, Failing, Noise, Contested float64
 }
 
 func newSetup(d dice) setup {
 	s := setup{
-		Shards: d.oneOf(1, 1, 1, 2, 3), ScanPages: d.oneOf(1, 3, 8), NoInfo: d.chance(15),
+		Shards: d.oneOf(1, 1, 1, 2, 2, 3), ScanPages: d.oneOf(1, 3, 8), NoInfo: d.chance(15), NeedsReplicas: d.chance(50),
 		ClockOffset: d.between(-time.Hour, time.Hour), Latency: d.oneOf(ms/10, ms/10, ms, 3*ms),
 
 		Timeout: d.between(150*ms, 500*ms), LeaseTTL: d.between(300*ms, 900*ms), MarkTTL: d.between(200*ms, 700*ms),
 		SwitchTime: d.between(300*ms, d.oneOf(time.Second, time.Second, 3500*ms)), ReplicaLag: d.oneOf(0, 0, d.between(50*ms, 300*ms), d.between(300*ms, 1200*ms)),
 		TTL:     d.oneOf(time.Minute, time.Minute, d.spread(200*ms, 4*time.Second)),
 		MaxWait: d.oneOf(150*ms, 2*time.Second, 2*time.Second), LoadTimeout: d.oneOf(time.Minute, time.Minute, 2*time.Second),
-		MaxLoads: d.oneOf(64, 64, 64, 64, 1, 4), MaxQueuedLoads: d.oneOf(1000, 1000, 4), MaxBacklog: d.oneOf(1000, 1000, 1000, 2),
+		MaxLoads: d.oneOf(64, 64, 64, 64, 64, 1, 4, 8), MaxQueuedLoads: d.oneOf(1000, 1000, 4), MaxBacklog: d.oneOf(1000, 1000, 1000, 2),
 		Unfenced: d.chance(4), RulesOutUnused: d.chance(50), TaggedPages: d.chance(50), ItemsHaveBloom: d.chance(30), Bytes: d.chance(50),
 
 		Local: d.oneOf(0., 40, 100, 100), Bloom: d.oneOf(0., 60, 100), Early: d.oneOf(0., 50, 100), NotFound: d.oneOf(0., 70, 100),
@@ -59,8 +61,14 @@ func newSetup(d dice) setup {
 		Absent: d.oneOf(5., 25, 50), Slow: d.oneOf(2., 10, 30), Failing: d.oneOf(0., 5, 20),
 		Noise: d.oneOf(0, 0, 0, 0.5, 3), Contested: d.oneOf(3., 10, 40),
 	}
-	if s.Shards == 1 && d.chance(5) {
-		s.BulkKeys = d.oneOf(150, 1100) // the second is more than a batch, a window or an announcement takes
+	s.Stages, s.SceneGap = 1, readLease
+	if d.chance(50) { // little gets in the way of the scenes
+		s.Stages, s.SceneGap, s.StepGap, s.FaultGap = 2, 100*ms, 300*ms, 0
+		s.Slow, s.Failing, s.Noise, s.Contested = 0, 0, 0, 0
+		s.TTL, s.Latency, s.Local = time.Minute, min(s.Latency, ms), d.oneOf(0., 70, 100, 100)
+	}
+	if s.Shards == 1 && d.chance(12) {
+		s.BulkKeys = d.oneOf(150, 150, 150, 1100) // the last is more than a batch, a window or an announcement takes
 	}
 	return s
 }

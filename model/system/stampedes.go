@@ -11,6 +11,7 @@ type stampede struct {
 	name         string
 	loadTime     time.Duration
 	storeNothing bool // no load does
+	losesTag     bool // a tag of the key goes during each load
 	leaderLeaves bool // the callers of the first instance are cancelled in the middle of its load
 	// What it may cost.
 	loads, loadTimes int
@@ -32,6 +33,10 @@ func (w *world) checkStampedes(k *key) {
 		const pastAPoll = 280 * ms
 		w.checkStampede(crowd, k, stampede{name: "a stampede whose first callers leave", loadTime: 100 * ms, leaderLeaves: true, loads: 2, loadTimes: 2})
 		w.outdate(crowd[0], k)
+		if len(w.keyTags(crowd[0], k)) > 0 {
+			w.checkStampede(crowd, k, stampede{name: "a stampede whose tag keeps changing", loadTime: pastAPoll, losesTag: true, loads: len(crowd), loadTimes: 2})
+			w.outdate(crowd[0], k)
+		}
 		w.checkStampede(crowd, k, stampede{name: "a stampede whose loads store nothing", loadTime: pastAPoll, storeNothing: true, loads: len(crowd), loadTimes: 2})
 		s.loadTime = w.dice.oneOf(pastAPoll, w.LeaseTTL+pastAPoll)
 	}
@@ -40,10 +45,7 @@ func (w *world) checkStampedes(k *key) {
 }
 
 func (w *world) outdate(in *instance, k *key) {
-	w.complete(func(s step) {
-		x := w.newWrite(s, "Invalidate", []*key{k}, nil)
-		w.announce(x, func() error { return in.caches[k.cache].Invalidate(x.ctx, k.name) })
-	}, in, k)
+	w.complete(func(s step) { w.invalidate(s, []*key{k}) }, in, k)
 }
 
 func (w *world) checkStampede(crowd []*instance, k *key, s stampede) {
@@ -54,6 +56,9 @@ func (w *world) checkStampede(crowd []*instance, k *key, s stampede) {
 		loads++
 		if s.storeNothing {
 			resicache.DoNotCache(l.ctx)
+		}
+		if s.losesTag {
+			w.evict(tagID(k.tags[0]))
 		}
 		w.access(l, func() { w.after(s.loadTime, func() { l.finish(nil) }) })
 	}

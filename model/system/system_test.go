@@ -28,6 +28,7 @@ var (
 // Each run checks for itself that no goroutine is left.
 func TestMain(m *testing.M) {
 	runtime.GOMAXPROCS(1) // goroutines that race for one batch then do so in the same order
+	runtime.MemProfileRate = 0
 	debug.SetGCPercent(400)
 	os.Exit(m.Run())
 }

@@ -1,6 +1,7 @@
 package system
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -30,6 +31,7 @@ func (w *world) update(x *write, run func(commit func(context.Context) error) er
 			end = x.dice.oneOf(dies, diesBeforehand)
 		}
 	}
+	end = cmp.Or(x.ending, end)
 	failure := x.dice.oneOf(failures...)
 	commit := func(ctx context.Context) error {
 		err := w.await(w.ctx, x.name, func(finish func(error)) { w.beginCommit(x, end, finish) })
@@ -96,7 +98,9 @@ func (w *world) beginCommit(x *write, end ending, finish func(error)) {
 // holdCommit is the time before or after a commit, in which the marks must hold.
 func (w *world) holdCommit(x *write, then func()) {
 	s := step{dice: x.dice, in: x.in, key: x.dice.oneOf(x.covered...), call: x.call}
-	if !w.contest("commit", s, 3*readLease, then) {
+	if x.barrier != nil {
+		x.barrier.wait(then)
+	} else if !w.contest("commit", s, 3*readLease, then) {
 		w.after(w.pause(x.dice, w.markLifetime()), then)
 	}
 }

@@ -12,6 +12,9 @@ type step struct {
 	call *call       // that a contest holds
 	then func()      // if set, follows when the step is over
 	load func(*load) // if set, stands in for the usual loader
+
+	barrier *barrier // if set, holds the call's load or its commit
+	ending  ending   // if set, that of its commit
 }
 
 func (s step) done() {
@@ -30,11 +33,12 @@ type workload struct {
 	hot                      []*key
 	effects                  []effect // of the noise
 	points                   []string // that contests hold
+	plots                    []plot
 	deaths                   bool
 
-	bulkCalls int
-	contests  int // under way
-	lastFault time.Time
+	bulkCalls        int
+	contests, scenes int // under way
+	lastFault        time.Time
 }
 
 // choice is an action with its weight, and the percentage of runs that have it.
@@ -67,11 +71,12 @@ func (w *world) chooseWorkload(d dice) {
 		})
 	}
 	w.writeShare = d.oneOf(5., 15, 35)
-	if w.deaths = d.chance(30); d.chance(90) {
+	if w.deaths = d.chance(30); w.FaultGap > 0 {
 		w.faults = d.mix(w.possibleFaults())
 	}
 	w.effects = append(d.someOf(40, allEffects...), d.oneOf(allEffects...))
 	w.points = append(d.someOf(25, protocolSteps...), d.someOf(60, "load", "commit", "scan", "scan of the origin")...)
+	w.plots = append(d.someOf(60, allPlots...), d.oneOf(allPlots...))
 	for range w.HotKeys {
 		w.hot = append(w.hot, w.anyKey(d))
 	}
@@ -95,8 +100,13 @@ func (w *world) work() {
 		w.pass(w.dice.between(ms, 30*ms))
 	}
 	w.repeat(w.dice.fork(), w.StepGap, w.anyCall)
-	w.repeat(w.dice.fork(), w.FaultGap, w.anyFault)
-	w.repeat(w.dice.fork(), 100*ms, func(step) { w.audit() })
+	if w.FaultGap > 0 {
+		w.repeat(w.dice.fork(), w.FaultGap, w.anyFault)
+	}
+	w.repeat(w.dice.fork(), 100*ms, w.audit)
+	for range w.Stages {
+		w.stage(w.dice.fork())
+	}
 	w.pass(w.Length)
 }
 
@@ -134,13 +144,14 @@ func (w *world) take(mix weighted[action], s step) {
 }
 
 // audit makes the checks that no event calls for.
-func (w *world) audit() {
+func (w *world) audit(s step) {
 	w.settle()
 	for _, c := range w.calls {
 		w.checkWaiting(c)
 	}
 	for _, in := range w.instances {
 		w.checkBreaker(in)
+		w.auditCopies(in, w.keys[s.key.cache][:w.Keys])
 	}
 	for _, k := range w.hot {
 		w.checkEverywhere([]*key{k})

@@ -94,7 +94,7 @@ func newWorld(interpreter *servers.Interpreter, seed uint64, s setup, d dice) *w
 	w.trace = &trace{began: time.Now()}
 	w.ctx, w.end = context.WithCancel(context.Background())
 	w.redis = servers.New(interpreter, servers.Config{
-		Shards: w.Shards, ScanPages: w.ScanPages, DeniesInfo: w.NoInfo, ClockOffset: w.ClockOffset,
+		Shards: w.Shards, ScanPages: w.ScanPages, DeniesInfo: w.NoInfo, NeedsReplicas: w.NeedsReplicas, ClockOffset: w.ClockOffset,
 		Publish: w.publish, OnExpiry: w.checkExpiry,
 	})
 	w.makeKeys(w.dice.fork())

@@ -17,8 +17,10 @@ type write struct {
 	covered []*key // of which it promises something
 
 	// From its commit on.
-	committed time.Time
-	promises  map[*key]model.Write
+	committed   time.Time
+	promises    map[*key]model.Write
+	rowVersions map[*key]model.Version // by page, of those that it names with their rows
+	exposed     map[*key]bool          // see noteExposure
 
 	// Of an Update or a Commit.
 	ran         bool
@@ -93,10 +95,16 @@ func (w *world) commit(x *write, marked bool) {
 		}
 	}
 	x.promises = map[*key]model.Write{}
+	x.rowVersions = map[*key]model.Version{}
+	x.exposed = map[*key]bool{}
 	for _, k := range x.covered {
 		x.promises[k] = k.BeginWrite(x.through(k)...)
-		if k.row != nil && !slices.Contains(x.keys, k.row) {
+		switch {
+		case k.row == nil:
+		case !slices.Contains(x.keys, k.row):
 			x.promises[k] = x.promises[k].AtMost(x.rowFloors[k])
+		case slices.Contains(x.keys, k):
+			x.rowVersions[k] = k.row.Origin().Version
 		}
 	}
 	if marked {
@@ -160,6 +168,9 @@ func (w *world) keepPromise(x *write) {
 	w.writes = without(w.writes, x)
 	for _, k := range w.promisedKeys(x) {
 		x.promises[k].Succeed()
+		if x.exposed[k] {
+			w.violate("P1", k.id, "%v is done, but let %v be loaded again while its old row was still served", x, k)
+		}
 	}
 	w.checkRemoved(x)
 	w.checkEverywhere(x.covered)

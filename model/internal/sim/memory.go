@@ -84,13 +84,11 @@ func (m *Memory) Promote() {
 	m.scripts.ForgetWitnesses()
 }
 
-// info gives every section at once.
 func (m *Memory) info() []byte {
-	if m.DeniesInfo {
-		return Failure("NOPERM this user has no permissions to run the 'info' command")
-	}
-	return Bulk(fmt.Sprintf("uptime_in_seconds:3600\r\nrole:master\r\nmaster_replid:%s\r\nsecond_repl_offset:%d\r\n",
-		strings.Repeat(m.Identity(), 5), m.promotions-1))
+	status := NewStatus(m.Identity())
+	status.Promoted = m.promotions > 0
+	status.DeniesInfo = m.DeniesInfo
+	return status.Info()
 }
 
 // Snapshot copies the data, as a replica would. restore rolls back to the copy,

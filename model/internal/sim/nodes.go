@@ -17,7 +17,7 @@ func (n *Network) NewClusterClient(slots func() []redis.ClusterSlot) *redis.Clus
 	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
 		return (&Instance{Name: addr, network: n}).dial(ctx, network, addr)
 	}
-	return clusterClient(ClientOptions(dial), slots)
+	return ClusterClient(ClientOptions(dial), slots)
 }
 
 // SlotOf is the CRC-16/XMODEM of a key's hash tag, or of the whole key.
@@ -26,17 +26,13 @@ func SlotOf(key string) int {
 	if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
 		key = tag
 	}
-	crc := 0
-	for _, b := range []byte(key) {
-		crc ^= int(b) << 8
-		for range 8 {
-			crc <<= 1
-			if crc > 0xffff {
-				crc ^= 0x11021
-			}
-		}
+	var crc uint16
+	for i := range len(key) {
+		x := crc>>8 ^ uint16(key[i])
+		x ^= x >> 4
+		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
 	}
-	return crc % Slots
+	return int(crc % Slots)
 }
 
 // Words returns the command as it was sent.

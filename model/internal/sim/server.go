@@ -1,39 +1,23 @@
 package sim
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-)
-
-// Role is what a Server is to its replica or its primary.
-type Role int
-
-// The roles.
-const (
-	Primary  Role = iota
-	Refusing      // a primary that has lost its replica, under min-replicas-to-write
-	Replica
 )
 
 var writes = []string{"set", "setrange", "setbit", "bitop", "del", "pexpire", "hset", "hdel", "hincrby"}
 
 // Server is one of several Memories, with an identity and a role that the test sets.
 type Server struct {
-	Identity   string // eight characters
-	Role       Role
-	Promoted   bool
-	DeniesInfo bool
-
-	memory  *Memory
-	started time.Time
+	Status
+	memory *Memory
 }
 
 // NewServer empties the memory and takes it over for good.
 func NewServer(memory *Memory, identity string) *Server {
-	s := &Server{Identity: identity, memory: memory, started: time.Now().Add(-time.Hour)}
+	s := &Server{Status: NewStatus(identity), memory: memory}
+	s.NeedsReplicas = true
 	memory.scripts.dispatch = s.dispatch
 	memory.Do(nil, "flushall")
 	return s
@@ -60,33 +44,16 @@ func (s *Server) ownReply(args []string) []byte {
 	case name == "hello":
 		return Failure("ERR unknown command")
 	case name == "info":
-		return s.info()
-	case s.Role == Replica && slices.Contains(writes, name):
-		return Failure("READONLY You can't write against a read only replica.")
-	case s.Role == Refusing && slices.Contains(writes, name):
-		return Failure("NOREPLICAS Not enough good replicas to write.")
+		return s.Info()
+	case slices.Contains(writes, name):
+		return s.Role.Refusal()
 	}
 	return nil
 }
 
-func (s *Server) info() []byte {
-	if s.DeniesInfo {
-		return Failure("NOPERM this user has no permissions to run the 'info' command")
-	}
-	role, offset := "master", -1
-	if s.Role == Replica {
-		role = "slave"
-	}
-	if s.Promoted {
-		offset = 1
-	}
-	return Bulk(fmt.Sprintf("uptime_in_seconds:%d\r\nrole:%s\r\nmin_slaves_good_slaves:1\r\nmaster_replid:%s\r\nsecond_repl_offset:%d\r\n",
-		time.Since(s.started)/time.Second, role, strings.Repeat(s.Identity, 5), offset))
-}
-
 // Restart keeps the data, and loses the witnesses.
 func (s *Server) Restart(identity string) {
-	s.Identity, s.started = identity, time.Now()
+	s.Status.Restart(identity)
 	s.memory.scripts.ForgetWitnesses()
 }
 

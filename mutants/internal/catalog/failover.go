@@ -76,4 +76,12 @@ var failover = []Mutant{
 		File: "store.go", Old: `s.roster.Void()`, New: "",
 		Race: "TestCopyDoesNotOutliveASilentPrimary", Machine: failoverMachine,
 	},
+	{
+		Name: "join-under-revived-lease", Promise: "P1", Bug: "A caller joins the flight of a lease that a failover revived",
+		File: "lookup.go", Old: `miss = MissFailover`, New: `miss, it.seen = MissFailover, e.Grant`,
+	},
+	{
+		Name: "clear-stops-at-empty-page", Promise: "P1", Bug: "`Clear` stops at an empty page of its scan",
+		File: link + "sweep.go", Old: `if cursor == 0 {`, New: `if cursor == 0 || len(page.keys) == 0 {`,
+	},
 }

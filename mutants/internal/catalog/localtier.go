@@ -71,4 +71,12 @@ var localTier = []Mutant{
 		File: roster + "leave.go", Old: `reply.Err != nil || !wire.Done(reply.Text)`, New: `reply.Err != nil || wire.Done(reply.Text)`,
 		Race: "TestClosingMemberAcknowledgesWhatWasAnnouncedBeforeItLeft",
 	},
+	{
+		Name: "announce-first-change-only", Promise: "P1", Bug: "A batched `announce` carries only its first change",
+		File: scripts + "announce.lua", Old: `table.concat(each(3, function(_, _, _, changes) return changes end))`, New: `ARGV[7]`,
+	},
+	{
+		Name: "lease-from-the-reply", Promise: "P1", Bug: "A read lease is counted from the heartbeat's reply, not from when it was sent",
+		File: roster + "roster.go", Old: `sent.add(Lease - margin)`, New: `r.Now().add(Lease - margin)`,
+	},
 }

@@ -6,13 +6,13 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
-)
 
-const allSlots = 16384
+	"github.com/resicache/resicache-go/model/internal/sim"
+)
 
 // slots is who has which. All nodes agree on it; clients may lag behind.
 type slots struct {
-	owners [allSlots]*Shard
+	owners [sim.Slots]*Shard
 	spans  []span
 	moving []*Migration
 }
@@ -23,24 +23,9 @@ type span struct {
 	owner       *Shard
 }
 
-// SlotOf is the CRC-16/XMODEM of a key's hash tag, or of the whole key.
-func SlotOf(key string) int {
-	_, rest, _ := strings.Cut(key, "{")
-	if end := strings.IndexByte(rest, '}'); end > 0 {
-		key = rest[:end]
-	}
-	var crc uint16
-	for i := range len(key) {
-		x := crc>>8 ^ uint16(key[i])
-		x ^= x >> 4
-		crc = crc<<8 ^ x<<12 ^ x<<5 ^ x
-	}
-	return int(crc % allSlots)
-}
-
 func (s *slots) divide(shards []*Shard) {
-	for slot := range allSlots {
-		s.owners[slot] = shards[slot*len(shards)/allSlots]
+	for slot := range sim.Slots {
+		s.owners[slot] = shards[slot*len(shards)/sim.Slots]
 	}
 	s.findSpans()
 }
@@ -70,7 +55,7 @@ func (d *Deployment) Holder(key string) *Node {
 	if !d.IsCluster() {
 		return d.Shards[0].Primary
 	}
-	slot := SlotOf(key)
+	slot := sim.SlotOf(key)
 	owner := d.slots.owners[slot].Primary
 	if m := d.slots.migrationOf(slot); m != nil && !owner.Get(key).Exists {
 		return m.To.Primary
@@ -91,12 +76,12 @@ func (n *Node) redirect(keys []string, asking bool) string {
 	if !n.all.IsCluster() || len(keys) == 0 {
 		return ""
 	}
-	slot := SlotOf(keys[0])
-	if slices.ContainsFunc(keys[1:], func(key string) bool { return SlotOf(key) != slot }) {
+	slot := sim.SlotOf(keys[0])
+	if slices.ContainsFunc(keys[1:], func(key string) bool { return sim.SlotOf(key) != slot }) {
 		return "CROSSSLOT Keys in request don't hash to the same slot"
 	}
 	owner, m := n.all.slots.owners[slot], n.all.slots.migrationOf(slot)
-	owns := n.Role == Primary && n.Shard == owner
+	owns := n.Role == sim.Primary && n.Shard == owner
 	imports := m != nil && n == m.To.Primary && asking
 	if !owns && !imports {
 		return fmt.Sprintf("MOVED %d %s", slot, owner.Primary.Addr)
@@ -125,7 +110,7 @@ func (n *Node) clusterNodes() string {
 			node, flags = n, "myself,master"
 		}
 		fmt.Fprintf(&reply, "id-%s %s@16379 %s - 0 0 1 connected", node.Addr, node.Addr, flags)
-		if node == n && n.Role == Primary {
+		if node == n && n.Role == sim.Primary {
 			reply.WriteString(n.ownSlots())
 		}
 		reply.WriteString("\n")

@@ -12,9 +12,9 @@ import (
 
 // Config describes a deployment.
 type Config struct {
-	Shards     int // more than one make a Cluster
-	ScanPages  int // that one scan of a node takes
-	DeniesInfo bool
+	Shards                    int // more than one make a Cluster
+	ScanPages                 int // that one scan of a node takes
+	DeniesInfo, NeedsReplicas bool
 	// ClockOffset is how far the servers' clock is ahead of their clients'.
 	ClockOffset time.Duration
 	// Publish delivers a message, and returns the number of the node's own subscribers.
@@ -66,19 +66,20 @@ func New(interpreter *Interpreter, config Config) *Deployment {
 	d := &Deployment{Config: config, Interpreter: interpreter}
 	for i := range config.Shards {
 		s := &Shard{}
-		s.Primary = d.newNode(s, fmt.Sprintf("redis%da:6379", i+1), Primary)
-		s.Standby = d.newNode(s, fmt.Sprintf("redis%db:6379", i+1), Replica)
+		s.Primary = d.newNode(s, fmt.Sprintf("redis%da:6379", i+1), sim.Primary)
+		s.Standby = d.newNode(s, fmt.Sprintf("redis%db:6379", i+1), sim.Replica)
 		d.Shards = append(d.Shards, s)
 	}
 	d.slots.divide(d.Shards)
 	return d
 }
 
-func (d *Deployment) newNode(s *Shard, addr string, role Role) *Node {
-	return &Node{
-		Addr: addr, Shard: s, Role: role, Identity: d.newIdentity(),
-		all: d, data: newKeyspace(), scripts: map[string]bool{}, started: time.Now().Add(-time.Hour),
-	}
+func (d *Deployment) newNode(s *Shard, addr string, role sim.Role) *Node {
+	n := &Node{Status: sim.NewStatus(d.newIdentity()), Addr: addr, Shard: s, all: d, data: newKeyspace(), scripts: map[string]bool{}}
+	n.Role = role
+	n.DeniesInfo = d.DeniesInfo
+	n.NeedsReplicas = d.NeedsReplicas
+	return n
 }
 
 func (d *Deployment) newIdentity() string {
@@ -111,33 +112,35 @@ func (d *Deployment) Node(addr string) *Node {
 // FailOver promotes the standby, which lacks the writes from a time on. The old primary
 // becomes the standby, and keeps its role until it is demoted or stopped.
 func (s *Shard) FailOver(lostFrom time.Time) {
-	s.Standby.takeOver(s.Primary.data.asOf(lostFrom))
-	s.Standby.Promoted = time.Now()
+	s.Standby.promote(s.Primary.data.asOf(lostFrom))
 	s.Primary, s.Standby = s.Standby, s.Primary
 }
 
-// Restart starts a primary that is down, from a snapshot that lacks the writes from a time on.
-func (n *Node) Restart(lostFrom time.Time) {
+// Restore starts a primary that is down, from a snapshot that lacks the writes from a time on.
+func (n *Node) Restore(lostFrom time.Time) {
 	n.takeOver(n.data.asOf(lostFrom))
-	n.Promoted = time.Time{}
+	n.Promoted = false
 }
 
 // Repromote makes a primary that was demoted the primary again. It lacks the writes from a time on.
-func (n *Node) Repromote(lostFrom time.Time) {
-	n.takeOver(n.data.asOf(lostFrom))
-	n.Promoted = time.Now()
+func (n *Node) Repromote(lostFrom time.Time) { n.promote(n.data.asOf(lostFrom)) }
+
+func (n *Node) promote(data *keyspace) {
+	n.takeOver(data)
+	n.Promoted = true
+	n.PromotedAt = time.Now()
 }
 
 func (n *Node) takeOver(data *keyspace) {
-	if n.Role == Down {
-		n.started = time.Now()
-	}
-	n.Role = Primary
 	n.Identity = n.all.newIdentity()
+	if n.Role == sim.Down {
+		n.Restart(n.Identity)
+	}
+	n.Role = sim.Primary
 	n.LacksReplicas = false
 	n.data = data
 	for _, key := range n.Keys() {
-		if n.all.slots.owners[SlotOf(key)] != n.Shard {
+		if n.all.slots.owners[sim.SlotOf(key)] != n.Shard {
 			delete(data.records, key) // its slot has moved since
 		}
 	}
@@ -145,6 +148,6 @@ func (n *Node) takeOver(data *keyspace) {
 
 // Stop ends the process.
 func (n *Node) Stop() {
-	n.Role = Down
+	n.Role = sim.Down
 	n.FlushScripts()
 }

@@ -1,6 +1,10 @@
 package servers
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/resicache/resicache-go/model/internal/sim"
+)
 
 // Migration is a slot on its way to another shard.
 type Migration struct {
@@ -11,7 +15,7 @@ type Migration struct {
 
 // Migrate begins to move the slot of a key. It returns nil if the slot is moving already, or is there.
 func (d *Deployment) Migrate(key string, to *Shard) *Migration {
-	slot := SlotOf(key)
+	slot := sim.SlotOf(key)
 	m := &Migration{Slot: slot, From: d.slots.owners[slot], To: to, slots: &d.slots}
 	if m.From == to || d.slots.migrationOf(slot) != nil {
 		return nil
@@ -29,7 +33,7 @@ func (d *Deployment) Migrates(s *Shard) bool {
 func (m *Migration) Step() (key string) {
 	from, to := m.From.Primary, m.To.Primary
 	for _, key := range from.Keys() {
-		if SlotOf(key) == m.Slot {
+		if sim.SlotOf(key) == m.Slot {
 			to.Put(key, from.Get(key))
 			from.Put(key, Record{})
 			return key

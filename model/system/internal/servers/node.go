@@ -1,7 +1,6 @@
 package servers
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -10,34 +9,20 @@ import (
 	"github.com/resicache/resicache-go/model/internal/sim"
 )
 
-// Role is what a node does.
-type Role int
-
-// The roles.
-const (
-	Down Role = iota
-	Replica
-	Primary
-)
-
 // Node is one Redis server.
 type Node struct {
-	Addr  string
-	Shard *Shard
-	Role  Role
-	// Identity is the start of its replication id, which is new whenever it becomes a primary.
-	Identity string
-	// Promoted is when it took over from another primary, and zero if it started as one.
-	Promoted time.Time
+	sim.Status // its identity is new whenever it becomes a primary
+	Addr       string
+	Shard      *Shard
+	// PromotedAt is when it took over from another primary, if it did.
+	PromotedAt time.Time
 
 	Full          bool // it is at its maxmemory
-	NeedsReplicas bool // min-replicas-to-write is set
-	LacksReplicas bool // and not met
+	LacksReplicas bool // it has fewer than it needs
 
 	all     *Deployment
 	data    *keyspace
 	scripts map[string]bool // by SHA
-	started time.Time
 }
 
 // Session is the state of one connection.
@@ -49,9 +34,6 @@ type running struct {
 	asking  bool
 	written bool // a full server then lets it go on
 }
-
-// HasScript reports whether EVALSHA would find a script.
-func (n *Node) HasScript(sha string) bool { return n.scripts[sha] }
 
 // FlushScripts is SCRIPT FLUSH.
 func (n *Node) FlushScripts() { clear(n.scripts) }
@@ -116,7 +98,7 @@ func (n *Node) run(name string, args []string, within *running) []byte {
 		micros := n.all.Now().UnixMicro()
 		return resp.AppendCommand(nil, strconv.FormatInt(micros/1e6, 10), strconv.FormatInt(micros%1e6, 10))
 	case "info":
-		return n.info()
+		return n.Info()
 	case "publish":
 		return integer(n.all.Publish(n, args[0], args[1]))
 	}
@@ -126,10 +108,10 @@ func (n *Node) run(name string, args []string, within *running) []byte {
 	}
 	r := n.Get(args[0])
 	switch {
-	case c.effect != reads && n.Role != Primary:
-		return sim.Failure("READONLY You can't write against a read only replica.")
+	case c.effect != reads && n.Role != sim.Primary:
+		return sim.Replica.Refusal()
 	case c.effect != reads && n.LacksReplicas:
-		return sim.Failure("NOREPLICAS Not enough good replicas to write.")
+		return sim.Refusing.Refusal()
 	case c.effect == grows && n.Full && !within.written:
 		return sim.Failure("OOM command not allowed when used memory > 'maxmemory'.")
 	case r.Exists && c.kind != anyKind && (c.kind == hash) != (r.Fields != nil):
@@ -146,23 +128,4 @@ func (n *Node) mget(keys []string) []byte {
 		reply = append(reply, bulkIf(r.Exists && r.Fields == nil, r.Text)...)
 	}
 	return reply
-}
-
-// info gives every section at once.
-func (n *Node) info() []byte {
-	if n.all.DeniesInfo {
-		return sim.Failure("NOPERM this user has no permissions to run the 'info' command")
-	}
-	role, offset, replicas := "master", 1, ""
-	if n.Role == Replica {
-		role = "slave"
-	}
-	if n.Promoted.IsZero() {
-		offset = -1
-	}
-	if n.NeedsReplicas {
-		replicas = "min_slaves_good_slaves:1\r\n"
-	}
-	const format = "uptime_in_seconds:%d\r\nrole:%s\r\n%smaster_replid:%s\r\nsecond_repl_offset:%d\r\n"
-	return sim.Bulk(fmt.Sprintf(format, time.Since(n.started)/time.Second, role, replicas, strings.Repeat(n.Identity, 5), offset))
 }
