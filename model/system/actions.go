@@ -42,18 +42,18 @@ func (w *world) hangOrigin(s step) {
 	const callers, gap = 16, 25 * ms
 	end := time.Now().Add(callers*gap + beat)
 	hanging := step{dice: s.dice, in: s.in, load: func(l *load) { w.at(end, func() { w.failLoad(l, errOrigin) }) }}
-	w.evict(s.key.id)
 	for i := range callers {
 		w.after(time.Duration(i)*gap, func() {
 			c := w.newCall(hanging, "Get", []*key{s.key})
 			c.stubborn = true
 			w.after(gap*9/10, c.cancel)
 			if !s.in.closing && !s.in.crashed && !w.healed {
+				w.evict(s.key.id)
 				w.read(c, ignore)
 			}
 		})
 	}
-	s.done()
+	w.at(end, s.done)
 }
 
 func (w *world) setKey(s step) {
@@ -80,7 +80,7 @@ func (w *world) cancelCall(s step) {
 func (w *world) someKeys(s step) []*key {
 	all := w.keys[s.key.cache]
 	keys := s.dice.someOf(s.dice.oneOf(0., 15, 50), without(all[:w.Keys], s.key)...)
-	if len(all) > w.Keys && w.bulkCalls < 8 && s.dice.chance(50) {
+	if w.BulkKeys > 0 && s.key.cache == rows && w.bulkCalls < 8 && s.dice.chance(50) {
 		w.bulkCalls++
 		keys = without(all, s.key)
 	}
@@ -147,8 +147,21 @@ func (w *world) commitTogether(s step, keys []*key, tags []string) {
 
 func (w *world) invalidateChanges(s step) {
 	keys, tags := w.someChanges(s)
+	w.invalidateTogether(s, keys, tags)
+}
+
+func (w *world) invalidateTogether(s step, keys []*key, tags []string) {
 	if x := w.newWrite(s, "Store.Invalidate", keys, tags); x != nil {
 		w.announce(x, func() error { return x.in.store.Invalidate(x.ctx, x.in.changes(keys, tags)) })
+	}
+}
+
+// invalidateTag names one tag of the key and nothing else, if it has any.
+func (w *world) invalidateTag(s step) {
+	if all := s.key.allTags(); all != nil {
+		w.invalidateTogether(s, nil, []string{s.dice.oneOf(all...)})
+	} else {
+		w.invalidateKeys(s)
 	}
 }
 

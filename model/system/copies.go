@@ -12,13 +12,15 @@ var localOnly = func() context.Context {
 	return ctx
 }()
 
+func (in *instance) copyOf(k *key) result { return in.caches[k.cache].peek(localOnly, k.name) }
+
 // probeCopies checks what an instance's local tier would serve at this very moment.
 func (w *world) probeCopies(in *instance, keys []*key) {
 	if !in.local || in.crashed {
 		return
 	}
 	for _, k := range keys {
-		r := in.caches[k.cache].peek(localOnly, k.name)
+		r := in.copyOf(k)
 		if !r.outcome.Local {
 			continue
 		}

@@ -12,10 +12,11 @@ import (
 type sighting struct {
 	entry    entry
 	versions map[string]string // by tag
+	hasCopy  bool              // the reader does, and needs neither
 }
 
-func (w *world) sight(k *key) sighting {
-	s := sighting{entry: w.trustedEntry(k.id)}
+func (w *world) sight(in *instance, k *key) sighting {
+	s := sighting{entry: w.trustedEntry(k.id), hasCopy: in.local && in.copyOf(k).outcome.Local}
 	if k.cache != rows {
 		s.versions = map[string]string{}
 	}
@@ -28,7 +29,7 @@ func (w *world) sight(k *key) sighting {
 // checkVouched is for a value whose load is older than the read that got it, by a hit or by joining a flight.
 // Redis must still have vouched for that load when the read began, or a write might have come between.
 func (w *world) checkVouched(c *call, v *value, s sighting) {
-	if v == nil || v.loadBegan.IsZero() || !v.loadBegan.Before(c.began) || w.mayBeStale(c.began) {
+	if v == nil || s.hasCopy || v.loadBegan.IsZero() || !v.loadBegan.Before(c.began) || w.mayBeStale(c.began) {
 		return
 	}
 	k := v.key
@@ -73,6 +74,9 @@ func (w *world) notePin(c *conn, id, reply string) {
 
 // checkQuiet is for a load that reads a replica. Its call must have learned that none of these tags was written within the lag.
 func (w *world) checkQuiet(l *load, k *key, ids []string) {
+	if l.began.Sub(l.call.began) >= w.ReplicaLag { // the replica has all that came before the call
+		return
+	}
 	isQuiet := func(p pin) bool { return !p.heard.Before(l.call.began) && l.began.Sub(p.born) >= w.ReplicaLag }
 	for _, id := range ids {
 		if !slices.ContainsFunc(l.call.in.pins[id], isQuiet) {
@@ -122,7 +126,7 @@ func (w *world) servable(k *key) (values []*value) {
 		values = append(values, w.valueIn(s.Body))
 	}
 	for _, in := range only(w.instances, func(in *instance) bool { return in.local }) {
-		values = append(values, w.valueIn(in.caches[k.cache].peek(localOnly, k.name).texts[k.name]))
+		values = append(values, w.valueIn(in.copyOf(k).texts[k.name]))
 	}
 	return values
 }

@@ -76,27 +76,28 @@ type value struct {
 
 func (w *world) makeKeys(d dice) {
 	w.keys, w.byID = map[cacheName][]*key{}, map[string]*key{}
-	add := func(cache cacheName, name string, exists bool) *key {
-		k := &key{Key: model.NewKey(exists), cache: cache, name: name, id: "rc:" + string(cache) + ":" + name}
-		w.keys[cache] = append(w.keys[cache], k)
-		w.byID[k.id] = k
-		return k
-	}
 	for i := range w.Keys {
 		name := d.oneOf("", "", "{x}", "{y}") + strconv.Itoa(i) // a hash tag puts several keys in one slot
-		row := add(rows, name, !d.chance(w.Absent))
-		row.page = add(pages, name, !row.Origin().Absent)
+		row := w.addKey(rows, name, !d.chance(w.Absent))
+		row.page = w.addKey(pages, name, !row.Origin().Absent)
 		row.page.row = row
 		if w.TaggedPages {
 			row.page.tags = []string{d.oneOf("p", "q")}
 		}
-		item := add(items, name, !d.chance(w.Absent))
+		item := w.addKey(items, name, !d.chance(w.Absent))
 		item.tags = d.someOf(35, "a", "b", "c")
 		item.named = d.someOf(25, "m", "n")
 	}
 	for i := range w.BulkKeys {
-		add(rows, "bulk"+strconv.Itoa(i), !d.chance(w.Absent))
+		w.addKey(rows, "bulk"+strconv.Itoa(i), !d.chance(w.Absent))
 	}
+}
+
+func (w *world) addKey(cache cacheName, name string, exists bool) *key {
+	k := &key{Key: model.NewKey(exists), cache: cache, name: name, id: "rc:" + string(cache) + ":" + name}
+	w.keys[cache] = append(w.keys[cache], k)
+	w.byID[k.id] = k
+	return k
 }
 
 func (w *world) allKeys() []*key { return slices.Concat(w.keys[rows], w.keys[items], w.keys[pages]) }

@@ -1,8 +1,7 @@
 package system
 
 import (
-	"slices"
-	"time"
+	"strconv"
 
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -18,6 +17,7 @@ type plot struct {
 var allPlots = []plot{
 	{"an overtaken lookup", keepsCopies, (*scene).overtakeLookup},
 	{"an overtaken load", anyInstance, (*scene).overtakeLoad},
+	{"an overtaken load beside a lease", func(in *instance) bool { return in.processOnly }, (*scene).overtakeLoad},
 	{"an overtaken reload", func(in *instance) bool { return in.early != 0 }, (*scene).overtakeReload},
 	{"an overtaken build", func(in *instance) bool { return in.bloom }, (*scene).overtakeBuild},
 	{"a load beside another shape", anyInstance, (*scene).outlastValue},
@@ -48,9 +48,12 @@ func (sc *scene) overtakeLookup() {
 // overtakeLoad has callers come after a write, and find a load from before it still under way.
 func (sc *scene) overtakeLoad() {
 	w, d := sc.w, sc.dice
+	if named := only(w.keys[items], func(k *key) bool { return len(k.named) > 0 }); named != nil && d.chance(40) {
+		sc.key = d.oneOf(named...)
+	}
 	sc.warm(sc.other)
 	sc.do(sc.other, w.invalidateKeys)
-	sc.holdCall(d.oneOf(sc.lead, sc.lead, sc.other), w.get)
+	sc.holdCall(d.oneOf(sc.lead, sc.other), w.get)
 	sc.holdCall(sc.lead, w.get)
 	if d.chance(15) {
 		for range 2 * mostLoadsOfKey {
@@ -87,11 +90,16 @@ func (sc *scene) outlastValue() {
 	sc.wait(sc.dice.oneOf(0, briefTTL+beat))
 }
 
-// overtakeReload holds what a hit that is due sets off, while others reload or replace its value.
+// overtakeReload repeats what a hit that is due sets off, or holds it while others reload or replace its value.
 func (sc *scene) overtakeReload() {
 	w := sc.w
 	sc.do(sc.lead, w.refreshBriefly)
 	sc.wait(briefTTL * 13 / 25)
+	if sc.dice.chance(40) {
+		sc.disturb(duplicated, beat, "shorten", "acquire", "fill")
+		sc.do(sc.lead, w.get)
+		return
+	}
 	sc.holdCommand(&trap{names: []string{"shorten", sc.dice.oneOf("acquire", "fill")}, where: outbound}, w.get)
 	if sc.dice.chance(50) {
 		sc.do(sc.other, sc.anyWrite())
@@ -134,9 +142,8 @@ func (sc *scene) hangInAHurry() {
 func (sc *scene) failWrite() {
 	w, d := sc.w, sc.dice
 	failing := d.oneOf([]string{"mark"}, []string{"invalidate", "unmark"}, []string{"tag_renew"}, []string{"announce"})
-	filter := w.trustedFilter(rows)
-	if lacked := only(w.keys[rows][:w.Keys], func(k *key) bool { return filter.ready && !filter.has(k) }); lacked != nil && d.chance(50) {
-		sc.key = d.oneOf(lacked...)
+	if sc.lead.bloom && d.chance(35) {
+		sc.key = w.addKey(rows, "new"+strconv.Itoa(len(w.byID)), false)
 		failing = []string{"bloom_add"}
 	} else {
 		sc.warm(sc.lead, sc.other)
@@ -242,7 +249,7 @@ func (sc *scene) busyMember() {
 	}
 	sc.wait(sc.trip())
 	if more := all[w.Keys:min(len(all), 150)]; len(more) > 0 {
-		readMore := func(s step) { w.read(w.newCall(s, "GetMany", slices.Clone(more)), ignore) }
+		readMore := func(s step) { w.read(w.newCall(s, "GetMany", more), ignore) }
 		sc.do(sc.lead, readMore, readMore)
 	}
 }
@@ -250,14 +257,14 @@ func (sc *scene) busyMember() {
 // strikeWarmCache reads after any fault, and mostly after a write that the fault may undo.
 func (sc *scene) strikeWarmCache() {
 	w, d := sc.w, sc.dice
-	faults := []func(step){w.damage, w.hangOrigin, w.evictTag, w.cutOff}
-	if !w.Unfenced {
-		faults = append(faults, w.failOver, w.failOver, w.failOver, w.restart)
+	fault := d.oneOf(w.possibleFaults()...).action
+	if d.chance(50) && !w.Unfenced {
+		fault = d.oneOf((*world).failOver, (*world).failOver, (*world).failOver, (*world).restart, (*world).damage, (*world).hangOrigin)
 	}
 	sc.warmAll()
 	if d.chance(40) {
 		sc.do(sc.other, sc.anyWrite())
 	}
-	sc.do(sc.lead, d.oneOf(faults...), w.readAll)
-	sc.wait(d.oneOf[time.Duration](0, beat))
+	sc.do(sc.lead, func(s step) { fault(w, s) }, w.readAll)
+	sc.wait(d.oneOf(0, beat, readLease))
 }

@@ -16,7 +16,7 @@ import (
 func (w *world) read(c *call, got func(result)) {
 	w.log(idsOf(c.keys), "%v of %v begins", c, list[*key](c.keys))
 	promised := each(c.keys, func(k *key) model.Read { return k.BeginRead(c.in.number) })
-	sightings := each(c.keys, w.sight)
+	sightings := each(c.keys, func(k *key) sighting { return w.sight(c.in, k) })
 	cache, names, load := c.in.caches[c.keys[0].cache], namesOf(c.keys), w.loader(c)
 	w.begin(c, func(c *call) func() {
 		var r result
@@ -32,10 +32,8 @@ func (w *world) read(c *call, got func(result)) {
 		}
 		return func() {
 			w.checkRead(c, promised, r)
-			if mayBeCopies := r.outcome.Local || c.kind == "GetMany" && c.in.local; !mayBeCopies {
-				for i, name := range names {
-					w.checkVouched(c, w.valueIn(r.texts[name]), sightings[i])
-				}
+			for i, name := range names {
+				w.checkVouched(c, w.valueIn(r.texts[name]), sightings[i])
 			}
 			got(r)
 		}

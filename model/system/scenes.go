@@ -92,7 +92,7 @@ func (sc *scene) warmAll() {
 
 func (sc *scene) anyWrite() func(step) {
 	w := sc.w
-	return sc.dice.oneOf(w.updateKeys, w.invalidateKeys, w.commitChanges, w.invalidateChanges)
+	return sc.dice.oneOf(w.updateKeys, w.invalidateKeys, w.commitChanges, w.invalidateChanges, w.invalidateTag, w.invalidateTag)
 }
 
 // holdCall begins a call, and goes on once its loader has read the origin, or its commit is about to be made.
@@ -131,7 +131,6 @@ func (sc *scene) release() {
 
 // disturb has an effect on some of the lead's commands or channels.
 func (sc *scene) disturb(e effect, lasts time.Duration, names ...string) {
-	sc.then(func() {
-		sc.w.addRule("traffic of a scene disturbed", &rule{in: sc.lead, names: names, effect: e}, lasts)
-	})
+	r := &rule{in: sc.lead, names: names, effect: e, delay: harmless}
+	sc.then(func() { sc.w.addRule("traffic of a scene disturbed", r, lasts) })
 }

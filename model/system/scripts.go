@@ -171,6 +171,11 @@ func (w *world) bornYoung(node *servers.Node, identity string, born *birth) bool
 	return identity == node.Identity && node.Promoted && born.at.Before(w.youthEnd(node))
 }
 
+// seemsYoung goes by the script's caller too: a primary that has lost its record is taken for young again.
+func (w *world) seemsYoung(t *transition, born *birth) bool {
+	return born.young || w.onRedisClock(born.at).Before(millis(t.shared(argYoungUntil)))
+}
+
 // youthEnd errs early, by what the scripts round off.
 func (w *world) youthEnd(node *servers.Node) time.Time {
 	return node.PromotedAt.Add(w.SwitchTime - 2*ms)
@@ -189,7 +194,7 @@ func (w *world) checkEffect(t *transition) {
 			w.broke("P3", t, "replied a grant that is not in the entry")
 		}
 	case "renew":
-		held := before.granted(t.now) && before.Grant == op[0] && !w.births[grantOn{t.id, op[0]}].young
+		held := before.granted(t.now) && before.Grant == op[0] && !w.seemsYoung(t, w.births[grantOn{t.id, op[0]}])
 		if until := t.now.Add(span(op[1])); held && before.Identity == t.shared(argIdentity) && !t.grantLasts(until) {
 			w.broke("P3", t, "did not extend its grant")
 		}

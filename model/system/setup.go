@@ -57,15 +57,18 @@ func newSetup(d dice) setup {
 		OtherShape: d.oneOf(0., 0, 50), OddFlights: d.oneOf(0., 0, 40),
 
 		Instances: d.oneOf(2, 3, 3, 3), Keys: d.oneOf(4, 8, 12), HotKeys: d.oneOf(1, 2, 4),
-		Length: d.between(5*time.Second, 9*time.Second), StepGap: d.oneOf(15*ms, 30*ms, 80*ms), FaultGap: d.oneOf(200*ms, 600*ms, 1500*ms),
+		Length: d.between(5*time.Second, 8*time.Second), StepGap: d.oneOf(20*ms, 40*ms, 80*ms), FaultGap: d.oneOf(200*ms, 600*ms, 1500*ms),
 		Absent: d.oneOf(5., 25, 50), Slow: d.oneOf(2., 10, 30), Failing: d.oneOf(0., 5, 20),
 		Noise: d.oneOf(0, 0, 0, 0.5, 3), Contested: d.oneOf(3., 10, 40),
 	}
 	s.Stages, s.SceneGap = 1, readLease
-	if d.chance(50) { // little gets in the way of the scenes
+	if d.chance(55) { // little gets in the way of the scenes
 		s.Stages, s.SceneGap, s.StepGap, s.FaultGap = 2, 100*ms, 300*ms, 0
 		s.Slow, s.Failing, s.Noise, s.Contested = 0, 0, 0, 0
-		s.TTL, s.Latency, s.Local = time.Minute, min(s.Latency, ms), d.oneOf(0., 70, 100, 100)
+		s.TTL = time.Minute
+		s.Latency = min(s.Latency, ms)
+		s.Local = d.oneOf(0., 70, 100, 100)
+		s.OddFlights = d.oneOf(0., 50)
 	}
 	if s.Shards == 1 && d.chance(12) {
 		s.BulkKeys = d.oneOf(150, 150, 150, 1100) // the last is more than a batch, a window or an announcement takes

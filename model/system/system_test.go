@@ -15,7 +15,7 @@ import (
 	"github.com/resicache/resicache-go/internal/results"
 )
 
-const defaultRuns = 60
+const defaultRuns, longRuns = 75, 600
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
@@ -53,7 +53,7 @@ func TestSystem(t *testing.T) {
 		t.Logf("%6d  %s", total.Branches[branch], branch)
 	}
 	demand(t, total, defaultRuns, common)
-	demand(t, total, 10*defaultRuns, rare)
+	demand(t, total, longRuns, rare)
 	if *report != "" && !t.Failed() {
 		if err := os.WriteFile(*report, must(json.Marshal(total)), 0o644); err != nil {
 			t.Fatal(err)
@@ -83,7 +83,7 @@ func demand(t *testing.T, total results.Machine, enoughRuns int, branches string
 }
 
 const common = `fault: eviction, fault: commands disturbed, fault: messages disturbed, fault: partition, fault: crash, fault: Close,
-	fault: failover, fault: restart, fault: migration, fault: two primaries, old primary that refuses writes,
+	fault: failover, fault: restart, fault: migration, old primary that refuses writes,
 	request delayed, reply delayed, request lost, reply lost, request repeated later, command refused, pipeline paused halfway,
 	connection broken before a request, connection broken before a reply, message delayed, message lost,
 	Redis replied ASK, Redis replied MOVED, Redis replied READONLY, Redis replied NOREPLICAS, empty page of a scan,
@@ -92,9 +92,10 @@ const common = `fault: eviction, fault: commands disturbed, fault: messages dist
 	bloom_check replied A, bloom_merge replied F, roster unsettled, read lease ran out, local hit, local copy probed,
 	follower, hit that was due, miss: failover, miss: tag, miss: type, other shape carried, page built from a cached row,
 	replica read, invalidation postponed, promise kept by the backlog, write not run,
-	commit after its mark was lost, write fails after its commit, write rolls back, a stampede whose loads store nothing`
+	commit after its mark was lost, write fails after its commit, write rolls back, a stampede whose loads store nothing,
+	a flood, scene of a lost mark, scene of a member in trouble, scene of an overtaken lookup, scene of a busy member`
 
-const rare = `fault: flush, fault: damage, fault: out of memory, fault: scripts flushed, fault: demotion and promotion,
+const rare = `fault: two primaries, fault: flush, fault: damage, fault: out of memory, fault: scripts flushed, fault: demotion and promotion,
 	fault: too few replicas, Redis replied OOM, key migrated during a Clear, stale read under two primaries, full batch,
 	marked commit by a dead writer, marked commit after a renewal, promise kept by Close, Close abandoned work,
 	shorten replied F, hit past its TTL, replica was behind, read failed by the load limit, read failed by the load timeout,

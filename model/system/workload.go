@@ -76,7 +76,7 @@ func (w *world) chooseWorkload(d dice) {
 	}
 	w.effects = append(d.someOf(40, allEffects...), d.oneOf(allEffects...))
 	w.points = append(d.someOf(25, protocolSteps...), d.someOf(60, "load", "commit", "scan", "scan of the origin")...)
-	w.plots = append(d.someOf(60, allPlots...), d.oneOf(allPlots...))
+	w.plots = append(d.someOf(70, allPlots...), d.oneOf(allPlots...))
 	for range w.HotKeys {
 		w.hot = append(w.hot, w.anyKey(d))
 	}

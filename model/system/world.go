@@ -109,6 +109,7 @@ func (w *world) close() {
 		w.crash(in)
 	}
 	w.goroutines.Wait()
+	time.Sleep(time.Second) // a Cluster client sleeps after it has loaded its map, even once it is closed
 }
 
 // reach counts a fault or a rare branch, if it has happened.

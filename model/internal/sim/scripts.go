@@ -30,6 +30,7 @@ func NewScripts(dispatch func([]string) []byte) *Scripts {
 		"call":  func(l *lua.LState) int { return s.call(l, false) },
 		"pcall": func(l *lua.LState) int { return s.call(l, true) },
 	}))
+	speedUpStrings(s.state)
 	return s
 }
 

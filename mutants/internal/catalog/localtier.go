@@ -78,5 +78,6 @@ var localTier = []Mutant{
 	{
 		Name: "lease-from-the-reply", Promise: "P1", Bug: "A read lease is counted from the heartbeat's reply, not from when it was sent",
 		File: roster + "roster.go", Old: `sent.add(Lease - margin)`, New: `r.Now().add(Lease - margin)`,
+		Roster: "TestALeaseRunsFromWhenItsHeartbeatWasSent",
 	},
 }
