@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/resicache/resicache-go/resicache/internal/expect"
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 const ms = time.Millisecond

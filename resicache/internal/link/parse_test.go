@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/resicache/resicache-go/resicache/internal/expect"
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 func TestSlotsAreThoseOfTheCluster(t *testing.T) {

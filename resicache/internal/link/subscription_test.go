@@ -9,8 +9,8 @@ import (
 
 	miniserver "github.com/alicebob/miniredis/v2/server"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
-	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 var testChannels = []string{"first", "second", "third"}

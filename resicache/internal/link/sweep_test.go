@@ -14,8 +14,8 @@ import (
 	miniserver "github.com/alicebob/miniredis/v2/server"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
-	"github.com/resicache/resicache-go/resicache/internal/expect"
 )
 
 // The slots on either side of the border between A and B.

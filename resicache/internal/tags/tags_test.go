@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -14,19 +13,13 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/tier"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
-
-func same[T any](tb testing.TB, what string, got, want T) {
-	tb.Helper()
-	if !reflect.DeepEqual(got, want) {
-		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
-}
 
 func names(n int) (all []string) {
 	for i := range n {
@@ -72,18 +65,18 @@ func TestAValueHasEachTagOnceAndWithinTheLimits(t *testing.T) {
 		{given: []string{"a", longest + "x"}, err: errs.ErrTooLarge},
 	} {
 		got, err := Distinct(c.given)
-		same(t, "the tags", []any{got, errors.Is(err, c.err)}, []any{c.want, true})
+		expect.Same(t, "the tags", []any{got, errors.Is(err, c.err)}, []any{c.want, true})
 	}
 	given := names(2)
 	got, _ := Distinct(given)
-	same(t, "a list that will do is not copied", &got[0] == &given[0], true)
+	expect.Same(t, "a list that will do is not copied", &got[0] == &given[0], true)
 }
 
 func TestAPinDatesAVersionNoEarlierThanItsBirth(t *testing.T) {
 	onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
 		tags.pin("young")
 		time.Sleep(500 * time.Millisecond)
-		same(t, "the last write under a young primary's tag", tags.pin("young").Written, tags.Link.Now())
+		expect.Same(t, "the last write under a young primary's tag", tags.pin("young").Written, tags.Link.Now())
 
 		time.Sleep(time.Minute)
 		born := tags.Link.Now()
@@ -91,9 +84,9 @@ func TestAPinDatesAVersionNoEarlierThanItsBirth(t *testing.T) {
 		time.Sleep(100 * time.Second)
 		pin := tags.pin("t")
 		latest := born + time.Second // had Redis's clock run fast by a hundredth
-		same(t, "the last write", pin.Written, latest)
-		same(t, "older than that moment, and the next", []bool{pin.OlderThan(Moment{Time: latest}), pin.OlderThan(Moment{Time: latest + 1})}, []bool{false, true})
-		same(t, "a tag that is owed", tags.pin("owed").OlderThan(tags.Now()), false)
+		expect.Same(t, "the last write", pin.Written, latest)
+		expect.Same(t, "older than that moment, and the next", []bool{pin.OlderThan(Moment{Time: latest}), pin.OlderThan(Moment{Time: latest + 1})}, []bool{false, true})
+		expect.Same(t, "a tag that is owed", tags.pin("owed").OlderThan(tags.Now()), false)
 	})
 }
 
@@ -103,14 +96,14 @@ func TestANewVersionIsOlderThanWhatBeginsAfterItWasSeen(t *testing.T) {
 		tags.pin("t")
 		after := tags.Now()
 		tags.pin("another")
-		same(t, "older than before, and than after", []bool{tags.pin("t").OlderThan(before), tags.pin("t").OlderThan(after)}, []bool{false, true})
+		expect.Same(t, "older than before, and than after", []bool{tags.pin("t").OlderThan(before), tags.pin("t").OlderThan(after)}, []bool{false, true})
 	})
 	var seen newVersions
-	same(t, "at ten seconds, and past them", []uint64{seen.firstSeen("t", "v", 10*time.Second), seen.firstSeen("t", "v", 10*time.Second+1)}, []uint64{1, math.MaxUint64})
+	expect.Same(t, "at ten seconds, and past them", []uint64{seen.firstSeen("t", "v", 10*time.Second), seen.firstSeen("t", "v", 10*time.Second+1)}, []uint64{1, math.MaxUint64})
 	for _, id := range names(maxNew) {
 		seen.firstSeen(id, "v", 0)
 	}
-	same(t, "versions remembered past the limit", len(seen.byID), 1)
+	expect.Same(t, "versions remembered past the limit", len(seen.byID), 1)
 }
 
 func TestAReadingReadsEachTagOnceHoweverManyThereAre(t *testing.T) {
@@ -124,9 +117,9 @@ func TestAReadingReadsEachTagOnceHoweverManyThereAre(t *testing.T) {
 			r.WantListed(list)
 			r.Read(t.Context())
 			verdict, err := r.Judge(nil, list)
-			same(t, "the verdict", []any{verdict, err, len(r.states)}, []any{Current, nil, len(slices.Collect(r.Checks(nil, list)))})
-			same(t, "the first is listed", slices.Collect(r.Checks(nil, list))[0].Listed, true)
-			same(t, "it has a map", r.index != nil, len(r.states) > fewTags)
+			expect.Same(t, "the verdict", []any{verdict, err, len(r.states)}, []any{Current, nil, len(slices.Collect(r.Checks(nil, list)))})
+			expect.Same(t, "the first is listed", slices.Collect(r.Checks(nil, list))[0].Listed, true)
+			expect.Same(t, "it has a map", r.index != nil, len(r.states) > fewTags)
 		}
 	})
 }
@@ -141,7 +134,7 @@ func TestACopyEndsWithItsFirstYoungTag(t *testing.T) {
 		r.WantListed(list)
 		r.Read(t.Context())
 		_, until := r.CopyTerms(list)
-		same(t, "its end", until, born+time.Second)
+		expect.Same(t, "its end", until, born+time.Second)
 	})
 }
 
@@ -151,12 +144,12 @@ func TestATagThatIsOwedVouchesForNothingButIsNoFailure(t *testing.T) {
 		r.Want("sound", "owed")
 		r.Read(t.Context())
 		_, err := r.Judge([]string{"owed"}, "")
-		same(t, "the verdict's error, and the reading's", []error{err, r.Failure()}, []error{errOwed, nil})
+		expect.Same(t, "the verdict's error, and the reading's", []error{err, r.Failure()}, []error{errOwed, nil})
 
 		server.SetFault(func(context.Context, redis.Cmder) error { return errors.New("connection reset") })
 		r.Want("lost")
 		r.Read(t.Context())
-		same(t, "the reading has failed", errors.Is(r.Failure(), link.ErrUnavailable), true)
+		expect.Same(t, "the reading has failed", errors.Is(r.Failure(), link.ErrUnavailable), true)
 	})
 }
 
@@ -167,7 +160,7 @@ func TestAValueIsCurrentOnlyIfItListsTheVersionOfEachTag(t *testing.T) {
 		r.Want("a", "b", "missing")
 		others := 0
 		r.ReadWith(t.Context(), 1, func(int) wire.Call { return wire.Lookup("k", 0) }, func(int, link.Reply) { others++ })
-		same(t, "replies to other calls", others, 1)
+		expect.Same(t, "replies to other calls", others, 1)
 		for name, c := range map[string]struct {
 			ofKey []string
 			list  wire.TagList
@@ -179,7 +172,7 @@ func TestAValueIsCurrentOnlyIfItListsTheVersionOfEachTag(t *testing.T) {
 			"not one that is missing too": {[]string{"missing"}, "", Outdated},
 		} {
 			verdict, _ := r.Judge(c.ofKey, c.list)
-			same(t, "a value that lists "+name, verdict, c.want)
+			expect.Same(t, "a value that lists "+name, verdict, c.want)
 		}
 	})
 }
@@ -217,7 +210,7 @@ func TestTheWorstTagDecidesWhereverItStands(t *testing.T) {
 					r.WantListed(list)
 					r.Read(t.Context())
 					verdict, err := r.Judge(all[:2], list)
-					same(t, fmt.Sprint("the verdict on ", all), []any{verdict, err}, want)
+					expect.Same(t, fmt.Sprint("the verdict on ", all), []any{verdict, err}, want)
 				}
 			}
 		}
@@ -230,7 +223,7 @@ func TestATagIsSentOnceHoweverOftenItIsWanted(t *testing.T) {
 		for _, name := range []string{"a", "a", "b"} {
 			pins.Want(tags.Space.Key(name), time.Hour)
 		}
-		same(t, "pins", len(pins.calls), 2)
+		expect.Same(t, "pins", len(pins.calls), 2)
 
 		r := tags.NewReading(1, nil)
 		r.Want("a")
@@ -238,7 +231,7 @@ func TestATagIsSentOnceHoweverOftenItIsWanted(t *testing.T) {
 		server.TakeLog()
 		r.Want("a")
 		r.Read(t.Context())
-		same(t, "pipelines of the second read", len(server.TakeLog()), 0)
+		expect.Same(t, "pipelines of the second read", len(server.TakeLog()), 0)
 	})
 }
 
@@ -254,10 +247,10 @@ func TestACopyDependsOnTheSnapshotOfEachTagFromBeforeTheBacklogWasAsked(t *testi
 			return tier.Snapshot{}
 		})
 		r.Want("a", "b")
-		same(t, "events", events, []string{"snapshot rc:#tag:a", "backlog rc:#tag:a", "snapshot rc:#tag:b", "backlog rc:#tag:b"})
+		expect.Same(t, "events", events, []string{"snapshot rc:#tag:a", "backlog rc:#tag:a", "snapshot rc:#tag:b", "backlog rc:#tag:b"})
 		version := tags.pin("a").Version
 		snapshots, _ := r.CopyTerms(wire.TagList("").With("a", version).With("b", version))
-		same(t, "snapshots", len(snapshots), 2)
+		expect.Same(t, "snapshots", len(snapshots), 2)
 	})
 }
 
@@ -267,5 +260,5 @@ func TestASightingVouchesOnlyForItsOwnVersionOfItsOwnTag(t *testing.T) {
 	for _, tag := range [][2]string{{"t", "v1"}, {"u", "v1"}, {"t", "v1"}, {"t", "v2"}, {"t", "v2"}} {
 		counts = append(counts, seen.firstSeen(tag[0], wire.TagVersion(tag[1]), 0))
 	}
-	same(t, "the counts", counts, []uint64{1, 2, 1, 3, 3})
+	expect.Same(t, "the counts", counts, []uint64{1, 2, 1, 3, 3})
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -23,7 +24,7 @@ func TestEachWayOfCopyingServesWhatWasKept(t *testing.T) {
 		copies.Keep("absent", Found[string]{Snapshot: copies.Snapshot("absent"), Expires: time.Hour, Absent: true})
 		var value, none string
 		kinds := []wire.Kind{copies.Serve("k", r.Now(), &value), copies.Serve("absent", r.Now(), &none)}
-		same(t, "what is served", []any{kinds, value, none}, []any{[]wire.Kind{wire.Value, wire.Absent}, want, ""})
+		expect.Same(t, "what is served", []any{kinds, value, none}, []any{[]wire.Kind{wire.Value, wire.Absent}, want, ""})
 	}
 }
 
@@ -59,7 +60,7 @@ func TestEachChangeOfAnAnnouncementVoidsItsCopyWhereverItsLookupHadGot(t *testin
 			copies.Keep("k", early)
 			states = append(states, served(copies, "k"))
 			what := fmt.Sprint(change.Space.Name, " ", change.ID, ": served before, after, from an earlier lookup, and from a later")
-			same(t, what, states, []bool{true, false, false, true})
+			expect.Same(t, what, states, []bool{true, false, false, true})
 		}
 	}
 }
@@ -70,7 +71,7 @@ func TestTheCountersOfTagsGrowWithTheCopies(t *testing.T) {
 	for n := range minCounters/countersPerCopy + 1 {
 		keep(copies, fmt.Sprint(n))
 	}
-	same(t, "the counters of tags", len(*copies.tagCounters.byKey.Load()), 2*minCounters)
+	expect.Same(t, "the counters of tags", len(*copies.tagCounters.byKey.Load()), 2*minCounters)
 }
 
 func TestAFullTierKeepsTheCopyThatIsUsed(t *testing.T) {
@@ -80,7 +81,7 @@ func TestAFullTierKeepsTheCopyThatIsUsed(t *testing.T) {
 	keep(copies, "hot")
 	for n := range 10 * room {
 		keep(copies, fmt.Sprint(n))
-		same(t, "it is served", copies.Serve("hot", r.Now().add(time.Duration(n+1)*touchEvery), new(string)), wire.Value)
+		expect.Same(t, "it is served", copies.Serve("hot", r.Now().add(time.Duration(n+1)*touchEvery), new(string)), wire.Value)
 	}
-	same(t, "copies", copies.held.EstimatedSize(), room)
+	expect.Same(t, "copies", copies.held.EstimatedSize(), room)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
@@ -21,13 +21,6 @@ import (
 // These tests run in virtual time, and look at each lease just before its end and at it.
 
 const ms = time.Millisecond
-
-func same[T any](tb testing.TB, what string, got, want T) {
-	tb.Helper()
-	if !reflect.DeepEqual(got, want) {
-		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
-}
 
 // network is stores on one primary, which is new. They send a heartbeat only when a test says so.
 type network struct {
@@ -81,7 +74,7 @@ func (n network) member() (*Roster, *Copies[string, string]) {
 	synctest.Wait()
 	r.heartbeat()
 	for range 4 {
-		same(n, "a copy is kept in the first lease", copies.Snapshot("k"), Snapshot{})
+		expect.Same(n, "a copy is kept in the first lease", copies.Snapshot("k"), Snapshot{})
 		time.Sleep(link.Beat)
 		r.heartbeat()
 	}
@@ -102,7 +95,7 @@ func refuse() error { return memredis.Refusal("BUSY Redis is busy") }
 // announce returns how long a writer waits.
 func (n network) announce(r *Roster) time.Duration {
 	began := time.Now()
-	same(n, "the announcement", r.Announce(n.Context(), keysOf("c", "k")), nil)
+	expect.Same(n, "the announcement", r.Announce(n.Context(), keysOf("c", "k")), nil)
 	return time.Since(began)
 }
 
@@ -116,15 +109,15 @@ func TestALeaseRunsFromWhenItsHeartbeatWasSent(t *testing.T) {
 		r.heartbeat()
 		keep(copies, "k")
 		time.Sleep(550*ms - 1)
-		same(n, "served just before its end", []any{served(copies, "k"), r.Serving()}, []any{true, nil})
+		expect.Same(n, "served just before its end", []any{served(copies, "k"), r.Serving()}, []any{true, nil})
 		time.Sleep(time.Nanosecond)
-		same(n, "served at its end", []any{served(copies, "k"), r.Serving()}, []any{false, errNoLease})
+		expect.Same(n, "served at its end", []any{served(copies, "k"), r.Serving()}, []any{false, errNoLease})
 	})
 }
 
 func TestEitherClockEndsALease(t *testing.T) {
 	end := Moment{10, 100}.add(5)
-	same(t, "before its end", []bool{Moment{14, 104}.before(end), Moment{15, 104}.before(end), Moment{14, 105}.before(end)}, []bool{true, false, false})
+	expect.Same(t, "before its end", []bool{Moment{14, 104}.before(end), Moment{15, 104}.before(end), Moment{14, 105}.before(end)}, []bool{true, false, false})
 }
 
 func TestAWriterWaitsForAnAcknowledgementOrTheEndOfTheLease(t *testing.T) {
@@ -133,10 +126,10 @@ func TestAWriterWaitsForAnAcknowledgementOrTheEndOfTheLease(t *testing.T) {
 		_, copies := n.member()
 		keep(copies, "k")
 		time.Sleep(300 * ms)
-		same(n, "the wait for a member that answers", n.announce(writer), 0)
-		same(n, "its copy", served(copies, "k"), false)
+		expect.Same(n, "the wait for a member that answers", n.announce(writer), 0)
+		expect.Same(n, "its copy", served(copies, "k"), false)
 		n.onScript(lua.Acknowledge, refuse)
-		same(n, "the wait for one that does not", n.announce(writer), 700*ms)
+		expect.Same(n, "the wait for one that does not", n.announce(writer), 700*ms)
 	})
 }
 
@@ -147,15 +140,15 @@ func TestAWriterWaitsOutANewPrimaryAndSkipsOnlyARosterThatWasIdleWithinALease(t 
 		r.heartbeat()
 		ctx, cancel := context.WithTimeout(n.Context(), 100*ms)
 		defer cancel()
-		same(n, "a caller who leaves", r.Announce(ctx, keysOf("c")), context.DeadlineExceeded)
-		same(n, "the wait on a new primary", n.announce(r), 600*ms)
+		expect.Same(n, "a caller who leaves", r.Announce(ctx, keysOf("c")), context.DeadlineExceeded)
+		expect.Same(n, "the wait on a new primary", n.announce(r), 600*ms)
 
 		r.heartbeat()
 		n.onScript(lua.Announce, refuse)
 		time.Sleep(950*ms - 1)
 		n.announce(r)
 		time.Sleep(time.Nanosecond)
-		same(n, "it announces once that heartbeat is too old", r.Announce(n.Context(), keysOf("c")) != nil, true)
+		expect.Same(n, "it announces once that heartbeat is too old", r.Announce(n.Context(), keysOf("c")) != nil, true)
 	})
 }
 
@@ -173,7 +166,7 @@ func TestAMemberAcknowledgesOnlyTheChangesOfOthers(t *testing.T) {
 			})
 			r.onAnnounce(message(first, i, c.writer, c.changed))
 			synctest.Wait()
-			same(n, fmt.Sprint("acknowledgements of ", c), sent, c.sent)
+			expect.Same(n, fmt.Sprint("acknowledgements of ", c), sent, c.sent)
 		}
 	})
 }
@@ -185,7 +178,7 @@ func TestAMemberThatMissedAnnouncementsStaysOffForOneLease(t *testing.T) {
 		r.heartbeat()
 		r.heartbeat()
 		synctest.Wait()
-		same(n, "how far it has skipped, and the subscriptions that it has ended", []uint64{r.applied.Sequence, r.breaks}, []uint64{5, 1})
+		expect.Same(n, "how far it has skipped, and the subscriptions that it has ended", []uint64{r.applied.Sequence, r.breaks}, []uint64{5, 1})
 		mayBeListed := func() bool {
 			synctest.Wait()
 			r.mu.Lock()
@@ -193,9 +186,9 @@ func TestAMemberThatMissedAnnouncementsStaysOffForOneLease(t *testing.T) {
 			return r.mayBeListed()
 		}
 		time.Sleep(Lease - 1)
-		same(n, "it may be listed just before the end", mayBeListed(), false)
+		expect.Same(n, "it may be listed just before the end", mayBeListed(), false)
 		time.Sleep(time.Nanosecond)
-		same(n, "it may be listed at the end", mayBeListed(), true)
+		expect.Same(n, "it may be listed at the end", mayBeListed(), true)
 	})
 }
 
@@ -208,7 +201,7 @@ func TestAHeartbeatThatOverlapsABreakOrAResignationGivesNoLease(t *testing.T) {
 				return nil
 			})
 			r.heartbeat()
-			same(n, "after "+name, r.Serving(), errNoLease)
+			expect.Same(n, "after "+name, r.Serving(), errNoLease)
 		})
 	}
 }
@@ -231,9 +224,9 @@ func TestALeaveWaitsForItsMessageOnlyIfThatWasSent(t *testing.T) {
 			synctest.Wait()
 			began := time.Now()
 			r.leave()
-			same(n, "the wait if the message "+name, time.Since(began), c.wait)
+			expect.Same(n, "the wait if the message "+name, time.Since(began), c.wait)
 			r.heartbeat()
-			same(n, "it is listed again", r.listed, false)
+			expect.Same(n, "it is listed again", r.listed, false)
 		})
 	}
 }
@@ -249,7 +242,7 @@ func TestAnAcknowledgementIsRememberedForOneLease(t *testing.T) {
 		}{{Lease, 1}, {1, 0}} {
 			time.Sleep(step.wait)
 			r.heartbeat()
-			same(n, "acknowledgements", len(r.acks), step.kept)
+			expect.Same(n, "acknowledgements", len(r.acks), step.kept)
 		}
 	})
 }
@@ -264,8 +257,8 @@ func TestACopyIsServedUntilItsEntryExpiresAndCountsAsUsedNowAndThen(t *testing.T
 			at, touched time.Duration
 			kind        wire.Kind
 		}{{0, 0, wire.Value}, {50*ms - 1, 0, wire.Value}, {50 * ms, 50 * ms, wire.Value}, {100*ms - 1, 50 * ms, wire.Value}, {100 * ms, 50 * ms, wire.Empty}} {
-			same(n, fmt.Sprint("the copy at ", step.at), copies.Serve("k", r.Now().add(step.at), new(string)), step.kind)
-			same(n, fmt.Sprint("its last use at ", step.at), time.Duration(held.Value.touched.Load())-began, step.touched)
+			expect.Same(n, fmt.Sprint("the copy at ", step.at), copies.Serve("k", r.Now().add(step.at), new(string)), step.kind)
+			expect.Same(n, fmt.Sprint("its last use at ", step.at), time.Duration(held.Value.touched.Load())-began, step.touched)
 		}
 	})
 }
@@ -278,9 +271,9 @@ func TestARunningMemberKeepsItsLeaseAndLeavesAtItsEnd(t *testing.T) {
 		keep(copies, "k")
 		go r.Run(ctx)
 		time.Sleep(2 * Lease)
-		same(n, "served after two leases", served(copies, "k"), true)
+		expect.Same(n, "served after two leases", served(copies, "k"), true)
 		time.Sleep(Lease + ms)
-		same(n, "served, and listed, after its end", []any{served(copies, "k"), n.server.HGet("rc:{#}:roster", "@"+self)}, []any{false, ""})
+		expect.Same(n, "served, and listed, after its end", []any{served(copies, "k"), n.server.HGet("rc:{#}:roster", "@"+self)}, []any{false, ""})
 	})
 }
 
@@ -291,14 +284,14 @@ func TestAWriterWaitsForEveryMemberButItselfUnlessItsCallerLeaves(t *testing.T) 
 		n.server.HSet("rc:{#}:roster", "@yDeafMember", fmt.Sprint(now, now+200), "@zDeafMember", fmt.Sprint(now, now+600))
 		ctx, cancel := context.WithTimeout(n.Context(), 100*ms)
 		defer cancel()
-		same(n, "a caller who leaves", r.Announce(ctx, keysOf("c")), context.DeadlineExceeded)
-		same(n, "the wait of one who stays", n.announce(r), 500*ms)
+		expect.Same(n, "a caller who leaves", r.Announce(ctx, keysOf("c")), context.DeadlineExceeded)
+		expect.Same(n, "the wait of one who stays", n.announce(r), 500*ms)
 	})
 }
 
 func TestACopyIsKeptFromTheMomentThatTheFirstLeaseEnds(t *testing.T) {
 	l := lease{from: 5, until: Moment{9, 9}}
-	same(t, "kept", []bool{l.keepsCopies(Moment{4, 4}), l.keepsCopies(Moment{5, 5})}, []bool{false, true})
+	expect.Same(t, "kept", []bool{l.keepsCopies(Moment{4, 4}), l.keepsCopies(Moment{5, 5})}, []bool{false, true})
 }
 
 func TestACopyIsServedOnlyIfItCanBeDecodedAndItsTagsStand(t *testing.T) {
@@ -306,12 +299,12 @@ func TestACopyIsServedOnlyIfItCanBeDecodedAndItsTagsStand(t *testing.T) {
 	var failure error
 	copies, _ := NewCopies[string](r, Config[string]{Cache: "d", Tags: "#tag", MaxEntries: 1, Decode: func(payload string) (string, error) { return payload, failure }})
 	copies.Keep("k", Found[string]{Snapshot: copies.Snapshot("k"), Tags: []Snapshot{copies.TagSnapshot("t")}, Expires: time.Hour, Body: wire.NewBody(wire.Value, 0, nil)})
-	same(t, "served", served(copies, "k"), true)
+	expect.Same(t, "served", served(copies, "k"), true)
 	failure = refuse()
-	same(t, "served if decoding fails", served(copies, "k"), false)
+	expect.Same(t, "served if decoding fails", served(copies, "k"), false)
 	failure = nil
 	r.Forget(keysOf("#tag", "t"))
-	same(t, "served after its tag has changed", served(copies, "k"), false)
+	expect.Same(t, "served after its tag has changed", served(copies, "k"), false)
 }
 
 // deaf lists members that never answer by themselves, each for one more lease.
@@ -342,7 +335,7 @@ func TestOnlyEachMembersAcknowledgementOfThisAnnouncementEndsTheWait(t *testing.
 				time.Sleep(100 * ms)
 			}
 			r.onAcknowledge(message(incarnation, 2, last, ""))
-			same(n, "the wait for "+last, <-waited, 300*ms)
+			expect.Same(n, "the wait for "+last, <-waited, 300*ms)
 		})
 	}
 }
@@ -353,7 +346,7 @@ func TestAWritersOwnCopyIsVoidEvenIfItsAnnouncementFails(t *testing.T) {
 		keep(copies, "k")
 		n.onScript(lua.Announce, refuse)
 		err := r.Announce(n.Context(), keysOf("c", "k"))
-		same(n, "it failed, and the copy is served", []bool{errors.Is(err, link.ErrUnavailable), served(copies, "k")}, []bool{true, false})
+		expect.Same(n, "it failed, and the copy is served", []bool{errors.Is(err, link.ErrUnavailable), served(copies, "k")}, []bool{true, false})
 	})
 }
 
@@ -371,7 +364,7 @@ func TestAWriterWaitsOutALostRosterOnlyIfItLastSawMembers(t *testing.T) {
 			r.heartbeat()
 			time.Sleep(Lease)
 			n.server.Del("rc:{#}:roster")
-			same(n, fmt.Sprint("the wait if the roster was busy: ", busy), n.announce(r), want)
+			expect.Same(n, fmt.Sprint("the wait if the roster was busy: ", busy), n.announce(r), want)
 		})
 	}
 }
@@ -382,7 +375,7 @@ func TestAFailedHeartbeatExtendsNoLeaseAndIsTheReason(t *testing.T) {
 		n.onScript(lua.Heartbeat, refuse)
 		time.Sleep(Lease - margin)
 		r.heartbeat()
-		same(n, "Redis is the reason", errors.Is(r.Serving(), link.ErrUnavailable), true)
+		expect.Same(n, "Redis is the reason", errors.Is(r.Serving(), link.ErrUnavailable), true)
 	})
 }
 
@@ -392,7 +385,7 @@ func TestASecondCacheLeavesTheCopiesOfTheFirstAlone(t *testing.T) {
 		keep(copies, "k")
 		newCopies(n, r, "d")
 		synctest.Wait()
-		same(n, "served", served(copies, "k"), true)
+		expect.Same(n, "served", served(copies, "k"), true)
 	})
 }
 
@@ -401,7 +394,7 @@ func TestABreakTakesBackAnOfferThatWaitsForAnnouncements(t *testing.T) {
 	r.onListed(at(first, 8), lasting(time.Hour), 0)
 	r.Void()
 	r.onAnnounce(message(first, 8, writerA, ""))
-	same(t, "it has a lease", r.lease.Load().keepsCopies(r.Now()), false)
+	expect.Same(t, "it has a lease", r.lease.Load().keepsCopies(r.Now()), false)
 }
 
 func TestAMemberLeavesAsSoonAsItResignsAndOnlyOnce(t *testing.T) {
@@ -417,10 +410,10 @@ func TestAMemberLeavesAsSoonAsItResignsAndOnlyOnce(t *testing.T) {
 		synctest.Wait()
 		r.Resign()
 		synctest.Wait()
-		same(n, "its listing", n.server.HGet("rc:{#}:roster", "@"+self), "")
+		expect.Same(n, "its listing", n.server.HGet("rc:{#}:roster", "@"+self), "")
 		stop()
 		synctest.Wait()
-		same(n, "leaves", leaves.Load(), 1)
+		expect.Same(n, "leaves", leaves.Load(), 1)
 	})
 }
 
@@ -435,7 +428,7 @@ func TestOnAClusterCopiesAreVoidedUntilALeaseAfterTheYouthOfTheRostersPrimary(t 
 			for ; time.Until(end) >= 0; time.Sleep(link.Beat) {
 				keep(copies, "k")
 				r.heartbeat()
-				same(n, fmt.Sprint("served on a Cluster: ", clustered, ", with ", time.Until(end), " left"), served(copies, "k"), !clustered || time.Until(end) == 0)
+				expect.Same(n, fmt.Sprint("served on a Cluster: ", clustered, ", with ", time.Until(end), " left"), served(copies, "k"), !clustered || time.Until(end) == 0)
 			}
 		})
 	}

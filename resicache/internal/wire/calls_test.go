@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/expect"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/resicache/resicache-go/resicache/internal/expect"
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 // These tests put each size and each time exactly on its limit, and one past it.

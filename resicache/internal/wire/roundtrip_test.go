@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/resicache/resicache-go/resicache/internal/expect"
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 type listedTag struct {

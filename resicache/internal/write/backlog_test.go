@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -31,9 +32,9 @@ func TestWhatPaysADebt(t *testing.T) {
 				if !paid {
 					rest = one
 				}
-				same(t, fmt.Sprintf("what is left of %+v", one), b.debtOf(key), rest)
-				same(t, "the key is owed", b.owes(key, allSteps), rest.left != 0)
-				same(t, "reads take the lock", b.hasDebt.Load(), rest.left != 0)
+				expect.Same(t, fmt.Sprintf("what is left of %+v", one), b.debtOf(key), rest)
+				expect.Same(t, "the key is owed", b.owes(key, allSteps), rest.left != 0)
+				expect.Same(t, "reads take the lock", b.hasDebt.Load(), rest.left != 0)
 			}
 			write := func(b *backlog) { b.remove([]task{{key: other}, {key: key}}, 5) }
 			after(write, sentLater && one.doubt == 0 && !one.together, debt{})
@@ -57,15 +58,15 @@ func TestPayingMakesNoDebt(t *testing.T) {
 	var b backlog
 	b.reduce(task{key: key, left: announce}, 5)
 	b.separate([]wire.Key{key}, 5)
-	same(t, "there is a debt", b.hasDebt.Load(), false)
+	expect.Same(t, "there is a debt", b.hasDebt.Load(), false)
 }
 
 func TestTwoDebtsOfAKeyMakeOneThatStandsForBoth(t *testing.T) {
 	a, b := debt{left: changeEntry, failed: 2, together: true}, debt{left: announce, failed: 1, doubt: 7}
 	both := debt{left: changeEntry | announce, failed: 2, doubt: 7, together: true}
-	same(t, "the sums", []debt{a.plus(b), b.plus(a)}, []debt{both, both})
+	expect.Same(t, "the sums", []debt{a.plus(b), b.plus(a)}, []debt{both, both})
 	for _, step := range []steps{changeEntry, addToFilter, announce, changeSlot} {
-		same(t, "a step is owed, and no other", []bool{owing(debt{left: step}).owes(key, allSteps), owing(debt{left: step}).owes(key, ^step)}, []bool{true, false})
+		expect.Same(t, "a step is owed, and no other", []bool{owing(debt{left: step}).owes(key, allSteps), owing(debt{left: step}).owes(key, ^step)}, []bool{true, false})
 	}
 }
 
@@ -73,12 +74,12 @@ func TestPastItsLimitTheBacklogOwesEveryStepForTheWholeCache(t *testing.T) {
 	b := &backlog{limit: 2}
 	owed := func(name string, left steps) task { return task{key: cache.Key(name), left: left} }
 	whole := b.add(cache, []task{owed("a", changeEntry), owed("paid", 0), owed("b", changeEntry)}, debt{})
-	same(t, "at the limit", []any{whole, b.owes(other, allSteps)}, []any{false, false})
+	expect.Same(t, "at the limit", []any{whole, b.owes(other, allSteps)}, []any{false, false})
 	whole = b.add(cache, []task{owed("c", changeEntry), owed("d", addToFilter), owed("e", announce)}, debt{})
-	same(t, "past it", []any{whole, b.caches[cache.Name].whole}, []any{true, debt{left: changeEntry | addToFilter | announce, failed: 2}})
+	expect.Same(t, "past it", []any{whole, b.caches[cache.Name].whole}, []any{true, debt{left: changeEntry | addToFilter | announce, failed: 2}})
 	b.add(cache, []task{owed("a", changeEntry), owed("b", changeEntry)}, debt{})
 	b.add(tags, []task{{key: tags.Key("t"), left: announce}}, debt{})
-	same(t, "its keys and whole caches", fmt.Sprint(b.size()), "3 1")
+	expect.Same(t, "its keys and whole caches", fmt.Sprint(b.size()), "3 1")
 }
 
 func TestAFailedClearGoesOnOnlyIfNoWriteHasFailedSinceItBegan(t *testing.T) {
@@ -86,7 +87,7 @@ func TestAFailedClearGoesOnOnlyIfNoWriteHasFailedSinceItBegan(t *testing.T) {
 		b, c := owing(debt{left: changeEntry, failed: 5}), &clearing{space: cache, sent: sent}
 		b.clock.Store(5)
 		b.addClear(c)
-		same(t, "it goes on", b.caches[cache.Name].clearing == c, resumes)
+		expect.Same(t, "it goes on", b.caches[cache.Name].clearing == c, resumes)
 	}
 }
 
@@ -98,7 +99,7 @@ func TestAClearThatIsHalfDoneIsKeptWhileItCanPay(t *testing.T) {
 	}{"an older one": {&clearing{sent: 4}, true}, "a newer one": {&clearing{sent: 6}, false}, "that one": {halfDone, false}} {
 		d := &debts{whole: debt{left: allSteps, failed: 6}, clearing: halfDone}
 		d.removeCleared(c.done)
-		same(t, "after "+name+" is done", d.clearing == halfDone, c.kept)
+		expect.Same(t, "after "+name+" is done", d.clearing == halfDone, c.kept)
 	}
 }
 
@@ -106,7 +107,7 @@ func TestANewDebtOfAWholeCacheStartsAfresh(t *testing.T) {
 	halfDone := &clearing{sent: 5}
 	d := &debts{whole: debt{left: allSteps, failed: 5}, clearing: halfDone, retry: backoff{pause: 1, due: 1}}
 	d.oweWhole(debt{left: changeEntry, failed: 6})
-	same(t, "the Clear that began before it", d.clearing, nil)
+	expect.Same(t, "the Clear that began before it", d.clearing, nil)
 	d.removeCleared(&clearing{sent: 6})
-	same(t, "the pause, once it is paid", d.retry, backoff{})
+	expect.Same(t, "the pause, once it is paid", d.retry, backoff{})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
@@ -18,10 +19,10 @@ func TestAClearIsOwedUntilEachOfItsStepsHasSucceeded(t *testing.T) {
 	for _, step := range []string{"mark", "bloom_discard", "scan", "announce"} {
 		withWriter(t, everything, func(f *fixture) {
 			f.refuse(step)
-			same(t, "without "+step+", it has failed and is owed", []bool{f.Clear(f.Context(), cache) != nil, f.AnythingIsOwed(key)}, []bool{true, true})
+			expect.Same(t, "without "+step+", it has failed and is owed", []bool{f.Clear(f.Context(), cache) != nil, f.AnythingIsOwed(key)}, []bool{true, true})
 			f.refuse("")
 			f.RetryAll(f.Context())
-			same(t, "it is owed after the retry of "+step, f.AnythingIsOwed(key), false)
+			expect.Same(t, "it is owed after the retry of "+step, f.AnythingIsOwed(key), false)
 		})
 	}
 }
@@ -30,7 +31,7 @@ func TestAClearTakesBackACanaryThatMayHaveBeenPlanted(t *testing.T) {
 	withWriter(t, Config{}, func(f *fixture) {
 		f.refuse("mark")
 		_ = f.Clear(f.Context(), cache)
-		same(t, "its steps", f.taken(""), []string{"mark rc:c:", "unmark rc:c:"})
+		expect.Same(t, "its steps", f.taken(""), []string{"mark rc:c:", "unmark rc:c:"})
 	})
 }
 
@@ -41,7 +42,7 @@ func TestACanaryIsTakenBackOnlyOnceItIsNoLongerOnItsWay(t *testing.T) {
 		defer cancel()
 		_ = f.Clear(ctx, cache)
 		time.Sleep(3 * time.Second)
-		same(t, "what is left", slices.ContainsFunc(f.server.Keys(), isCanary), false)
+		expect.Same(t, "what is left", slices.ContainsFunc(f.server.Keys(), isCanary), false)
 	})
 }
 
@@ -54,7 +55,7 @@ func TestEachClearHasACanaryOfItsOwn(t *testing.T) {
 			_ = f.Clear(f.Context(), cache)
 		}
 		canaries := slices.DeleteFunc(f.server.Keys(), func(id string) bool { return !isCanary(id) })
-		same(t, "the canaries", len(canaries), 2)
+		expect.Same(t, "the canaries", len(canaries), 2)
 	})
 }
 
@@ -66,17 +67,17 @@ func TestAClearWhoseScanWasBlindStartsAgain(t *testing.T) {
 			}
 			return nil
 		})
-		same(t, "it says so", errors.Is(f.Clear(f.Context(), cache), errBlindScan), true)
+		expect.Same(t, "it says so", errors.Is(f.Clear(f.Context(), cache), errBlindScan), true)
 		f.server.SetFault(nil)
 		f.RetryAll(f.Context())
-		same(t, "it is owed after a scan that sees", f.AnythingIsOwed(key), false)
+		expect.Same(t, "it is owed after a scan that sees", f.AnythingIsOwed(key), false)
 	})
 }
 
 func TestARetryPassesOverACacheThatWasClearedMeanwhile(t *testing.T) {
 	withWriter(t, Config{}, func(f *fixture) {
 		f.retryClear(f.Context(), cache)
-		same(t, "its steps", f.taken(""), nil)
+		expect.Same(t, "its steps", f.taken(""), nil)
 	})
 }
 
@@ -86,14 +87,14 @@ func TestAClearWaitsOutTheLagOnceAndDiscardsTheFilterOnce(t *testing.T) {
 		began := time.Now()
 		f.refuse("scan")
 		_ = f.Clear(f.Context(), cache)
-		same(t, "the first try", f.taken(""), []string{"mark rc:c:", "bloom_discard rc:{c}:bloom", "scan"})
+		expect.Same(t, "the first try", f.taken(""), []string{"mark rc:c:", "bloom_discard rc:{c}:bloom", "scan"})
 		canary := slices.IndexFunc(f.server.Keys(), isCanary)
-		same(t, "the canary's life", f.server.TTL(f.server.Keys()[canary]), 55*time.Minute)
+		expect.Same(t, "the canary's life", f.server.TTL(f.server.Keys()[canary]), 55*time.Minute)
 
 		f.refuse("")
 		f.RetryDueClears(f.Context())
-		same(t, "the second", f.taken(""), []string{"scan", "unmark rc:c:", "announce "})
-		same(t, "their time", time.Since(began), time.Second)
+		expect.Same(t, "the second", f.taken(""), []string{"scan", "unmark rc:c:", "announce "})
+		expect.Same(t, "their time", time.Since(began), time.Second)
 	})
 }
 
@@ -107,7 +108,7 @@ func (f *fixture) pauses(n int) (pauses []time.Duration) {
 		f.server.TakeLog()
 		time.Sleep(pause - 1)
 		f.RetryDueClears(f.Context())
-		same(f, "commands before the pause is over", len(f.server.TakeLog()), 0)
+		expect.Same(f, "commands before the pause is over", len(f.server.TakeLog()), 0)
 		time.Sleep(time.Nanosecond)
 		f.RetryDueClears(f.Context())
 	}
@@ -138,7 +139,7 @@ func TestTheTriesOfAClearAreSpacedByWhatTheyCost(t *testing.T) {
 	} {
 		withWriter(t, Config{}, func(f *fixture) {
 			fail(f)
-			same(t, "the pauses", fmt.Sprint(f.pauses(6)), want)
+			expect.Same(t, "the pauses", fmt.Sprint(f.pauses(6)), want)
 		})
 	}
 }

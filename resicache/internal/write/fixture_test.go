@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -126,11 +125,4 @@ func (f *fixture) taken(beginning string) []string {
 	steps := f.steps
 	f.steps = nil
 	return append([]string(nil), slices.DeleteFunc(steps, func(step string) bool { return !strings.HasPrefix(step, beginning) })...)
-}
-
-func same[T any](tb testing.TB, what string, got, want T) {
-	tb.Helper()
-	if !reflect.DeepEqual(got, want) {
-		tb.Errorf("%s:\n got %+v\nwant %+v", what, got, want)
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -19,12 +20,12 @@ func TestOnlySoManyNestedUpdatesKeepTheirMarks(t *testing.T) {
 			defer func() { outer.held = append(outer.held[:1], outer.held[maxNested:]...) }()
 			for i, unmarked := range []int{0, 1, 1} {
 				_ = f.Update(ctx, []wire.Key{cache.Key(fmt.Sprint(i))}, succeed)
-				same(t, "unmarked at once", len(f.taken("unmark")), unmarked)
+				expect.Same(t, "unmarked at once", len(f.taken("unmark")), unmarked)
 			}
 			return nil
 		})
 		unmarked := slices.Compact(slices.Sorted(slices.Values(f.taken("unmark"))))
-		same(t, "unmarked at the end", unmarked, []string{"unmark rc:c:0", "unmark rc:c:1", "unmark rc:c:2", "unmark rc:c:key"})
+		expect.Same(t, "unmarked at the end", unmarked, []string{"unmark rc:c:0", "unmark rc:c:1", "unmark rc:c:2", "unmark rc:c:key"})
 	})
 }
 
@@ -32,12 +33,12 @@ func TestTheKeysOfNestedUpdatesInDoubtAreInvalidatedTogether(t *testing.T) {
 	withWriter(t, Config{}, func(f *fixture) {
 		f.Tiers = nil
 		_ = f.Update(f.Context(), []wire.Key{key}, func(ctx context.Context) error {
-			same(t, "the inner one", f.Update(ctx, []wire.Key{other}, succeed), nil)
+			expect.Same(t, "the inner one", f.Update(ctx, []wire.Key{other}, succeed), nil)
 			return refused
 		})
 		f.taken("")
 		time.Sleep(markTTL)
-		same(t, "the end of the doubt", f.taken(""), []string{"mark rc:c:key", "mark rc:c:other", "unmark rc:c:key", "unmark rc:c:other"})
+		expect.Same(t, "the end of the doubt", f.taken(""), []string{"mark rc:c:key", "mark rc:c:other", "unmark rc:c:key", "unmark rc:c:other"})
 	})
 }
 
@@ -46,7 +47,7 @@ func TestANestedUpdateMarksAgainAfterItsWrite(t *testing.T) {
 		_ = f.Update(f.Context(), []wire.Key{key}, func(ctx context.Context) error {
 			_ = f.Update(ctx, []wire.Key{other}, func(context.Context) error { return f.server.Set(other.ID, "old") })
 			entry, _ := f.server.Get(other.ID) // a missing one fails below
-			same(t, "the mark that was lost is back", strings.HasPrefix(entry, "M"), true)
+			expect.Same(t, "the mark that was lost is back", strings.HasPrefix(entry, "M"), true)
 			return nil
 		})
 	})
@@ -59,8 +60,8 @@ func TestAnUpdateThatOutlastsTheOuterOneEndsByItself(t *testing.T) {
 			ended <- ctx
 			return nil
 		})
-		same(t, "its error", f.Update(<-ended, []wire.Key{other}, succeed), nil)
-		same(t, "it has left a mark", f.server.Exists(other.ID), false)
+		expect.Same(t, "its error", f.Update(<-ended, []wire.Key{other}, succeed), nil)
+		expect.Same(t, "it has left a mark", f.server.Exists(other.ID), false)
 	})
 }
 
@@ -77,10 +78,10 @@ func TestCloseWaitsForMarksThatAnOuterUpdateWillEnd(t *testing.T) {
 						return f.Update(ctx, []wire.Key{cache.Key("third")}, succeed)
 					})
 					f.Pool.Close()
-					same(t, name+", it waits for the inner marks", f.Pool.Wait(time.Millisecond) > 0, true)
+					expect.Same(t, name+", it waits for the inner marks", f.Pool.Wait(time.Millisecond) > 0, true)
 					return ending
 				})
-				same(t, name+", what it waits for in the end", f.Pool.Wait(time.Millisecond), 0)
+				expect.Same(t, name+", what it waits for in the end", f.Pool.Wait(time.Millisecond), 0)
 			})
 		}
 	}

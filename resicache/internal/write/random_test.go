@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
@@ -89,7 +90,7 @@ func (r *trial) run() {
 	r.RetryAll(r.Context()) // for keys that went together
 	synctest.Wait()
 	keys, caches := r.Backlog()
-	same(r, "the backlog, once Redis is well", keys+caches, 0)
+	expect.Same(r, "the backlog, once Redis is well", keys+caches, 0)
 	r.checkDone("once Redis is well", r.open)
 	r.checkNothingGoesOn()
 }
@@ -97,9 +98,9 @@ func (r *trial) run() {
 func (r *trial) checkNothingGoesOn() {
 	r.server.TakeLog()
 	time.Sleep(markTTL)
-	same(r, "round trips after the last write", len(r.server.TakeLog()), 0)
+	expect.Same(r, "round trips after the last write", len(r.server.TakeLog()), 0)
 	r.Pool.Close()
-	same(r, "work that Close would wait for", r.Pool.Wait(time.Second), 0)
+	expect.Same(r, "work that Close would wait for", r.Pool.Wait(time.Second), 0)
 }
 
 // attempt delays a step, and then either refuses it or notes it.
@@ -153,7 +154,7 @@ func (r *trial) cacheOldValues() {
 	r.open.waitedOut(r.ReplicaLag)
 	for _, d := range r.open {
 		if d.left&changeEntry != 0 && !r.server.Exists(d.key.ID) {
-			same(r, "caching a value", r.server.Set(d.key.ID, "old"), nil)
+			expect.Same(r, "caching a value", r.server.Set(d.key.ID, "old"), nil)
 		}
 	}
 }
@@ -203,12 +204,12 @@ func (r *trial) returned(call string, due duties, err error) {
 		r.checkDone("after "+call, due)
 		return
 	}
-	same(r, call+" is postponed for a cause", errors.Is(err, errs.ErrNotInvalidated) && strings.Contains(err.Error(), "BUSY"), true)
+	expect.Same(r, call+" is postponed for a cause", errors.Is(err, errs.ErrNotInvalidated) && strings.Contains(err.Error(), "BUSY"), true)
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	for _, d := range due.undone() {
 		d.owed = true
-		same(r, call+" has the store's own copy of "+d.key.ID+" forgotten, once it is owed", d.forgotten, true)
+		expect.Same(r, call+" has the store's own copy of "+d.key.ID+" forgotten, once it is owed", d.forgotten, true)
 	}
 }
 
@@ -281,7 +282,7 @@ func (r *trial) update() {
 	if due != nil {
 		r.returned("Update", due, err)
 	} else {
-		same(r, "an Update that has not committed fails", err != nil, true)
+		expect.Same(r, "an Update that has not committed fails", err != nil, true)
 	}
 }
 
@@ -297,7 +298,7 @@ func (r *trial) marking(ctx context.Context, keys []wire.Key, commit func(contex
 		r.checkDone("before a commit", before)
 		for _, k := range keys {
 			entry, _ := r.server.Get(k.ID) // a missing one fails below
-			same(r, fmt.Sprintf("%s, which is %q, is marked", k.ID, entry), strings.HasPrefix(entry, "M"), true)
+			expect.Same(r, fmt.Sprintf("%s, which is %q, is marked", k.ID, entry), strings.HasPrefix(entry, "M"), true)
 		}
 		return commit(ctx)
 	})

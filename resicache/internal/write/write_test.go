@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
@@ -36,8 +37,8 @@ func TestAWriteTakesOnlyTheStepsThatItsStoreNeeds(t *testing.T) {
 		"a tag, which needs neither": {everything, tags.Key("t"), []string{"tag_renew rc:#tag:t", "announce rc:#tag:t"}},
 	} {
 		withWriter(t, c.config, func(f *fixture) {
-			same(t, name, f.Invalidate(f.Context(), []wire.Key{c.key}), nil)
-			same(t, name, f.taken(""), c.want)
+			expect.Same(t, name, f.Invalidate(f.Context(), []wire.Key{c.key}), nil)
+			expect.Same(t, name, f.taken(""), c.want)
 		})
 	}
 }
@@ -51,13 +52,13 @@ func TestARetryTakesTheStepThatFailedAndThoseThatWaitedForIt(t *testing.T) {
 	} {
 		withWriter(t, everything, func(f *fixture) {
 			f.refuse(failed)
-			same(t, failed+" is postponed", errors.Is(f.Invalidate(f.Context(), []wire.Key{key}), errs.ErrNotInvalidated), true)
-			same(t, "what is owed after "+failed, []bool{f.AnythingIsOwed(key), f.EntryIsOwed(key)}, []bool{true, slices.Contains(want, entryStep)})
+			expect.Same(t, failed+" is postponed", errors.Is(f.Invalidate(f.Context(), []wire.Key{key}), errs.ErrNotInvalidated), true)
+			expect.Same(t, "what is owed after "+failed, []bool{f.AnythingIsOwed(key), f.EntryIsOwed(key)}, []bool{true, slices.Contains(want, entryStep)})
 			f.taken("")
 			f.refuse("")
 			f.RetryKeys(f.Context())
-			same(t, "the retry of "+failed, f.taken(""), want)
-			same(t, "what is owed after that", f.AnythingIsOwed(key), false)
+			expect.Same(t, "the retry of "+failed, f.taken(""), want)
+			expect.Same(t, "what is owed after that", f.AnythingIsOwed(key), false)
 		})
 	}
 }
@@ -67,10 +68,10 @@ func TestAFailedPublishOwesTheEntryOnlyIfNothingWasStored(t *testing.T) {
 		withWriter(t, everything, func(f *fixture) {
 			f.refuse(filterStep)
 			_ = f.Publish(f.Context(), key, stored)
-			same(t, "its steps", f.taken(""), []string{filterStep, announceStep})
+			expect.Same(t, "its steps", f.taken(""), []string{filterStep, announceStep})
 			f.refuse("")
 			f.RetryKeys(f.Context())
-			same(t, "its retry", f.taken(""), want)
+			expect.Same(t, "its retry", f.taken(""), want)
 		})
 	}
 }
@@ -78,9 +79,9 @@ func TestAFailedPublishOwesTheEntryOnlyIfNothingWasStored(t *testing.T) {
 func TestAMarkIsRenewedThreeTimesInAMarkTTLAndOutlivesTwoRenewals(t *testing.T) {
 	withWriter(t, Config{}, func(f *fixture) {
 		_ = f.Update(f.Context(), []wire.Key{key}, func(context.Context) error {
-			same(t, "its life", f.server.TTL(key.ID), 5*time.Second)
+			expect.Same(t, "its life", f.server.TTL(key.ID), 5*time.Second)
 			time.Sleep(markTTL)
-			same(t, "its placing and renewals", len(f.taken("mark")), 4)
+			expect.Same(t, "its placing and renewals", len(f.taken("mark")), 4)
 			return nil
 		})
 	})
@@ -99,11 +100,11 @@ func TestACommitInDoubtIsMarkedUntilItsTimeIsOverAndThenInvalidated(t *testing.T
 			})
 			f.refuse("")
 			time.Sleep(markTTL - time.Millisecond)
-			same(t, "the retry just before the end", f.changeFor(f.backlog.debtOf(c.keys[0])).Marks(), true)
-			same(t, "steps before the end", f.taken("invalidate"), nil)
+			expect.Same(t, "the retry just before the end", f.changeFor(f.backlog.debtOf(c.keys[0])).Marks(), true)
+			expect.Same(t, "steps before the end", f.taken("invalidate"), nil)
 			time.Sleep(time.Millisecond)
-			same(t, "the retry at the end", f.changeFor(f.backlog.debtOf(c.keys[0])), wire.Invalidate)
-			same(t, "the end for "+name, len(f.taken(c.last)), len(c.keys))
+			expect.Same(t, "the retry at the end", f.changeFor(f.backlog.debtOf(c.keys[0])), wire.Invalidate)
+			expect.Same(t, "the end for "+name, len(f.taken(c.last)), len(c.keys))
 		})
 	}
 }
@@ -128,11 +129,11 @@ func TestAWriteOfSeveralKeysThatLostAMarkRunsBothRoundsAgain(t *testing.T) {
 		}, 2},
 	} {
 		withWriter(t, everything, func(f *fixture) {
-			same(t, name, f.Update(f.Context(), c.keys, func(context.Context) error {
+			expect.Same(t, name, f.Update(f.Context(), c.keys, func(context.Context) error {
 				c.during(f)
 				return nil
 			}), nil)
-			same(t, name, len(f.taken("unmark rc:c:key")), c.rounds)
+			expect.Same(t, name, len(f.taken("unmark rc:c:key")), c.rounds)
 		})
 	}
 }
@@ -141,8 +142,8 @@ func TestAWriteThatIsCancelledAlreadySendsNothing(t *testing.T) {
 	withWriter(t, Config{}, func(f *fixture) {
 		ctx, cancel := context.WithCancel(f.Context())
 		cancel()
-		same(t, "its error", f.Update(ctx, []wire.Key{key}, succeed), context.Canceled)
-		same(t, "its steps", f.taken(""), nil)
+		expect.Same(t, "its error", f.Update(ctx, []wire.Key{key}, succeed), context.Canceled)
+		expect.Same(t, "its steps", f.taken(""), nil)
 	})
 }
 
@@ -152,8 +153,8 @@ func TestAKeyWithTooManyWritersRefusesAnother(t *testing.T) {
 		for i := range wire.MaxWriters {
 			marks += fmt.Sprintf("%011d%013d", i, time.Now().Add(time.Minute).UnixMilli())
 		}
-		same(t, "placing the marks", f.server.Set(key.ID, marks), nil)
-		same(t, "the error", f.Update(f.Context(), []wire.Key{other, key}, succeed), errTooManyWriters)
+		expect.Same(t, "placing the marks", f.server.Set(key.ID, marks), nil)
+		expect.Same(t, "the error", f.Update(f.Context(), []wire.Key{other, key}, succeed), errTooManyWriters)
 	})
 }
 
@@ -171,7 +172,7 @@ func TestRetriesGoInTheOrderOfTheirKeys(t *testing.T) {
 			f.taken("")
 			f.RetryKeys(f.Context())
 			retried := f.taken(step)
-			same(t, step+" is retried in order", len(retried) == len(keys) && slices.IsSorted(retried), true)
+			expect.Same(t, step+" is retried in order", len(retried) == len(keys) && slices.IsSorted(retried), true)
 		}
 	})
 }
@@ -183,6 +184,6 @@ func TestTheStoreIsToldOfEachCacheThatIsPostponed(t *testing.T) {
 		f.backlog.limit = 1
 		f.refuse("invalidate")
 		_ = f.Invalidate(f.Context(), []wire.Key{key, other, secondCache.Key("key")})
-		same(t, "what it is told", whole, map[string]bool{cache.Name: true, secondCache.Name: false})
+		expect.Same(t, "what it is told", whole, map[string]bool{cache.Name: true, secondCache.Name: false})
 	})
 }
