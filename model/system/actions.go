@@ -168,7 +168,7 @@ func (w *world) invalidateTag(s step) {
 // commitNested is one transaction, part of whose keys are named by a call inside it that returns before the commit.
 func (w *world) commitNested(s step) {
 	keys, tags := w.someChanges(s)
-	x := w.newWrite(s, nested, keys, tags)
+	x := w.newWrite(s, "nested Commit", keys, tags)
 	if x == nil {
 		return
 	}
@@ -188,8 +188,6 @@ func (w *world) commitNested(s step) {
 		return err
 	})
 }
-
-const nested = "nested Commit"
 
 // commitBadChanges names a tag that cannot be one. If its commit ran, the values that it meant would stay stale.
 func (w *world) commitBadChanges(s step) {

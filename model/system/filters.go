@@ -86,7 +86,7 @@ func (w *world) checkFilterScript(c *conn, cmd *command, id string, before, afte
 		broke("cleared bits of the filter")
 	}
 	usable := before.ready && (cmd.shared(argFenced) == "0" || before.identity == cmd.shared(argIdentity))
-	if cmd.name == "bloom_check" && !usable && strings.Contains(strings.Join(cmd.replies, ""), "A") {
+	if cmd.name == "bloom_check" && !usable && rejectsBy(cmd, id) {
 		broke("rejected a key by a filter that is unready, or another primary's")
 	}
 	if !after.ready || before.ready && after.grant == before.grant {
@@ -96,6 +96,16 @@ func (w *world) checkFilterScript(c *conn, cmd *command, id string, before, afte
 		broke("made a filter ready that was not its own")
 	}
 	w.checkBuilt(c, id, after)
+}
+
+// rejectsBy is for a bloom_check, which may ask several filters.
+func rejectsBy(cmd *command, id string) bool {
+	for i, asked := range cmd.keys {
+		if asked == id && cmd.replyOf(i) == "A" {
+			return true
+		}
+	}
+	return false
 }
 
 func lacksAnyBit(bits, earlier string) bool {

@@ -26,6 +26,7 @@ var allPlots = []plot{
 	{"a write that fails", anyInstance, (*scene).failWrite},
 	{"a lost mark", keepsCopies, (*scene).loseMark},
 	{"a Clear", anyInstance, (*scene).clearWarmCache},
+	{"a blind Clear", func(in *instance) bool { return in.blindScans }, (*scene).clearWarmCache},
 	{"a member in trouble", keepsCopies, (*scene).troubleMember},
 	{"a busy member", keepsCopies, (*scene).busyMember},
 	{"a fault in a warm cache", anyInstance, (*scene).strikeWarmCache},
@@ -243,11 +244,11 @@ func (sc *scene) busyMember() {
 	}
 	all := w.keys[sc.key.cache]
 	sc.warmAll()
-	for _, k := range sc.dice.someOf(60, all[:w.Keys]...) {
-		sc.key = k
-		sc.add(sc.other, 0, func(s step) { w.invalidate(s, []*key{k}) })
-	}
-	sc.wait(sc.trip())
+	sc.add(sc.other, sc.trip(), func(s step) {
+		for _, k := range s.dice.someOf(60, all[:w.Keys]...) {
+			w.invalidate(step{dice: s.dice, in: s.in, key: k}, []*key{k})
+		}
+	})
 	if more := all[w.Keys:min(len(all), 150)]; len(more) > 0 {
 		readMore := func(s step) { w.read(w.newCall(s, "GetMany", more), ignore) }
 		sc.do(sc.lead, readMore, readMore)

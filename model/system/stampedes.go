@@ -27,6 +27,7 @@ func (w *world) checkStampedes(k *key) {
 	w.outdate(crowd[0], k)
 	w.complete(w.get, crowd[0], k) // a tag that a loader names must be older than the load
 	w.pass(50 * ms)
+	w.require("P5", "every primary to be past its youth", w.calm) // which begins when a store first uses it
 	w.outdate(crowd[0], k)
 	s := stampede{name: "a stampede", loadTime: 50 * ms, loads: 1, loadTimes: 1}
 	if patient := w.MaxWait > time.Second; patient {

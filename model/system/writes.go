@@ -180,8 +180,7 @@ func (w *world) keepPromise(x *write) {
 func (w *world) promisedKeys(x *write) []*key {
 	markPutBackUnseen := x.marksLost && !x.in.markRepeated.Before(x.began)
 	clearedOneByOne := !x.settleFrom.IsZero() && (x.in.owedWhole.Load() != x.owedWhole || x.wasOwedWhole)
-	endedOneByOne := x.kind == nested && !x.failed.IsZero()
-	if markPutBackUnseen || clearedOneByOne || endedOneByOne || w.mayBeStale(x.began) {
+	if markPutBackUnseen || clearedOneByOne || w.mayBeStale(x.began) {
 		return only(x.covered, func(k *key) bool { return k.cache != pages })
 	}
 	return x.covered
