@@ -59,6 +59,7 @@ type history struct {
 	// When something last happened that may fail or delay a call, or until when it may.
 	loadFailed                 map[*key]time.Time
 	crowded, heldUp, loadEnded time.Time
+	owed                       time.Time // it had something in its backlog
 	markRepeated               time.Time
 	scanned                    map[cacheName]time.Time
 	closedAt                   time.Time // if Close returned nil
@@ -93,7 +94,7 @@ func (w *world) trusts(node *servers.Node, identity string) bool {
 
 func (w *world) noteSent(r *request) {
 	in := r.conn.from
-	if !in.closedAt.IsZero() {
+	if !in.closedAt.IsZero() && time.Now().After(in.closedAt) { // within one instant, a return is seen before a request
 		w.violate("P7", "", "%v was sent after Close had returned", r)
 	}
 	for _, cmd := range r.commands {

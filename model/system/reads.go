@@ -15,6 +15,9 @@ import (
 // read begins a Get, a GetMany, a Peek or a Refresh, whose answers are checked and then handed to got.
 func (w *world) read(c *call, got func(result)) {
 	w.log(idsOf(c.keys), "%v of %v begins", c, list[*key](c.keys))
+	if c.kind == "Refresh" && c.in.hasBacklog() {
+		c.in.owed = time.Now()
+	}
 	promised := each(c.keys, func(k *key) model.Read { return k.BeginRead(c.in.number) })
 	sightings := each(c.keys, func(k *key) sighting { return w.sight(c.in, k) })
 	cache, names, load := c.in.caches[c.keys[0].cache], namesOf(c.keys), w.loader(c)
@@ -140,7 +143,7 @@ func (w *world) checkFailure(c *call, err error) {
 	case c.ctx.Err() != nil && is(c.ctx.Err()):
 		cause, excused = "its caller", true
 	case c.kind == "Refresh":
-		cause, excused = "a Refresh that was not stored", is(resicache.ErrFenced) || c.mayFail()
+		cause, excused = "a Refresh that was not stored", is(resicache.ErrFenced) || c.mayFail() || !in.owed.Before(c.began)
 	}
 	if !excused {
 		w.violate("P5", c.keys[0].id, "%v failed with no cause but Redis: %v", c, firstLine{err})

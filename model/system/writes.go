@@ -153,6 +153,7 @@ func (w *world) checkWrite(x *write, err error) {
 	case errors.Is(err, resicache.ErrNotInvalidated):
 		w.reach("invalidation postponed", true)
 		x.settleFrom = time.Now()
+		x.in.owed = time.Now()
 		for _, k := range w.promisedKeys(x) {
 			x.promises[k].Postpone(x.in.number)
 		}
