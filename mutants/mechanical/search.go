@@ -106,9 +106,12 @@ func (s *search) try(ctx context.Context, e seed.Edit, missed map[string]string)
 	}
 
 	var spent time.Duration
-	for _, p := range s.candidates(e, mutant, h) {
-		if spent >= s.budget {
-			break
+	tests := s.candidates(e, mutant, h)
+	// Hundreds of tests reach the common paths, and the budget is over before the one that would notice.
+	broadest := trial.Broadest(tests)
+	for _, p := range tests {
+		if spent >= s.budget && p != broadest {
+			continue
 		}
 		o, err := trial.Attempt(ctx, s.bench, mutant, p, p.Tight())
 		if err != nil {

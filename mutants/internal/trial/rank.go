@@ -51,6 +51,14 @@ func (r *Ranker) Reaching(e seed.Edit) []*Profile {
 	return slices.DeleteFunc(slices.Clone(r.profiles), func(p *Profile) bool { return !p.Reaches(e.Name) })
 }
 
+// Broadest returns the test that reaches most mutants, or nil if there is none.
+func Broadest(tests []*Profile) *Profile {
+	if len(tests) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(tests, func(a, b *Profile) int { return len(a.Reached) - len(b.Reached) })
+}
+
 // Note learns from an attempt.
 func (r *Ranker) Note(e seed.Edit, t Test, killed bool) {
 	r.mu.Lock()
