@@ -38,6 +38,17 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql
       - run: make race-all
 
+  adopt:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-go@v7
+        with:
+          go-version-file: go.mod
+      - run: sudo apt-get update && sudo apt-get install -y redis-server
+      - run: make adopt
+
   specs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
