@@ -72,6 +72,7 @@ func TestEveryWaitOnAHungServerEndsAtTheTimeout(t *testing.T) {
 		f.probe()
 		f.server.SetFault(hang)
 		time.Sleep(time.Minute)
+		f.link.cpu.waited = time.Second // earlier waits for a CPU stretch nothing
 		for name, wait := range map[string]func() error{
 			"a lookup": func() error { return f.lookUp("k").Err },
 			"a script": func() error { return f.invalidate("k").Err },

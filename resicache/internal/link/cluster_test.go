@@ -131,6 +131,7 @@ func TestCallsWaitForTheFirstMapForOneTimeout(t *testing.T) {
 		cancel()
 		expect.Is(c, "a caller who has left", c.link.Do(gone, wire.Lookup("k", 0)).Err, context.Canceled)
 		expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrTimeout) }), testTimeout)
+		expect.Same(c, "the next wait", timed(func() { expect.Is(c, "a write", c.invalidate("k").Err, ErrTimeout) }), 0)
 
 		c.slotsOfA.Store(noMap)
 		c.link.running.Go(c.link.watch)
@@ -155,6 +156,7 @@ func TestAPrimaryThatLostItsSlotsIsAFailoverIfItWasEverUsed(t *testing.T) {
 	for _, used := range []bool{false, true} {
 		onCluster(t, func(c *cluster) {
 			a := c.shard(addrA)
+			defer a.retire() // so that senders which were left behind fail the test, and do not hang it
 			if used {
 				c.lookUp(keyOfA)
 			}

@@ -57,6 +57,7 @@ type delivery struct {
 	left   int               // commands, up to the one that is struck
 	strike func(*node) error // its error fails the command
 	ranOn  map[string]string // by key, the identity of the last primary to get it
+	toldOf map[string]string // by key, the identity that its script was last given
 	turned map[string]bool   // the writes that were redirected
 }
 
@@ -112,6 +113,9 @@ func (d *delivery) fault(n *node) memredis.Fault {
 				return err
 			}
 			d.ranOn[key] = n.identity
+			if strings.HasPrefix(cmd.Name(), "eval") {
+				d.toldOf[key] = fmt.Sprint(cmd.Args()[3+len(keysOf(cmd))])
+			}
 		}
 		return nil
 	}
@@ -130,7 +134,7 @@ func (d *delivery) run(what string, mayFail bool, shardOf func(*node) *shard) bo
 		}
 		n.SetFault(d.fault(n))
 	}
-	d.ranOn, d.turned = map[string]string{}, map[string]bool{}
+	d.ranOn, d.toldOf, d.turned = map[string]string{}, map[string]string{}, map[string]bool{}
 	s := shardOf(d.nodes[0])
 	replies, _ := s.execute(d.Context(), &s.scripts, d.calls)
 	for i, call := range d.calls {
@@ -143,6 +147,9 @@ func (d *delivery) run(what string, mayFail bool, shardOf func(*node) *shard) bo
 			continue
 		}
 		expect.Same(d, what+": it ran, and its reply", []any{ran, reply.Text}, []any{true, echoed(call.Key)})
+		if call.Script == echoRead {
+			expect.Same(d, what+": the identity that it was given", d.toldOf[call.Key], reply.View.record.Identity)
+		}
 		if call.Script != echoWrite {
 			for _, identity := range known {
 				expect.Same(d, what+": it trusts "+identity, reply.View.Trusts(identity), identity == primary)

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	miniserver "github.com/alicebob/miniredis/v2/server"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
@@ -114,6 +116,12 @@ func TestAStoreListensOnThePrimaryOfItsRoster(t *testing.T) {
 		c.link.watchShard(a)
 		c.toldOfABreak("failover certain: true")
 		c.hears(c.b, testChannels...)
+
+		c.slotsOfA.Store(int64(slotOf(c.link.Home)) + 1) // B keeps its other slots
+		c.link.Remap(c.Context())
+		time.Sleep(Beat)
+		c.toldOfABreak()
+		c.hears(c.a, testChannels...)
 	})
 }
 
@@ -138,5 +146,61 @@ func TestASubscriptionIsReplacedAtOnceWhenAskedAndABeatAfterAFailure(t *testing.
 		synctest.Wait()
 		expect.Same(f, "the messages", heard, []string{"a message"})
 		f.told()
+	})
+}
+
+func TestAChannelCountsOnlyOnceTheServerHasConfirmedItOnThisConnection(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.startListening()
+		for _, confirmed := range testChannels {
+			answering(f.server, "SUBSCRIBE", func(client *miniserver.Peer) {
+				client.WriteLen(3)
+				client.WriteBulk("subscribe")
+				client.WriteBulk("rc:{#}:0:" + confirmed)
+				client.WriteInt(1)
+			})
+			f.link.Resubscribe()
+			f.toldOfABreak()
+			for _, channel := range testChannels {
+				expect.Same(f, channel+" counts when the server confirms "+confirmed, f.link.Listening(channel) == nil, channel == confirmed)
+			}
+		}
+	})
+}
+
+func TestAChannelThatIsAddedWhileTheLinkConnectsIsNotForgotten(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
+			if cmd.Name() == "eval" { // of its first probe
+				time.Sleep(ms)
+			}
+			return nil
+		})
+		f.startListening()
+		f.listen("later")
+		time.Sleep(Beat)
+		f.toldOfABreak()
+		f.hears(f.server, "later", "first")
+	})
+}
+
+func TestAListenerGetsEveryMessageInOrderAndOneAtATime(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.link.Listen("news", Listener{Message: func(text string) {
+			f.note(text+" is handled", false)
+			time.Sleep(ms)
+			f.note(text+" is handled", true)
+		}})
+		f.link.running.Go(f.link.listen)
+		synctest.Wait()
+		var want []string
+		for _, text := range []string{"a", "a", "", "b"} {
+			f.server.Publish("rc:{#}:0:news", text)
+			want = append(want, text+" is handled: false", text+" is handled: true")
+			synctest.Wait()
+			time.Sleep(ms * 3 / 4)
+		}
+		time.Sleep(Beat / 2)
+		f.told(want...)
 	})
 }

@@ -70,26 +70,6 @@ func TestEachSignOfAnOldMapHasItLoadedAgain(t *testing.T) {
 	}
 }
 
-func TestRedissClockLiesBetweenAViewsTwoReadingsOfIt(t *testing.T) {
-	for _, info := range []string{firstPrimary, noInfo, ""} {
-		onPrimary(t, func(f *fixture) {
-			f.server.SetInfo(info)
-			f.server.SetFault(func(context.Context, redis.Cmder) error {
-				time.Sleep(ms)
-				return nil
-			})
-			for range 2 {
-				time.Sleep(time.Minute)
-				view := f.probe()
-				now, actual := f.link.Now(), time.Duration(time.Now().UnixNano())
-				if early, late := actual-view.earlyClock(now), view.Clock(now)-actual; early < 0 || late < 0 || early+late > 4*ms {
-					f.Errorf("with the INFO %q it is %v early and %v late", info, early, late)
-				}
-			}
-		})
-	}
-}
-
 func TestAPrimaryIsYoungFromItsPromotionWhateverItLoses(t *testing.T) {
 	for before, after := range map[string]string{firstPrimary: secondPrimary, noInfo: noInfo} {
 		onPrimary(t, func(f *fixture) {

@@ -47,7 +47,8 @@ func TestEachShapeReadsWhatItsFillStored(t *testing.T) {
 		text := args[1] + sampleGrant + "1700000003000" + version + args[3] + args[5]
 
 		reads := func(fingerprints [2]uint64, s, beside Section, tags []listedTag) {
-			got := Reader{Fingerprints: fingerprints, MaxPayload: 1 << 16, Tagged: s.Tagged}.Parse(text, describedAt)
+			reader := Reader{Fingerprints: fingerprints, MaxPayload: 1 << 16, Tagged: s.Tagged}
+			got := reader.Parse(text, describedAt)
 			want := Entry{
 				Kind: s.Kind, Identity: sampleGrant[:8], Version: version, Body: s.Body, Tags: s.Tags, other: beside,
 				TTL: time.Minute, Expires: describedAt + time.Minute, RefreshFrom: describedAt + 3*time.Second,
@@ -58,6 +59,10 @@ func TestEachShapeReadsWhatItsFillStored(t *testing.T) {
 			}
 			if got != want || !slices.Equal(listed, tags) {
 				t.Fatalf("the shape %v read %.200q", fingerprints, fmt.Sprint(got))
+			}
+			// What is carried on expires with the entry, however late it is taken.
+			if next := reader.Carry("R"+sampleGrant+text, describedAt+time.Second); carries && next != (Carried{beside, want.Expires}) {
+				t.Fatalf("the shape %v carries %.200q", fingerprints, fmt.Sprint(next))
 			}
 			if slices.ContainsFunc(tags, func(tag listedTag) bool {
 				return !got.Tags.Has(tag.name) || got.Tags.Has(tag.name+"x") || got.Tags.Has(tag.name[1:])

@@ -69,12 +69,12 @@ type filterRule struct {
 	script *lua.Script
 	args   []any
 	full   bool
-	does   func(filter) (reply string, after filter)
+	does   func(primary, filter) (reply string, after filter)
 }
 
 func beginRule(token, mode string) filterRule {
-	return filterRule{lua.BloomBegin, []any{token, leaseLife, mode, filterBits, filterHashes}, false, func(f filter) (string, filter) {
-		trusted := f.whole() && mature.trusts(f.grant)
+	return filterRule{lua.BloomBegin, []any{token, leaseLife, mode, filterBits, filterHashes}, false, func(p primary, f filter) (string, filter) {
+		trusted := f.whole() && p.trusts(f.grant)
 		own := trusted && strings.Contains(f.grant, token)
 		switch {
 		case own && f.kind == "1B":
@@ -90,7 +90,7 @@ func (f filter) beingBuiltByAlice() bool { return f.kind == "1B" && f.grant == a
 
 // mergeRule takes a chunk for the second and third bytes, and its bits.
 func mergeRule(chunk string, bits uint64) filterRule {
-	return filterRule{lua.BloomMerge, []any{alicesGrant, leaseLife, 1, chunk}, true, func(f filter) (string, filter) {
+	return filterRule{lua.BloomMerge, []any{alicesGrant, leaseLife, 1, chunk}, true, func(_ primary, f filter) (string, filter) {
 		if !f.beingBuiltByAlice() {
 			return "F", f
 		}
@@ -101,7 +101,7 @@ func mergeRule(chunk string, bits uint64) filterRule {
 }
 
 func addRule(h1, h2 uint64) filterRule {
-	return filterRule{lua.BloomAdd, []any{h1, h2}, true, func(f filter) (string, filter) {
+	return filterRule{lua.BloomAdd, []any{h1, h2}, true, func(_ primary, f filter) (string, filter) {
 		if !f.whole() {
 			return "F", filter{}
 		}
@@ -111,9 +111,9 @@ func addRule(h1, h2 uint64) filterRule {
 }
 
 func checkRule(h1, h2 uint64) filterRule {
-	return filterRule{lua.BloomCheck, []any{h1, h2}, true, func(f filter) (string, filter) {
+	return filterRule{lua.BloomCheck, []any{h1, h2}, true, func(p primary, f filter) (string, filter) {
 		switch {
-		case !f.whole() || !mature.trusts(f.grant):
+		case !f.whole() || !p.trusts(f.grant):
 			return "L", f
 		case f.kind == "1B":
 			return "B", f
@@ -125,7 +125,7 @@ func checkRule(h1, h2 uint64) filterRule {
 }
 
 func finishRule(grant string, life int64) filterRule {
-	return filterRule{lua.BloomFinish, []any{grant, life}, true, func(f filter) (string, filter) {
+	return filterRule{lua.BloomFinish, []any{grant, life}, true, func(_ primary, f filter) (string, filter) {
 		switch {
 		case f.grant != grant:
 			return "F", f
@@ -140,8 +140,8 @@ func finishRule(grant string, life int64) filterRule {
 var filterRules = []filterRule{
 	beginRule(alice, "load"), beginRule(alice, "force"), beginRule(bob, "force"), mergeRule("", 0), mergeRule("\x81\x42", 0x8142<<40),
 	addRule(hash1, hash2), addRule(2, 9), checkRule(hash1, hash2), checkRule(2, 9), finishRule(alicesGrant, 7000), finishRule(alicesGrant, 8000),
-	{lua.BloomDiscard, []any{""}, true, func(filter) (string, filter) { return "S", filter{} }},
-	{lua.BloomDiscard, []any{alicesGrant}, true, func(f filter) (string, filter) {
+	{lua.BloomDiscard, []any{""}, true, func(primary, filter) (string, filter) { return "S", filter{} }},
+	{lua.BloomDiscard, []any{alicesGrant}, true, func(_ primary, f filter) (string, filter) {
 		if !f.beingBuiltByAlice() {
 			return "F", f
 		}
@@ -151,15 +151,22 @@ var filterRules = []filterRule{
 
 func TestFilterScriptsInEveryState(t *testing.T) {
 	s := newStill(t)
+	for _, name := range []string{"mature", "young", "young, with the fence turned off"} {
+		s.primary = primaries[name]
+		s.inEveryFilter()
+	}
+}
+
+func (s *still) inEveryFilter() {
 	for _, r := range filterRules {
 		s.full = r.full
 		for _, f := range filterStates() {
 			s.put("filter", f.stored())
-			reply, after := r.does(f)
-			what := fmt.Sprintf("%s %q of %v", r.script.Name, r.args, f.stored())
-			same(t, "the reply to "+what, s.run(r.script, []string{"filter"}, r.args...), reply)
-			same(t, "the filter after "+what, s.get("filter"), after.stored())
-			same(t, "scratch keys after "+what, s.mini.Exists("ours") || s.mini.Exists("theirs"), false)
+			reply, after := r.does(s.primary, f)
+			what := fmt.Sprintf("%s %q of %v, on %+v", r.script.Name, r.args, f.stored(), s.primary)
+			same(s, "the reply to "+what, s.run(r.script, []string{"filter"}, r.args...), reply)
+			same(s, "the filter after "+what, s.get("filter"), after.stored())
+			same(s, "scratch keys after "+what, s.mini.Exists("ours") || s.mini.Exists("theirs"), false)
 		}
 	}
 }

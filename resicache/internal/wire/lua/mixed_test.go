@@ -92,7 +92,7 @@ func (s *still) mixOnFilters(script *lua.Script, rules []filterRule, random *ran
 	var args []any
 	for _, i := range shuffled(random, len(filters), 3) {
 		r := rules[random.IntN(len(rules))]
-		reply, after := r.does(filters[i])
+		reply, after := r.does(s.primary, filters[i])
 		filters[i] = after
 		keys = append(keys, strconv.Itoa(i))
 		args = append(args, r.args...)

@@ -93,8 +93,12 @@ func inEveryRoster(t *testing.T, script *lua.Script, args []any, does func(*rost
 	for _, c := range []struct {
 		identity, known string
 		listeners       int
-	}{{here, "", 0}, {here, "", 1}, {here, oldIncarnation, 0}, {here, "a lost one", 0}, {"00000000", "", 0}} {
-		s.identity, s.listeners = c.identity, c.listeners
+		fenced          bool
+	}{
+		{here, "", 0, true}, {here, "", 1, true}, {here, oldIncarnation, 0, true}, {here, "a lost one", 0, true},
+		{"00000000", "", 0, true}, {"00000000", oldIncarnation, 0, false}, {here, "", 0, false},
+	} {
+		s.identity, s.listeners, s.fenced = c.identity, c.listeners, c.fenced
 		for _, before := range rosterStates() {
 			s.put("roster", stored{})
 			for field, value := range before.fields() {

@@ -72,7 +72,10 @@ func states() []entry {
 	mark := func(writers ...markRecord) entry { return entry{kind: "M", writers: writers, life: 900} }
 	fromTheFuture := value("1V", alicesGrant, 0)
 	fromTheFuture.version = fmt.Sprintf("%013d000", now+50)
+	immortal := value("1V", alicesGrant, now+1)
+	immortal.life = 0
 	all := []entry{
+		immortal, {kind: "1T", grant: alicesGrant}, {kind: "M", writers: []markRecord{{bob, now + 200}}}, // they have lost their TTLs
 		{}, {junk: "1N", life: 1000}, {junk: otherType},
 		value("1A", alicesGrant, now+1), value("2V", alicesGrant, now+1), fromTheFuture,
 		mark(markRecord{bob, now + 1}), mark(markRecord{bob, now}), mark(markRecord{bob, now + hour - 1}), mark(markRecord{bob, now + hour}),
