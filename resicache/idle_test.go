@@ -25,13 +25,18 @@ func (c *instance) isIdle() {
 func holdsNothing(t checker, owner any, paths []string) {
 	t.Helper()
 	for _, path := range paths {
-		field := reflect.ValueOf(owner)
-		for name := range strings.SplitSeq(path, ".") {
-			field = reflect.Indirect(field).FieldByName(name)
-		}
-		held := sizeOf(field)
+		held := sizeOf(fieldOf(owner, path))
 		check(t, held == 0, "%s holds %d, though no call is under way", path, held)
 	}
+}
+
+// fieldOf reaches what no API shows.
+func fieldOf(owner any, path string) reflect.Value {
+	field := reflect.ValueOf(owner)
+	for name := range strings.SplitSeq(path, ".") {
+		field = reflect.Indirect(field).FieldByName(name)
+	}
+	return field
 }
 
 func sizeOf(field reflect.Value) (size int) {
