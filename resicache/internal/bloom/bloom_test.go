@@ -179,3 +179,43 @@ func TestOnlyAForcedBuildReplacesAFilter(t *testing.T) {
 		}
 	})
 }
+
+func TestABuildCountsItsWaitFromTheReplyToItsBeginning(t *testing.T) {
+	const delay = 500 * time.Millisecond
+	var scanned time.Time
+	withFilter(t, func(func(string, error) bool) { scanned = time.Now() }, func(t *testing.T, f *Filter, server *memredis.Server) {
+		if err := f.Build(t.Context(), wire.Load); err != nil { // which outlasts the primary's youth
+			t.Fatal(err)
+		}
+		var landed time.Time
+		server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
+			if cmd.Name() == "evalsha" && cmd.Args()[1] == lua.BloomBegin.SHA {
+				time.Sleep(delay)
+				landed = time.Now()
+			}
+			return nil
+		})
+		if err := f.Build(t.Context(), wire.Force); err != nil || scanned.Sub(landed) != markLifetime+lag {
+			t.Errorf("got %v, and a scan %v after the filter began", err, scanned.Sub(landed))
+		}
+	})
+}
+
+func TestNoRenewalOutlastsABuildHoweverItEnds(t *testing.T) {
+	for _, failure := range []error{nil, errors.New("the origin is down")} {
+		withFilter(t, func(yield func(string, error) bool) { yield("k", failure) }, func(t *testing.T, f *Filter, server *memredis.Server) {
+			err := f.Build(t.Context(), wire.Load)
+			var renewals atomic.Int64
+			server.SetFault(func(_ context.Context, cmd redis.Cmder) error {
+				if cmd.Name() == "evalsha" && cmd.Args()[1] == lua.BloomMerge.SHA {
+					renewals.Add(1)
+				}
+				return nil
+			})
+			time.Sleep(f.LeaseTTL)
+			if !errors.Is(err, failure) || renewals.Load() != 0 {
+				t.Errorf("got %v and then %d renewals, want %v and none", err, renewals.Load(), failure)
+			}
+		})
+	}
+}

@@ -262,3 +262,39 @@ func TestASightingVouchesOnlyForItsOwnVersionOfItsOwnTag(t *testing.T) {
 	}
 	expect.Same(t, "the counts", counts, []uint64{1, 2, 1, 3, 3})
 }
+
+func TestASlowPinDatesAVersionNoEarlierThanItsBirth(t *testing.T) {
+	for _, madeByPin := range []bool{true, false} {
+		onPromoted(t, func(t *testing.T, tags *Tags, server *memredis.Server) {
+			time.Sleep(time.Minute)
+			tags.pin("another")
+			began := tags.Now()
+			server.SetFault(func(ctx context.Context, _ redis.Cmder) error {
+				server.SetFault(nil)
+				time.Sleep(100 * time.Millisecond)
+				if !madeByPin {
+					tags.Link.Do(ctx, wire.PinTag(tags.Space.Key("t").ID, wire.NewToken(), time.Hour))
+				}
+				time.Sleep(100 * time.Millisecond)
+				return nil
+			})
+			pin := tags.pin("t")
+			during := Moment{Time: began.Time + 100*time.Millisecond, count: began.count}
+			expect.Same(t, "its error, and it is dated before its birth", []any{pin.Err, pin.OlderThan(during), pin.Written < during.Time}, []any{nil, false, false})
+		})
+	}
+}
+
+func TestAVersionOfAnyAgeIsNotOlderThanALoadThatBeganBeforeIt(t *testing.T) {
+	for _, age := range []time.Duration{0, time.Second, newFor, newFor + time.Second, time.Minute} {
+		onPromoted(t, func(t *testing.T, tags *Tags, _ *memredis.Server) {
+			time.Sleep(time.Minute)
+			tags.pin("t")
+			began := tags.Now()
+			tags.Link.Do(t.Context(), wire.Invalidate.Of(tags.Space.Key("t")))
+			time.Sleep(age)
+			pin := tags.pin("t")
+			expect.Same(t, fmt.Sprint("older than that load, and than a new one, at ", age), []bool{pin.OlderThan(began), pin.OlderThan(tags.Now())}, []bool{false, true})
+		})
+	}
+}

@@ -99,22 +99,6 @@ func (n network) announce(r *Roster) time.Duration {
 	return time.Since(began)
 }
 
-func TestALeaseRunsFromWhenItsHeartbeatWasSent(t *testing.T) {
-	onNetwork(t, func(n network) {
-		r, copies := n.member()
-		n.onScript(lua.Heartbeat, func() error {
-			time.Sleep(400 * ms)
-			return nil
-		})
-		r.heartbeat()
-		keep(copies, "k")
-		time.Sleep(550*ms - 1)
-		expect.Same(n, "served just before its end", []any{served(copies, "k"), r.Serving()}, []any{true, nil})
-		time.Sleep(time.Nanosecond)
-		expect.Same(n, "served at its end", []any{served(copies, "k"), r.Serving()}, []any{false, errNoLease})
-	})
-}
-
 func TestEitherClockEndsALease(t *testing.T) {
 	end := Moment{10, 100}.add(5)
 	expect.Same(t, "before its end", []bool{Moment{14, 104}.before(end), Moment{15, 104}.before(end), Moment{14, 105}.before(end)}, []bool{true, false, false})

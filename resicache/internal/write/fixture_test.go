@@ -41,11 +41,13 @@ type fixture struct {
 	mu      sync.Mutex
 	steps   []string // such as "mark rc:c:key" and "announce rc:c:key"
 	refused string   // the beginning of the steps that fail
+	before  func(step string)
+	forget  func([]wire.Key)
 }
 
 func withWriter(t *testing.T, config Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, server: memredis.New(t)}
+		f := &fixture{T: t, server: memredis.New(t), before: func(string) {}, forget: func([]wire.Key) {}}
 		f.server.SetFault(f.onCommand)
 		rdb := f.server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
 		defer rdb.Close()
@@ -64,7 +66,19 @@ func withWriter(t *testing.T, config Config, test func(*fixture)) {
 	})
 }
 
+// onStep has a function run before each step.
+func (f *fixture) onStep(before func(step string)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.before = before
+}
+
 func (f *fixture) take(step string) error {
+	f.mu.Lock()
+	before := f.before
+	f.mu.Unlock()
+	before(step)
+
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.steps = append(f.steps, step)
@@ -98,12 +112,22 @@ func (f *fixture) Announce(_ context.Context, keys []wire.Key) (failure error) {
 	return failure
 }
 
-func (f *fixture) Forget([]wire.Key) {}
+func (f *fixture) Forget(keys []wire.Key) { f.forget(keys) }
 
 func (f *fixture) refuse(steps string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.refused = steps
+}
+
+// oneKeyPerCommand has the server act as a Cluster's would, so that a key can fail alone. It must come before the first call.
+func (f *fixture) oneKeyPerCommand() {
+	f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "evalsha" && cmd.Args()[2].(int) > 1 {
+			return memredis.Refusal("CROSSSLOT Keys in request don't hash to the same slot")
+		}
+		return f.onCommand(ctx, cmd)
+	})
 }
 
 // delay holds each run of a script, and leaves it out of the steps.
