@@ -237,8 +237,9 @@ func TestBadChangeDoesNotStopTheInvalidationOfTheOthers(t *testing.T) {
 		all.each((*instance).warm, "new")
 
 		// Nor does it hide that the others were not invalidated.
-		is(w, all[0].Store.Invalidate(cancelled(w.ctx), changes), resicache.ErrInvalid, resicache.ErrNotInvalidated)
-		is(w, all[0].Invalidate(cancelled(w.ctx), "k", strings.Repeat("k", resicache.MaxKeyBytes+1)), resicache.ErrTooLarge, resicache.ErrNotInvalidated)
+		all[0].wire.set(severed)
+		is(w, all[0].Store.Invalidate(w.ctx, changes), resicache.ErrInvalid, resicache.ErrNotInvalidated)
+		is(w, all[0].Invalidate(w.ctx, "k", strings.Repeat("k", resicache.MaxKeyBytes+1)), resicache.ErrTooLarge, resicache.ErrNotInvalidated)
 	})
 }
 

@@ -44,7 +44,7 @@ func TestSlowRetryOfAClearHoldsUpNeitherKeysNorClose(t *testing.T) {
 		c.unwell = true
 		time.Sleep(time.Second)
 		neighbour := c.cache(options{Name: "neighbour"})
-		is(w, neighbour.Invalidate(cancelled(w.ctx), "k"), resicache.ErrNotInvalidated)
+		is(w, neighbour.Store.Invalidate(cancelled(w.ctx), keyChanges(neighbour, "k", "other")), resicache.ErrNotInvalidated)
 		time.Sleep(time.Second)
 		equal(w, c.Health().Backlog, 0)
 
