@@ -2,10 +2,13 @@ package tier
 
 import (
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"runtime"
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -66,5 +69,35 @@ func TestCountersLastAsLongAsAnyCacheOfTheirName(t *testing.T) {
 	r.Forget(keysOf("c", "k"))
 	if served(copies, "k") {
 		t.Fatal("a cache lost its counters when another of its name was dropped")
+	}
+}
+
+func TestNothingBringsAVoidCopyBack(t *testing.T) {
+	for seed := range uint64(20) {
+		dice := rand.New(rand.NewPCG(seed, 0))
+		r, first := listed(t)
+		caches := []*Copies[string, string]{first} // all of one name
+		kept := map[[2]int]bool{}                  // by cache and key, since the last change of that key
+		for step := range 60 {
+			cache, key := dice.IntN(len(caches)), dice.IntN(3)
+			switch dice.IntN(8) {
+			case 0:
+				caches = append(caches, newCopies(t, r, "c"))
+			case 1:
+				r.counters.grow(first.counters, 10*step)
+			case 2:
+				r.Forget(keysOf("c", ""))
+				clear(kept)
+			case 3, 4:
+				r.Forget(keysOf("c", fmt.Sprint(key)))
+				maps.DeleteFunc(kept, func(at [2]int, _ bool) bool { return at[1] == key })
+			default:
+				keep(caches[cache], fmt.Sprint(key))
+				kept[[2]int{cache, key}] = true
+			}
+			// Serving drops a void copy, so only one is looked at.
+			cache, key = dice.IntN(len(caches)), dice.IntN(3)
+			expect.Same(t, fmt.Sprintf("seed %d, step %d: served", seed, step), served(caches[cache], fmt.Sprint(key)), kept[[2]int{cache, key}])
+		}
 	}
 }

@@ -187,3 +187,27 @@ func TestTheStoreIsToldOfEachCacheThatIsPostponed(t *testing.T) {
 		expect.Same(t, "what it is told", whole, map[string]bool{cache.Name: true, secondCache.Name: false})
 	})
 }
+
+// The link sends only the first window of a long run of calls whose context has ended.
+func TestOnceALargeCommitRunsNoStepDependsOnItsCaller(t *testing.T) {
+	keys := make([]wire.Key, 520)
+	for i := range keys {
+		keys[i] = cache.Key(fmt.Sprint(i))
+	}
+	last := keys[len(keys)-1].ID
+	for ending, step := range map[error]string{nil: "unmark ", errs.ErrRolledBack: "unmark ", refused: "mark "} {
+		withWriter(t, Config{Filters: true}, func(f *fixture) {
+			ctx, cancel := context.WithCancel(f.Context())
+			defer cancel()
+			_ = f.Update(ctx, keys, func(context.Context) error {
+				cancel()
+				f.taken("")
+				time.Sleep(f.markRenewal())
+				expect.Same(t, "renewals of the last key", len(f.taken("mark "+last)), 1)
+				return ending
+			})
+			expect.Same(t, fmt.Sprint("its last step after ", ending), len(f.taken(step+last)), 1)
+			expect.Same(t, "it is owed", f.AnythingIsOwed(keys[len(keys)-1]), false)
+		})
+	}
+}
