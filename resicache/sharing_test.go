@@ -1,0 +1,65 @@
+package resicache_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/resicache/resicache-go/resicache"
+)
+
+type (
+	listOptions = resicache.Options[string, []int]
+	listRequest = resicache.Request[string, []int]
+)
+
+// A follower needs a copy of a value that has mutable parts, which it gets in another way than a string.
+func TestFollowersGetCopiesOfOneLoadWhateverKeepsItOutOfRedis(t *testing.T) {
+	handling := func(order int, handle func(*listRequest) resicache.Verdict) listOptions {
+		return listOptions{Handlers: []resicache.Handler[string, []int]{{
+			Order:  order,
+			Handle: func(_ context.Context, r *listRequest) resicache.Verdict { return handle(r) },
+		}}}
+	}
+	cases := map[string]listOptions{"nothing": {}, "its size": {MaxValueBytes: 2}}
+	for _, order := range []int{resicache.OrderSingleFlight + 1, resicache.OrderLoad + 1, resicache.OrderStore - 1} {
+		cases[fmt.Sprint("Skip at ", order)] = handling(order, func(*listRequest) resicache.Verdict { return resicache.Skip })
+		cases[fmt.Sprint("no TTL at ", order)] = handling(order, func(r *listRequest) resicache.Verdict {
+			r.ShortenTTL(0)
+			return resicache.Continue
+		})
+	}
+	cases["Terminate after the load"] = handling(resicache.OrderLoad+1, func(*listRequest) resicache.Verdict { return resicache.Terminate })
+
+	t.Parallel()
+	for name, o := range cases {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(w *world) {
+				c := newCache(w.store(storeOptions{}), o)
+				var loads atomic.Int64
+				load := func(context.Context, string) ([]int, error) {
+					loads.Add(1)
+					time.Sleep(10 * time.Millisecond)
+					return []int{1, 2, 3}, nil
+				}
+				var answers []<-chan []int
+				for range 4 {
+					answers = append(answers, async(func() []int {
+						list, _ := c.Get(w.ctx, "k", load) // a failure gives no list
+						return list
+					}))
+					synctest.Wait()
+				}
+				for _, answer := range answers {
+					list := receive(w, answer)
+					equal(w, list, []int{1, 2, 3})
+					clear(list)
+				}
+				equal(w, loads.Load(), 1)
+			})
+		})
+	}
+}
