@@ -250,3 +250,17 @@ func TestASweepBeginsAgainOnAnotherPrimaryAndRefusesAProxy(t *testing.T) {
 		expect.Is(f, "a sweep through a proxy", f.link.NewSweep("*").Run(f.Context(), visit), errRouted)
 	})
 }
+
+func TestCloseEndsTheWatchInEveryStateOfTheMap(t *testing.T) {
+	for name, maps := range map[string][]int64{"there was never one": {noMap}, "there is one": {allSlots / 2}, "it is lost": {allSlots / 2, noMap}} {
+		onCluster(t, func(c *cluster) {
+			c.slotsOfA.Store(maps[0])
+			c.link.running.Go(c.link.watch)
+			for _, slots := range maps {
+				c.slotsOfA.Store(slots)
+				time.Sleep(2*Beat + time.Millisecond)
+			}
+			expect.Same(c, "the wait, if "+name, timed(func() { expect.Is(c, name, c.link.Close(), nil) }), 0)
+		})
+	}
+}
