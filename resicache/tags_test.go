@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -128,7 +129,8 @@ var tagWrites = map[string]func(n *node, key, value string){
 }
 
 // latency is what each request of a distant store takes.
-const latency = time.Microsecond
+// A sender may leave with the first few commands of a call. At this latency the rest go beside them, and not after.
+const latency = time.Millisecond
 
 // distantStore makes a store in a bubble whose round trips can be counted.
 func (w *world) distantStore(o storeOptions) *node {
@@ -146,8 +148,12 @@ func (w *world) distantStore(o storeOptions) *node {
 
 type distantConn struct{ net.Conn }
 
+var handshake = regexp.MustCompile(`(?i)^\*\d+\r\n\$\d+\r\n(hello|client)\r\n`)
+
 func (c distantConn) Write(request []byte) (int, error) {
-	time.Sleep(latency)
+	if !handshake.Match(request) {
+		time.Sleep(latency)
+	}
 	return c.Conn.Write(request)
 }
 
