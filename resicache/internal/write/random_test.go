@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -41,6 +42,7 @@ func slotOf(id string) wire.Key { return slots.Key("{" + id + "}") }
 // trial is one random run. It stands in for the local tiers, and sees each command before Redis does.
 type trial struct {
 	*fixture
+	clearing atomic.Bool // a store retries its Clears on one goroutine
 
 	lock    sync.Mutex
 	dice    *rand.Rand
@@ -258,7 +260,10 @@ func (r *trial) clear() {
 
 func (r *trial) retry() {
 	r.RetryKeys(r.Context())
-	r.RetryDueClears(r.Context())
+	if r.clearing.CompareAndSwap(false, true) {
+		r.RetryDueClears(r.Context())
+		r.clearing.Store(false)
+	}
 }
 
 // update is a transaction, with an Update nested in it or not. Its commit may land at the last moment after it has failed.

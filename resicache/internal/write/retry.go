@@ -68,7 +68,7 @@ func (w *Writer) changeFor(d debt) *wire.Change {
 // backoff spaces the tries of a Clear, since each may scan all of Redis.
 type backoff struct{ pause, due time.Duration }
 
-// RetryDueClears tries to clear each cache that is owed whole, if its pause is over.
+// RetryDueClears tries to clear each cache that is owed whole, if its pause is over. A call must not overlap another, or RetryAll.
 func (w *Writer) RetryDueClears(ctx context.Context) { w.retryClears(ctx, w.Link.Now()) }
 
 // RetryAll gives everything in the backlog a last try.
