@@ -16,13 +16,12 @@ test: ## Run every test; needs only Go, and also uses redis-server when it is in
 # Each of these plays hundreds of schedules, which takes minutes under the race detector.
 SWEEPS := ^Test(AnyMishapAtAnyStep|EveryWriteLeavesNothingStale|EveryDependencyOfEveryKey|ChangeAtAnyStep|EachCallGetsItsOwnReplyAnd)
 
-# Compiling is most of its cost, so it leaves out the commands, whose Docker client is large.
-race: ## Run the tests of the library, the chaos suite and the checker under the race detector
+race: ## Run the tests of the library and the fault proxy under the race detector
 	@echo 'SKIPPED here, and run by make race-all: $(SWEEPS)'
-	go test -race -vet=off -skip '$(SWEEPS)' $$(go list ./resicache/... ./chaos/... ./linearizability | grep -vE '/chaos/(cli|cmd|container)')
+	go test -race -vet=off -skip '$(SWEEPS)' ./resicache/... ./chaos/proxy
 
 # The model's tests are ten times slower under it, and run one goroutine at a time: it gets a sample of the machines.
-race-all: ## The same for the longest sweeps, the tools, the examples and the benchmark too
+race-all: ## The same for the longest sweeps, the chaos suite, the checker, the tools, the examples and the benchmark too
 	@$(call each,go test -race -vet=off -timeout 20m $$(go list ./... | grep -vE '/model/(machine|replay|system)$$'))
 	go test -race -vet=off ./model/machine -run '^TestMachine' -rapid.checks 40
 
