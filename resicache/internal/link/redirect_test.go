@@ -63,7 +63,12 @@ func TestACallFollowsEveryChainOfRedirectsAsFarAsItMay(t *testing.T) {
 			_ = server.Set(keyOfA, echoed(keyOfA))
 			server.Direct.ScriptLoad(ctx, echoRead.Source)
 		}
-		for script, longest := range map[*lua.Script]int{nil: maxHops + 1, echoRead: 2} {
+		longestChains := map[*lua.Script]int{nil: maxHops + 1, echoRead: 2}
+		for _, identified := range []lua.Script{*lua.Announce, *lua.Heartbeat} { // of other traits than a read
+			identified.Source, identified.SHA = echoRead.Source, echoRead.SHA
+			longestChains[&identified] = 1
+		}
+		for script, longest := range longestChains {
 			for length := range longest + 1 {
 				for _, kinds := range sequencesOf([]string{"MOVED", "ASK", "left"}, length) {
 					c.shard(addrA).noteSuccess() // or the chains that fail would open its breaker

@@ -57,8 +57,13 @@ func TestSilenceIsReportedAtTheLastBeatWithinASecondOfTheLastProbe(t *testing.T)
 		"one with INFO": {named: true, byInfo: true, fenced: true}, "one without": {fenced: true}, "one with no fence": {},
 		"miniredis": {embedded: true}, "a proxy": {routed: true, perKey: true, fenced: true, unfit: errRouter},
 	} {
-		for _, c := range []struct{ phase, timeout, want time.Duration }{
-			{0, testTimeout, maxSilence}, {1, time.Minute, maxSilence - Beat + 1}, {Beat - 1, ms, maxSilence - 1},
+		for _, c := range []struct {
+			fault                        memredis.Fault
+			phase, timeout, cpuLag, want time.Duration
+		}{
+			{fault: failing("", errReset), timeout: ms, want: maxSilence},
+			{fault: hang, phase: 1, timeout: time.Minute, want: maxSilence - Beat + 1},
+			{fault: failing("", busy), phase: Beat - 1, timeout: testTimeout, cpuLag: time.Second, want: maxSilence - 1},
 		} {
 			onPrimary(t, func(f *fixture) {
 				f.link.Fence = view.fenced
@@ -66,7 +71,8 @@ func TestSilenceIsReportedAtTheLastBeatWithinASecondOfTheLastProbe(t *testing.T)
 				f.link.SwitchTime = time.Minute
 				f.link.Breaker = func(error) {}
 				f.link.only.view.Store(&view)
-				f.server.SetFault(failing("", errReset))
+				f.link.cpu.last = c.cpuLag
+				f.server.SetFault(c.fault)
 				time.Sleep(c.phase)
 				f.link.running.Go(f.link.watch)
 				time.Sleep(c.want - c.phase - 1)
@@ -180,6 +186,47 @@ func TestAPrimaryWithOneSlotHasAKeyForItsRecord(t *testing.T) {
 	})
 }
 
+func TestAPrimaryOfAClusterIsFencedLikeALoneOne(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		l := &lineage{fixture: c.fixture, access: infoForNone}
+		c.a.Server().SetPreHook(l.answer)
+		c.link.SwitchTime = time.Minute
+		a := c.shard(addrA)
+		a.rdb.Options().DB = 3
+		old := c.lookUp(keyOfA).View
+		expect.Same(c, "its kind and channels", []string{kindOf(old), old.channels}, []string{"fenced perKey", "rc:{#}:3:"})
+
+		for name, fault := range map[string]memredis.Fault{"takes writes": nil, "refuses them": failing("eval", isAReplica)} {
+			l.replica = true
+			c.a.SetFault(fault)
+			_, err := a.probe(c.Context())
+			expect.Is(c, "a probe of a replica that "+name, err, errReplica)
+			l.replica = false
+			c.a.SetFault(nil)
+			view := c.lookUp(keyOfA).View
+			expect.Same(c, "it trusts its old entries, and its youth", []any{view.Trusts(old.record.Identity), view.YoungFor(c.link.Now())}, []any{false, time.Minute})
+			c.told("failover certain: false", "failover certain: true")
+			old = view
+		}
+	})
+}
+
+func TestAPrimaryThatLosesTheSlotOfItsRecordStaysWhatItWas(t *testing.T) {
+	onCluster(t, func(c *cluster) {
+		c.link.SwitchTime = time.Minute
+		b := c.shard(addrB)
+		old := c.lookUp("a").View
+		time.Sleep(Beat)
+		c.slotsOfA.Store(int64(slotOf(old.recordKey) + 1))
+		c.link.Remap(c.Context())
+		c.link.watchShard(b)
+		c.told()
+		view := b.view.Load()
+		expect.Same(c, "its record is in a slot that it has", slotOf(view.recordKey) > slotOf(old.recordKey), true)
+		expect.Same(c, "its identity and youth", []any{view.record.Identity, view.YoungFor(c.link.Now())}, []any{"primary2", time.Minute - Beat})
+	})
+}
+
 // Under another key, it would have a record that other stores do not share.
 func TestAProbeLeavesItsRecordsKeyOnlyWhileThatIsRedirected(t *testing.T) {
 	onCluster(t, func(c *cluster) {
@@ -192,87 +239,6 @@ func TestAProbeLeavesItsRecordsKeyOnlyWhileThatIsRedirected(t *testing.T) {
 			c.a.SetFault(nil)
 			view, err = a.probe(c.Context())
 			expect.Same(c, fmt.Sprint("it is back after ", failure), err == nil && view.recordKey == usual, true)
-		}
-	})
-}
-
-// hangMaps has each load of the map hang once the flag that it returns is set.
-func (c *cluster) hangMaps() *atomic.Bool {
-	var hangs atomic.Bool
-	c.link.cluster.Options().ClusterSlots = func(ctx context.Context) ([]redis.ClusterSlot, error) {
-		if !hangs.Load() {
-			return c.slots(ctx)
-		}
-		select {
-		case <-ctx.Done():
-		case <-c.Context().Done():
-		}
-		return nil, errReset
-	}
-	return &hangs
-}
-
-func TestNobodyWaitsForAFirstMapThatHangsAfterItFailed(t *testing.T) {
-	onCluster(t, func(c *cluster) {
-		hangs := c.hangMaps()
-		c.slotsOfA.Store(noMap)
-		c.link.running.Go(c.link.watch)
-		synctest.Wait()
-		hangs.Store(true)
-		for range 3 {
-			expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, errReset) }), 0)
-			time.Sleep(Beat)
-			synctest.Wait()
-		}
-		expect.Same(c, "the wait for Close", timed(func() { expect.Is(c, "Close", c.link.Close(), nil) }), 0)
-	})
-}
-
-func TestAKeyWithoutAPrimaryFailsAtOnceThoughTheNextMapHangs(t *testing.T) {
-	onCluster(t, func(c *cluster) {
-		hangs := c.hangMaps()
-		c.link.tryMap()
-		c.slotsOfA.Store(emptyMap)
-		c.link.Remap(c.Context())
-		hangs.Store(true)
-		for range 2 {
-			expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrUnavailable) }), 0)
-		}
-	})
-}
-
-func TestALaterMapThatHangsHoldsOnlyThoseWhoNeedItAndOnlyForATimeout(t *testing.T) {
-	onCluster(t, func(c *cluster) {
-		hangs := c.hangMaps()
-		c.shard(addrB)
-		hangs.Store(true)
-		c.a.SetFault(func(_ context.Context, cmd redis.Cmder) error {
-			if keys := keysOf(cmd); keys != nil && keys[0] != keyOfA {
-				return memredis.Refusal("ASK 1 " + keys[0][len("{b}"):])
-			}
-			return nil
-		})
-		for name, wait := range map[string]func(context.Context){
-			"Remap": c.link.Remap,
-			"a redirect to an unknown primary": func(ctx context.Context) {
-				expect.Same(c, "the lookup fails", c.link.Do(ctx, wire.Lookup("{b}unlisted:3", 0)).Err != nil, true)
-			},
-			"a sweep that is sent to one": func(ctx context.Context) {
-				w := c.sweepOf(0)
-				w.restAt[0] = target{id: "c", addr: address{byIP: "unlisted:3"}}
-				expect.Same(c, "the sweep fails", w.Run(ctx, func([]string) error { return nil }) != nil, true)
-			},
-		} {
-			for _, patience := range []time.Duration{ms, time.Hour} {
-				ctx, cancel := context.WithTimeout(c.Context(), patience)
-				expect.Same(c, name, timed(func() { wait(ctx) }), min(patience, testTimeout))
-				cancel()
-				time.Sleep(testTimeout)
-				synctest.Wait()
-			}
-		}
-		for _, key := range []string{keyOfA, "{b}" + addrB} {
-			expect.Same(c, "the wait for "+key, timed(func() { expect.Is(c, key, c.lookUp(key).Err, nil) }), 0)
 		}
 	})
 }

@@ -29,6 +29,31 @@ func TestAFencedViewTrustsItsOwnIdentityAlone(t *testing.T) {
 	}
 }
 
+func TestAnAdoptedViewIsAFailoverExactlyIfItsIdentityIsAnother(t *testing.T) {
+	var views []*View
+	for _, identity := range []string{"primary1", "primary2", wire.NoIdentity} {
+		for i, v := range []View{{}, {fenced: true}, {fenced: true, named: true, byInfo: true}, {unfit: errRouter, routed: true}, {recordKey: "moved"}} {
+			v.record = wire.Record{Identity: identity, Token: fmt.Sprint(i)}
+			views = append(views, &v)
+		}
+	}
+	onPrimary(t, func(f *fixture) {
+		s := f.link.only
+		f.link.Caching = func(error) {}
+		for _, pair := range sequencesOf(views, 2) {
+			old, view := pair[0], pair[1]
+			s.view.Store(old)
+			s.outdated.Store(true)
+			s.adoptView(view)
+			if old.record.Identity != view.record.Identity {
+				f.told("failover certain: true")
+			}
+			f.told()
+			expect.Same(f, "it is outdated, and the state", []any{s.outdated.Load(), f.link.State()}, []any{false, State{Routing: view.unfit}})
+		}
+	})
+}
+
 func TestAViewsTimesAreRightWheneverItsProbeFell(t *testing.T) {
 	const since, youngUntil = time.Hour, time.Hour + time.Minute
 	const sent, roundTrip = time.Second, 4 * ms
