@@ -2,12 +2,19 @@ package link
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/expect"
+	"github.com/resicache/resicache-go/internal/memredis"
 )
 
 const ms = time.Millisecond
@@ -109,4 +116,117 @@ func TestASilentPrimaryIsReportedOnceWithinASecond(t *testing.T) {
 		time.Sleep(time.Second)
 		f.told()
 	})
+}
+
+// withWallClockSet returns the same moment as if the host's clock had been set to another time.
+// Package time has no way to part the two readings, so this moves the monotonic one back by hand.
+func withWallClockSet(moment time.Time, by time.Duration) time.Time {
+	moment = moment.Add(by)
+	monotonic := reflect.ValueOf(&moment).Elem().FieldByName("ext")
+	*(*time.Duration)(monotonic.Addr().UnsafePointer()) -= by
+	return moment
+}
+
+// It runs outside a bubble, whose times have no monotonic reading.
+func TestALinksClockIgnoresTheWallClock(t *testing.T) {
+	l, err := New(memredis.New(t).Direct, Config{Timeout: testTimeout})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	if !strings.Contains(l.epoch.String(), " m=") {
+		t.Fatal("the epoch has no monotonic reading")
+	}
+	epoch := l.epoch
+	for _, step := range []time.Duration{time.Hour, -time.Hour} {
+		l.epoch = withWallClockSet(epoch, step)
+		before := time.Now()
+		now, instant := l.Now(), l.instant()
+		after := time.Now()
+		expect.Same(t, "At", l.At(before), before.Sub(epoch))
+		expect.Same(t, "its readings are in order", slices.IsSorted([]time.Duration{before.Sub(epoch), now, instant.at, after.Sub(epoch)}), true)
+	}
+}
+
+func TestTheMeterFollowsTheWaitsForTheCPUAsTheyComeAndGo(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		l := f.link
+		waits := make(chan time.Duration, 1)
+		l.cpu.yield = func() {
+			select {
+			case wait := <-waits:
+				time.Sleep(wait)
+			default:
+			}
+		}
+		l.running.Go(l.sampleCPU)
+		var total time.Duration
+		for _, wait := range []time.Duration{4 * ms, time.Second, 2 * ms, time.Minute, 2 * time.Second, 2 * ms} {
+			waits <- wait
+			time.Sleep(l.cpu.period + wait/2)
+			expect.Same(f, "the total halfway through a wait", l.instant().cpuWait, total+wait/2)
+			time.Sleep(wait / 2)
+			synctest.Wait()
+			total += wait
+			expect.Same(f, fmt.Sprint("the total, and starvation, after ", wait), []any{l.instant().cpuWait, l.starved()}, []any{total, wait >= Beat})
+		}
+		expect.Is(f, "Close", l.Close(), nil)
+		time.Sleep(time.Minute)
+		expect.Same(f, "the total after Close", l.instant().cpuWait, total)
+	})
+}
+
+func TestAMeterThatWasReadOutOfOrderShortensNoTimeout(t *testing.T) {
+	expect.Same(t, "the time that counts", instant{at: 30, cpuWait: 4}.since(instant{at: 10, cpuWait: 5}), 20)
+}
+
+func TestSleepEndsWithItsTimeOrItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, wait := range []time.Duration{-ms, 0, 1, ms - 1, ms + 1, time.Hour} {
+			for _, patience := range []time.Duration{ms, 2 * time.Hour} {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				var slept bool
+				took := timed(func() { slept = Sleep(ctx, wait) })
+				expect.Same(t, fmt.Sprint("a sleep of ", wait), []any{slept, took}, []any{wait < patience, min(max(wait, 0), patience)})
+				cancel()
+			}
+		}
+
+		// One that ends at the deadline could pass for a full sleep, if its timer wins the race.
+		for range 20 {
+			ctx, cancel := context.WithTimeout(t.Context(), ms)
+			expect.Same(t, "a sleep beyond the deadline", Sleep(ctx, time.Second), false)
+			expect.Same(t, "one that begins after it", Sleep(ctx, 1), false)
+			cancel()
+		}
+	})
+}
+
+func TestACommandOutsideABatchGivesItsOwnResultIfThatComesInTime(t *testing.T) {
+	for _, timeout := range testTimeouts {
+		onPrimary(t, func(f *fixture) {
+			f.link.Timeout = timeout
+			ctx := context.WithValue(f.Context(), callerKey{}, "the caller")
+			for failure, want := range map[error]error{nil: nil, errReset: errReset, busy: ErrUnavailable, context.DeadlineExceeded: ErrTimeout} {
+				for _, latency := range []time.Duration{0, timeout - 1, timeout + 1} {
+					what := fmt.Sprintf("%v after %v", failure, latency)
+					var result any
+					var err error
+					took := timed(func() {
+						result, err = withTimeout(ctx, f.link, func(ctx context.Context) (any, error) {
+							time.Sleep(latency)
+							return ctx.Value(callerKey{}), failure
+						})
+					})
+					expect.Same(f, what, took, min(latency, timeout))
+					if latency > timeout {
+						expect.Same(f, what, []any{result, err}, []any{nil, ErrTimeout})
+						continue
+					}
+					expect.Is(f, what, err, want)
+					expect.Same(f, what, []any{result, errors.Is(err, ErrUnavailable)}, []any{"the caller", failure != nil})
+				}
+			}
+		})
+	}
 }

@@ -7,13 +7,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // plant stores n values of one size, each of which begins with its key, and returns the keys.
@@ -143,5 +146,87 @@ func TestEachLookupOfAnOversizeBatchGetsWhatItsPartGets(t *testing.T) {
 			})
 		})
 		expect.Same(f, "the time and the lookups that were sent again", []any{took, len(failure)}, []any{2 * testTimeout, lookups})
+	})
+}
+
+// A write that is sent again could overtake the one that undoes it, and a read would wait for another timeout.
+func TestOnlyManyLookupsThatALaterProbeOvertakesAreSentAgain(t *testing.T) {
+	const many = 4 * firstResent
+	for name, c := range map[string]struct {
+		script     *lua.Script
+		calls      int
+		probesHang bool
+		partsHang  bool
+
+		err      error
+		timeouts time.Duration
+		resent   int
+		cautious bool // the next batch
+	}{
+		"many lookups":                {calls: many, timeouts: 1, resent: many},
+		"just too many":               {calls: fewLookups + 1, timeouts: 1, resent: fewLookups + 1},
+		"many whose parts hang too":   {calls: many, partsHang: true, err: ErrTimeout, timeouts: 2, resent: firstResent, cautious: true},
+		"many on a server that hangs": {calls: many, probesHang: true, err: ErrTimeout, timeouts: 1, cautious: true},
+		"few lookups":                 {calls: fewLookups, err: ErrTimeout, timeouts: 1},
+		"many writes":                 {script: echoWrite, calls: many, err: ErrTimeout, timeouts: 1},
+		"many scripts that read":      {script: echoRead, calls: many, err: ErrTimeout, timeouts: 1},
+	} {
+		onEachTopology(t, func(f *fixture, s *shard) {
+			var resent atomic.Int64
+			standIn(s, uncheckedView(s), func(ctx context.Context, cmds []redis.Cmder) {
+				keys := len(keysOfPipeline(cmds))
+				isPart := keys > 0 && keys < c.calls
+				if isPart {
+					resent.Add(int64(keys))
+				}
+				if keys == c.calls || (isPart && c.partsHang) || (keys == 0 && c.probesHang) {
+					failPipeline(cmds, hang(ctx, nil))
+				}
+			})
+			var calls []wire.Call
+			for i := range c.calls {
+				calls = append(calls, echo(c.script, fmt.Sprint("{b}", i)))
+			}
+			if c.script == nil {
+				calls = append(calls, calls[0], calls[c.calls-1]) // more callers than calls
+			}
+			for _, timeout := range testTimeouts {
+				f.link.Timeout = timeout
+				time.AfterFunc(timeout/2, s.queueProbe) // as the watch does
+				var replies []Reply
+				took := timed(func() { replies = f.repliesTo(background, calls) })
+				for i, reply := range replies {
+					expect.Is(f, name, reply.Err, c.err)
+					expect.Same(f, name+" have their own texts", reply.Text == echoed(calls[i].Key), c.err == nil)
+				}
+				time.Sleep(time.Minute)
+				synctest.Wait()
+				cautious := []bool{s.lookups.minWeight > 0, s.scripts.minWeight > 0}
+				expect.Same(f, name+": the time, the calls that are sent again, and the caution with lookups and scripts",
+					[]any{took, int(resent.Swap(0)), cautious}, []any{c.timeouts * timeout, c.resent, []bool{c.cautious, false}})
+				s.lookups.minWeight = 0
+				s.noteSuccess()
+			}
+		})
+	}
+}
+
+func TestEachLateBatchIsProbedForAndJudgedOnItsOwn(t *testing.T) {
+	onBatcher(t, func(f *fixture, bt *batcher) {
+		ages := []time.Duration{testTimeout, testTimeout, testTimeout / 2, testTimeout / 4, testTimeout/4 - 1}
+		for i, age := range ages {
+			b := bt.aged(1, age)[0]
+			b.calls = make([]wire.Call, fewLookups+min(i, 1))
+			bt.sending = append(bt.sending, b)
+		}
+		expect.Same(f, "a probe is wanted", bt.markProbed(f.link.instant()), true)
+		// It was sent before the fourth batch, and answered after the last.
+		bt.shard.view.Store(&View{sent: f.link.Now() - testTimeout/3, answered: f.link.Now()})
+		var probed, oversize []bool
+		for _, b := range bt.sending {
+			probed, oversize = append(probed, b.probed), append(oversize, b.isOversize())
+		}
+		expect.Same(f, "probed for", probed, []bool{false, true, true, true, false})
+		expect.Same(f, "oversize", oversize, []bool{false, true, true, false, false})
 	})
 }

@@ -204,3 +204,161 @@ func TestAListenerGetsEveryMessageInOrderAndOneAtATime(t *testing.T) {
 		f.told(want...)
 	})
 }
+
+func TestAListenerHearsOnlyItsOwnChannelWhateverItsName(t *testing.T) {
+	const prefix = "rc:{#}:3:"
+	channels := []string{"changes", "change", "acks:0", "acks:00", "3:changes", prefix + "changes"}
+	onPrimary(t, func(f *fixture) {
+		f.link.only.view.Store(&View{channels: prefix})
+		for i, channel := range channels {
+			f.link.Listen(channel, Listener{Message: func(string) { f.note("a listener that was replaced hears", true) }})
+			listener := Listener{Message: func(text string) { f.note(channel+" hears "+text, true) }}
+			if i%2 == 0 {
+				listener.Broken = func() { f.note("broken", true) }
+			}
+			f.link.Listen(channel, listener)
+		}
+		f.link.running.Go(f.link.listen)
+		for range 3 {
+			synctest.Wait()
+			for _, channel := range channels {
+				expect.Is(f, channel, f.link.Listening(channel), nil)
+				f.server.Publish(prefix+channel, " any\x00bytes\xff\n")
+				f.told(channel + " hears  any\x00bytes\xff\n: true")
+			}
+			for _, foreign := range []string{"changes", "rc:{#}:0:changes", "other:{#}:3:changes", prefix + "changes2"} {
+				expect.Same(f, "the subscribers of "+foreign, f.server.Publish(foreign, "news"), 0)
+			}
+			expect.Same(f, "it listens to a channel that nobody asked for", f.link.Listening("another") == nil, false)
+			f.link.Resubscribe()
+			f.told("broken: true", "broken: true", "broken: true")
+		}
+	})
+}
+
+// subscriptionFaults each keep a link from listening until they are lifted.
+var subscriptionFaults = map[string]func(*fixture){
+	"its probe hangs":   func(f *fixture) { f.failProbes(hang) },
+	"its probe is lost": func(f *fixture) { f.failProbes(failing("", errReset)) },
+	"it is on a replica": func(f *fixture) {
+		f.failProbes(failing("", memredis.Refusal("READONLY it is a replica")))
+	},
+	"the server is silent": func(f *fixture) {
+		f.server.Server().SetPreHook(func(_ *miniserver.Peer, command string, _ ...string) bool {
+			return command == "SUBSCRIBE" || command == "PING"
+		})
+	},
+	"it is denied": func(f *fixture) {
+		answering(f.server, "SUBSCRIBE", func(client *miniserver.Peer) { client.WriteError("NOPERM no access to the channel") })
+	},
+	"it is refused": func(f *fixture) {
+		answering(f.server, "SUBSCRIBE", func(client *miniserver.Peer) { client.WriteError(string(busy)) })
+	},
+}
+
+// failProbes also makes the next subscription need one.
+func (f *fixture) failProbes(fault memredis.Fault) {
+	f.link.Failover = func(bool) {}
+	f.link.only.outdated.Store(true)
+	f.server.SetFault(fault)
+}
+
+func TestASubscriptionThatCannotBeRenewedCountsAsBrokenUntilItIsOrTheLinkCloses(t *testing.T) {
+	for name, spoil := range subscriptionFaults {
+		for _, closes := range []bool{false, true} {
+			onPrimary(t, func(f *fixture) {
+				f.link.only.view.Store(&View{embedded: true, channels: "rc:{#}:0:"})
+				f.startListening()
+				spoil(f)
+				f.link.Resubscribe()
+				for range 12 {
+					time.Sleep(Beat/2 + ms)
+					expect.Same(f, "it listens though "+name, f.link.Listening("first") == nil, false)
+				}
+				if closes {
+					expect.Same(f, "Close while "+name, timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 0)
+					synctest.Wait()
+					expect.Same(f, "the connections after Close while "+name, f.link.only.node.PoolStats().PubSubStats.Active, 0)
+					return
+				}
+				f.server.SetFault(nil)
+				answering(f.server, "", nil)
+				if name == "the server is silent" { // it has dropped the request, which a real one would answer late
+					f.link.Resubscribe()
+				}
+				time.Sleep(maxSilence + Beat)
+				synctest.Wait()
+				f.events = nil
+				f.hears(f.server, testChannels...)
+				expect.Same(f, "the connections after "+name, f.link.only.node.PoolStats().PubSubStats.Active, 1)
+			})
+		}
+	}
+}
+
+// go-redis would connect again in silence, and what was published in between would be lost unnoticed.
+func TestEveryLossOfTheConnectionIsReportedAtOnce(t *testing.T) {
+	for name, lose := range map[string]func(*miniserver.Peer){
+		"the server hangs up": func(client *miniserver.Peer) { client.Close() },
+		"it replies an error": func(client *miniserver.Peer) { client.WriteError(string(busy)) },
+		"it replies nonsense": func(client *miniserver.Peer) { client.WriteRaw("?\r\n") },
+	} {
+		onPrimary(t, func(f *fixture) {
+			f.link.only.view.Store(&View{channels: "rc:{#}:0:"})
+			f.startListening()
+			for range 3 {
+				answering(f.server, "PING", lose)
+				time.Sleep(Beat)
+				f.toldOfABreak()
+				expect.Is(f, name, f.link.Listening("first"), ErrUnavailable)
+				answering(f.server, "", nil)
+				time.Sleep(Beat)
+				f.hears(f.server, testChannels...)
+			}
+			expect.Is(f, "Close", f.link.Close(), nil)
+			f.toldOfABreak()
+		})
+	}
+}
+
+func TestASilenceIsNoticedASecondAfterTheLastWordHoweverOldTheSubscription(t *testing.T) {
+	for _, timeout := range []time.Duration{10 * ms, time.Minute} {
+		onPrimary(t, func(f *fixture) {
+			f.link.Timeout = timeout
+			f.link.only.view.Store(&View{channels: "rc:{#}:0:"})
+			f.startListening()
+			for _, age := range []time.Duration{0, Beat, 10 * Beat} {
+				time.Sleep(age)
+				f.told()
+				answering(f.server, "PING", func(*miniserver.Peer) {})
+				time.Sleep(time.Second - 1)
+				f.told()
+				time.Sleep(time.Nanosecond)
+				f.toldOfABreak()
+				answering(f.server, "", nil)
+				time.Sleep(Beat)
+				f.hears(f.server, testChannels...)
+			}
+		})
+	}
+}
+
+// What a listener fetches between a break and the news of it would be kept, though a message about it was lost.
+func TestNoChannelCountsAgainBeforeEveryListenerHasDealtWithTheBreak(t *testing.T) {
+	onPrimary(t, func(f *fixture) {
+		f.link.only.view.Store(&View{channels: "rc:{#}:0:"})
+		for _, channel := range testChannels {
+			f.link.Listen(channel, Listener{Broken: func() {
+				time.Sleep(ms)
+				f.note(channel+" is broken, and says so", f.link.Listening(channel) != nil)
+			}})
+		}
+		f.link.running.Go(f.link.listen)
+		for range 2 {
+			synctest.Wait()
+			f.link.Resubscribe()
+			time.Sleep(Beat / 2)
+			f.toldOfABreak()
+		}
+	})
+}
