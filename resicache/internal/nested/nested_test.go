@@ -67,3 +67,45 @@ func TestVerdictsAreHiddenAndNothingElse(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryVerdictIsHiddenWhicheverOthersAreBesideIt(t *testing.T) {
+	ofNested := Mark(Enter(t.Context(), nil), errNoRow)
+	parts := []error{errs.ErrNotRun, errs.ErrWriteFailed, errs.ErrNotInvalidated, errs.ErrRolledBack, errs.ErrFenced, errs.ErrMiss, ofNested}
+	hidden := append([]error{errNoRow, ErrNotFound}, parts[:len(parts)-1]...)
+	for subset := range 1 << len(parts) {
+		original := fs.ErrClosed
+		for i, part := range parts {
+			if subset>>i&1 == 1 {
+				original = fmt.Errorf("%w: %w", part, original)
+			}
+		}
+		// The last has passed through two calls, of which the outer one has added to it.
+		for _, err := range []error{
+			HideVerdicts(original, errNoRow, ErrNotFound),
+			UserError(original, errNoRow),
+			UserError(errors.Join(HideVerdicts(original), errs.ErrRolledBack), errNoRow),
+		} {
+			for _, verdict := range hidden {
+				if errors.Is(err, verdict) || !errors.Is(err, fs.ErrClosed) {
+					t.Fatalf("%q matches %q, or has lost its cause", err, verdict)
+				}
+			}
+		}
+	}
+}
+
+func TestMarkingKeepsAllThatAnErrorSays(t *testing.T) {
+	inside := Enter(Enter(t.Context(), "outer"), nil)
+	derived, cancel := context.WithCancel(context.WithoutCancel(inside))
+	defer cancel()
+	original := fmt.Errorf("%w: %w", fs.ErrClosed, errNoRow)
+	for _, ctx := range []context.Context{inside, derived} {
+		err := Mark(ctx, original)
+		if !Passed(err) || !errors.Is(err, fs.ErrClosed) || !errors.Is(err, errNoRow) || err.Error() != original.Error() {
+			t.Errorf("%v became %#v", original, err)
+		}
+		if wrapped := fmt.Errorf("owner: %w", err); !Wrapped(Mark(t.Context(), wrapped)) {
+			t.Errorf("%v was unwrapped", wrapped)
+		}
+	}
+}
