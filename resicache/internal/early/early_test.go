@@ -1,6 +1,10 @@
 package early
 
 import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +39,77 @@ func TestAge(t *testing.T) {
 		}
 		if got := row.policy.Age(&entry, now); got != row.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, row.want)
+		}
+	}
+}
+
+func TestEachPolicyJudgesAValueThroughoutItsLife(t *testing.T) {
+	const day = 24 * time.Hour
+	const now = 20_000 * day
+	for _, ttl := range []time.Duration{time.Millisecond, time.Second, time.Minute, 400 * day} {
+		policies := []Policy{{}}
+		for _, threshold := range []float64{0.125, 0.5, 0.875} {
+			policies = append(policies, Policy{Threshold: threshold})
+			for _, span := range []time.Duration{ttl / 16, ttl / 4, 5 * ttl} {
+				policies = append(policies, Policy{Threshold: threshold, Grace: span}, Policy{Threshold: threshold, StaleFor: span})
+			}
+		}
+		for _, p := range policies {
+			for _, edge := range []time.Duration{ttl, time.Duration(p.Threshold * float64(ttl)), p.Grace, p.Grace / 2, 0, -p.StaleFor} {
+				for _, left := range []time.Duration{edge + 1, edge, edge - 1} {
+					for _, refreshFrom := range []time.Duration{0, now, now + 1, now + 9*ttl} {
+						for _, kind := range []wire.Kind{wire.Value, wire.Absent} {
+							checkAge(t, p, wire.Entry{Kind: kind, TTL: ttl, Expires: now + left, RefreshFrom: refreshFrom}, now)
+						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func checkAge(t *testing.T, p Policy, e wire.Entry, now time.Duration) {
+	t.Helper()
+	dueAt := e.Expires - time.Duration(p.Threshold*float64(e.TTL))
+	var want Age
+	switch {
+	case p == Policy{}, e.Kind == wire.Absent, p.Grace > 0 && now+p.Grace >= e.Expires:
+		want.Unchanged = e.Expires - now // nothing is left to do, and a copy ends with its entry
+	case p.Grace > 0:
+		want = Age{Due: now >= dueAt, Unchanged: dueAt - now}
+	default:
+		want = Age{Due: now >= max(dueAt, e.RefreshFrom), Stale: p.StaleFor > 0 && now >= e.Expires, Unchanged: dueAt - now}
+	}
+	if got := p.Age(&e, now); got != want {
+		t.Fatalf("%+v on %+v at %v: got %+v, want %+v", p, e, now, got, want)
+	}
+}
+
+func TestOneOfManyCallersGetsTheClaimOfEachKey(t *testing.T) {
+	var ids []string
+	padding := strings.Repeat("x", 100)
+	for i := range 2000 {
+		ids = append(ids, fmt.Sprint(padding, i, padding))
+	}
+	var claims Claims
+	for range 2 {
+		granted := make([]atomic.Int32, len(ids))
+		var callers sync.WaitGroup
+		for range 4 {
+			callers.Go(func() {
+				for i, id := range ids {
+					if claims.Claim(id) {
+						granted[i].Add(1)
+					}
+				}
+			})
+		}
+		callers.Wait()
+		for i, id := range ids {
+			if n := granted[i].Load(); n != 1 {
+				t.Fatalf("key %d was claimed %d times", i, n)
+			}
+			claims.Release(id)
 		}
 	}
 }

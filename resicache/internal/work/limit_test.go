@@ -84,12 +84,39 @@ func TestQueuedLoadIsRefusedOnceItCannotFinishInTime(t *testing.T) {
 		{800 * ms, 60 * ms, 30 * ms, errTooLate},
 		{0, 60 * ms, 60 * ms, context.DeadlineExceeded},
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			s, _ := busy(t, 1, row.typical)
-			l := newLoad(t.Context(), s, row.limit)
-			want(t, "wait", timed(func() { want(t, "Start", l.Start(), row.err) }), row.waits)
-		})
+		for name, company := range companies {
+			t.Run(fmt.Sprint(row.limit, " ", name), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					s, _ := busy(t, 1, row.typical)
+					l := newLoad(t.Context(), s, row.limit)
+					company(t, l)
+					want(t, "wait", timed(func() { want(t, "Start", l.Start(), row.err) }), row.waits)
+				})
+			})
+		}
 	}
+}
+
+// companies set the scene for a load that is about to queue.
+var companies = map[string]func(*testing.T, *load){
+	"alone":                func(*testing.T, *load) {},
+	"behind a patient one": func(t *testing.T, l *load) { begin(t, l.share, time.Hour) },
+	"behind another cache": func(t *testing.T, l *load) { begin(t, l.share.limit.NewShare(), time.Hour) },
+	"between patient ones": func(t *testing.T, l *load) {
+		begin(t, l.share, time.Hour)
+		last := newLoad(t.Context(), l.share, time.Hour)
+		time.AfterFunc(ms, func() { last.started <- last.Start() })
+	},
+	"behind a loader that is back": func(t *testing.T, l *load) {
+		back := newLoad(t.Context(), l.share, time.Hour)
+		back.Pause()
+		go back.Resume()
+		synctest.Wait()
+	},
+	"as a batch": func(_ *testing.T, l *load) { l.ids = []string{"a", "b"} },
+	"nested": func(t *testing.T, l *load) {
+		l.parent, l.depth = newLoad(t.Context(), l.share, time.Hour).Scope, 1
+	},
 }
 
 // A load takes 800 ms, and needs 900 to start. Two slots work off two loads before the last in another 800.

@@ -20,7 +20,7 @@ var errCrash = errors.New("a crash")
 // withPool runs a test in a bubble, and then checks that the pool counts nothing as running.
 func withPool(t *testing.T, test func(*testing.T, *Pool)) {
 	synctest.Test(t, func(t *testing.T) {
-		pool := NewPool(func(value any, _ []byte) error { return fmt.Errorf("%w: %v", errCrash, value) })
+		pool := NewPool(crashOf)
 		test(t, pool)
 		pool.Close()
 		want(t, "jobs left", pool.Wait(time.Minute), 0)
@@ -68,7 +68,7 @@ func TestWorkersAreReusedAndFewAreKept(t *testing.T) {
 
 func TestExactlyOneGoroutineGoesOnAfterAUsersFunction(t *testing.T) {
 	const timeout = 2 * time.Second
-	for name, end := range map[string]func(){"return": func() {}, "panic": func() { panic("boom") }, "Goexit": runtime.Goexit} {
+	for name, end := range endings {
 		for _, takes := range []time.Duration{timeout / 2, timeout, 2 * timeout} {
 			t.Run(fmt.Sprint(name, " after ", takes), func(t *testing.T) {
 				withPool(t, func(t *testing.T, pool *Pool) {
