@@ -38,19 +38,26 @@ func TestAFilterIsAsLargeAsItsRateNeeds(t *testing.T) {
 // What a build waits for before its scan.
 const youth, markLifetime, lag = 4 * time.Second, 2 * time.Second, time.Second
 
+// errCrashed is what a scan's panic becomes.
+var errCrashed = errors.New("the scan has crashed")
+
 func withFilter(t *testing.T, scan func(yield func(string, error) bool), test func(*testing.T, *Filter, *memredis.Server)) {
 	synctest.Test(t, func(t *testing.T) {
 		server := memredis.New(t)
 		server.SetInfo("role:master master_replid:primary2 second_repl_offset:42")
 		rdb := server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
 		defer rdb.Close()
-		l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Second, Fence: true, SwitchTime: youth})
+		l, err := link.New(rdb, link.Config{
+			Namespace: "rc", Timeout: time.Second, Fence: true, SwitchTime: youth,
+			Breaker: func(error) {}, Failover: func(bool) {}, Caching: func(error) {},
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer l.Close()
+		pool := work.NewPool(func(any, []byte) error { return errCrashed })
 		f := &Filter{
-			Link: l, Pool: work.NewPool(nil), Closing: t.Context(), Space: wire.NewSpace("rc", "c"), Size: SizeFor(1, 0.01),
+			Link: l, Pool: pool, Closing: t.Context(), Space: wire.NewSpace("rc", "c"), Size: SizeFor(1, 0.01),
 			TTL: time.Hour, LeaseTTL: 6 * time.Second, MarkLifetime: markLifetime, ReplicaLag: lag,
 			IDs:     func(context.Context) iter.Seq2[string, error] { return scan },
 			Observe: func(ctx context.Context, build func(context.Context) error) error { return build(ctx) },
