@@ -10,10 +10,10 @@ import (
 
 const leaseLife = 3000
 
-func acquireRule(token, mode, version string) rule {
-	return rule{args: []any{token, leaseLife, mode, version}, does: func(p primary, e entry) effect {
+func acquireRule(token, mode, version string, wanted int64) rule {
+	return rule{args: []any{token, wanted, mode, version}, does: func(p primary, e entry) effect {
 		grant := p.identity + token + stamp
-		life := p.lifetime(grant, leaseLife)
+		life := p.lifetime(grant, wanted)
 		known := e
 		if !p.trusts(e.grant) {
 			known = entry{}
@@ -56,7 +56,7 @@ func waitFor(lease entry) effect {
 
 func acquireRules(token string) (rules []rule) {
 	for _, mode := range []string{"load", "carry", "refresh", "force"} {
-		rules = append(rules, acquireRule(token, mode, ""), acquireRule(token, mode, seenVersion))
+		rules = append(rules, acquireRule(token, mode, "", leaseLife), acquireRule(token, mode, seenVersion, leaseLife))
 	}
 	return rules
 }
@@ -94,26 +94,25 @@ var fillRules = []rule{
 
 func TestFillInEveryState(t *testing.T) { inEveryState(t, lua.Fill, fillRules...) }
 
-func renewRule(grant string) rule {
-	return rule{args: []any{grant, leaseLife}, does: func(p primary, e entry) effect {
+func renewRule(grant string, life int64) rule {
+	return rule{args: []any{grant, life}, does: func(p primary, e entry) effect {
 		switch {
 		case e.grant != grant || !e.granted():
 			return effect{reply: "F", after: e}
 		case e.isLease():
-			e.life = p.lifetime(grant, leaseLife)
+			e.life = p.lifetime(grant, life)
 		default:
-			e.deadline = now + p.lifetime(grant, leaseLife)
+			e.deadline = now + p.lifetime(grant, life)
 		}
 		return effect{reply: "S", after: e}
 	}}
 }
 
-var renewRules = []rule{renewRule(alicesGrant), renewRule(foreignGrant), renewRule(nearGrant)}
+var renewRules = []rule{renewRule(alicesGrant, leaseLife), renewRule(foreignGrant, leaseLife), renewRule(nearGrant, leaseLife)}
 
 func TestRenewInEveryState(t *testing.T) { inEveryState(t, lua.Renew, renewRules...) }
 
-func releaseRule(token string, drop, inVain bool) rule {
-	const backoff = 250
+func releaseRule(token string, backoff int64, drop, inVain bool) rule {
 	args := []any{token, backoff, inVain}
 	if drop {
 		args[1] = "drop"
@@ -134,7 +133,7 @@ func releaseRule(token string, drop, inVain bool) rule {
 }
 
 func releaseRules(token string) []rule {
-	return []rule{releaseRule(token, false, false), releaseRule(token, false, true), releaseRule(token, true, false), releaseRule(token, true, true)}
+	return []rule{releaseRule(token, 250, false, false), releaseRule(token, 250, false, true), releaseRule(token, 0, true, false), releaseRule(token, 0, true, true)}
 }
 
 func TestReleaseInEveryState(t *testing.T) { inEveryState(t, lua.Release, releaseRules(alice)...) }

@@ -28,7 +28,7 @@ func TestAMixedCallOnEntriesActsAsItsOperationsOneByOne(t *testing.T) {
 	for script, rules := range map[*lua.Script][]rule{
 		lua.Acquire:    append(acquireRules(alice), acquireRules(bob)...),
 		lua.Fill:       fillRules,
-		lua.Renew:      append([]rule{renewRule(bobsGrant)}, renewRules...),
+		lua.Renew:      append([]rule{renewRule(bobsGrant, leaseLife)}, renewRules...),
 		lua.Release:    append(releaseRules(alice), releaseRules(bob)...),
 		lua.Shorten:    shortenRules,
 		lua.Invalidate: {invalidateRule},
@@ -46,13 +46,19 @@ func TestAMixedCallOnEntriesActsAsItsOperationsOneByOne(t *testing.T) {
 
 func (s *still) mixOnEntries(script *lua.Script, rules []rule, random *rand.Rand) {
 	entries := states()
+	s.callOnEntries(script, entries, shuffled(random, len(entries), 3), func(entry) rule { return rules[random.IntN(len(rules))] })
+}
+
+// callOnEntries makes one call, with an operation on each entry that order lists. ruleFor sees the entry as it is by then.
+func (s *still) callOnEntries(script *lua.Script, entries []entry, order []int, ruleFor func(entry) rule) {
+	s.mini.FlushAll()
 	for i, e := range entries {
 		s.put(strconv.Itoa(i), e.stored())
 	}
 	var keys, replies, wakeUps []string
 	var args []any
-	for _, i := range shuffled(random, len(entries), 3) {
-		r := rules[random.IntN(len(rules))]
+	for _, i := range order {
+		r := ruleFor(entries[i])
 		want := r.does(s.primary, entries[i])
 		entries[i] = want.after
 		keys = append(keys, strconv.Itoa(i))
@@ -65,6 +71,7 @@ func (s *still) mixOnEntries(script *lua.Script, rules []rule, random *rand.Rand
 
 	what := fmt.Sprintf("%s on %+v", script.Name, s.primary)
 	same(s, "the replies to "+what, s.run(script, keys, args...), strings.Join(replies, ","))
+	same(s, "other keys after "+what, slices.ContainsFunc(s.mini.Keys(), func(key string) bool { return !slices.Contains(keys, key) }), false)
 	slices.Sort(wakeUps)
 	slices.Sort(s.published)
 	same(s, "the wake-ups after "+what, fmt.Sprint(s.published), fmt.Sprint(wakeUps))

@@ -55,6 +55,76 @@ func TestWhatANewRecordSaysOfThePrimarysAge(t *testing.T) {
 	}
 }
 
+// replicationInfo has the lines of a real server's, some of which look like others.
+func replicationInfo(secondOffset string) string {
+	return strings.Join([]string{
+		"# Replication", "role:master", "connected_slaves:1", "slave0:ip=127.0.0.1,port=1,state=online,offset=0,lag=0",
+		"master_replid:" + here + strings.Repeat("a", 32), "master_replid2:" + elsewhere + strings.Repeat("b", 32),
+		"master_repl_offset:0", "second_repl_offset:" + secondOffset, "repl_backlog_active:1", "",
+	}, "\r\n")
+}
+
+func TestANewRecordKeepsOnlyTheTimesOfTheSamePrimary(t *testing.T) {
+	const uptime = 400 * 24 * hour
+	s := newStill(t)
+	records := []string{"", recordOf(here, bob, now-hour, now+7), recordOf(here, bob, 11, 0), recordOf(elsewhere, bob, now-hour, 0), recordOf(elsewhere, bob, now-1, now+7)}
+	for secondOffset, switchTime := range map[string]int64{"-1": 5000, "1": 1, "5000000000": 2 * hour, "no INFO": 70_000} {
+		s.info = map[string]string{"replication": replicationInfo(secondOffset), "server": fmt.Sprint("uptime_in_seconds:", uptime/1000+1)}
+		named, identity := here, here
+		if secondOffset == "no INFO" {
+			s.info = nil
+			named, identity = "00000000", alice[:8]
+		}
+		for _, held := range records {
+			for _, known := range records {
+				want := recordOf(identity, alice, now, now+switchTime)
+				switch {
+				case strings.HasPrefix(held, named):
+					want = here + alice + held[19:]
+				case strings.HasPrefix(known, named):
+					want = here + alice + known[19:]
+				case secondOffset == "-1":
+					want = recordOf(here, alice, now-uptime, 0)
+				case s.info == nil && held+known == "":
+					want = recordOf(identity, alice, now, 0)
+				}
+				s.put("record", stored{held, 900})
+				what := fmt.Sprintf("the offset %s, the record %q and the known one %q", secondOffset, held, known)
+				same(t, "the reply with "+what, s.run(lua.Identify, []string{"record"}, alice, held, known, switchTime), stamp+named+want)
+				same(t, "the record with "+what, s.get("record"), stored{want, recordLife})
+			}
+		}
+	}
+}
+
+// Of two stores that find a new primary, the second must go by the record of the first.
+func TestARecordThatDiffersInAnyPartFromTheOneSeenStays(t *testing.T) {
+	s := newStill(t)
+	s.info = map[string]string{"replication": replicationInfo("1")}
+	records := []string{"", recordOf(here, bob, 11, 22), recordOf(here, alice, 11, 22), recordOf(elsewhere, bob, 11, 22), recordOf(here, bob, 12, 22)}
+	for _, held := range records {
+		for _, seen := range records {
+			token := writer(0)
+			if seen == held {
+				token = "" // it only reads
+			}
+			s.put("record", stored{text: held})
+			same(t, fmt.Sprintf("the reply for %q", seen), s.run(lua.Identify, []string{"record"}, token, seen, seen, switchTime), stamp+here+held)
+			same(t, fmt.Sprintf("the record for %q", seen), s.get("record").text, held)
+		}
+	}
+}
+
+func TestEachTokenHasAWitnessOfItsOwn(t *testing.T) {
+	digests := map[string]bool{lua.Witness(alice).SHA: true}
+	for i := range len(alice) {
+		token := []byte(alice)
+		token[i] ^= 'a' ^ 'A'
+		digests[lua.Witness(string(token)).SHA] = true
+	}
+	same(t, "the number of scripts", len(digests), 1+len(alice))
+}
+
 func TestOnlyTheRecordThatWasSeenIsReplaced(t *testing.T) {
 	s := newStill(t)
 	record := recordOf(elsewhere, bob, 11, 22)
@@ -96,6 +166,9 @@ func TestTraits(t *testing.T) {
 	have(lua.Identified, lua.Acquire, lua.TagPin, lua.BloomCheck, lua.BloomBegin, lua.Heartbeat, lua.Announce)
 	have(lua.Solo, lua.BloomMerge, lua.Heartbeat, lua.Leave, lua.Identify)
 	have(lua.Scratch, lua.BloomMerge)
+	for _, needed := range []*lua.Script{lua.BloomMerge, lua.BloomFinish, lua.Heartbeat, lua.Acknowledge, lua.Leave, lua.Identify} {
+		same(t, needed.Name+" may be skipped", needed.Is(lua.Optional), false)
+	}
 	for _, write := range []*lua.Script{lua.Release, lua.Invalidate, lua.Mark, lua.Unmark, lua.TagRenew, lua.BloomAdd, lua.BloomDiscard, lua.Announce} {
 		same(t, write.Name+" may be skipped, or takes one key", write.Is(lua.Optional|lua.Solo|lua.Scratch), false)
 	}

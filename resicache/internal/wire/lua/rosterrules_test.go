@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -37,7 +38,10 @@ func (r roster) fields() map[string]string {
 
 const bornAt = now - 400
 
-var oldIncarnation = fmt.Sprintf("%s%013d000", here, bornAt)
+var (
+	oldIncarnation = fmt.Sprintf("%s%013d000", here, bornAt)
+	ancientBirth   = fmt.Sprintf("%013d999", now-60*24*hour)
+)
 
 func rosterStates() []roster {
 	members := func(aliceUntil, bobUntil int64) map[string]listing {
@@ -55,6 +59,11 @@ func rosterStates() []roster {
 		{incarnation: elsewhere + stamp, sequence: 7},
 		{incarnation: elsewhere + stamp, sequence: 7, busy: now - 1, members: members(now+1, now+1)},
 		{incarnation: oldIncarnation + "0", sequence: 7},
+		{incarnation: oldIncarnation, sequence: 7, settled: now + 1, busy: now + 1}, // only a lost roster has members
+		{incarnation: elsewhere + ancientBirth, sequence: 7, busy: now - 24*hour},
+		{incarnation: "00000000" + ancientBirth, sequence: 7, busy: now + 1, members: members(now+1, now+1)},
+		{incarnation: here + ancientBirth, sequence: 1<<32 - 1, busy: now + 900, members: map[string]listing{alice: {now - 50*24*hour, now + 900}}},
+		{incarnation: here + ancientBirth, sequence: 1e15 - 1, busy: now + 2*hour, members: members(now+2*hour, now-hour)}, // the clock was set back
 	}
 	for field := range all[1].fields() {
 		all = append(all, roster{incarnation: oldIncarnation, sequence: 7, lacks: field})
@@ -72,10 +81,8 @@ func (r roster) opened(s *still, known string) (_ roster, published []string) {
 		published = []string{fmt.Sprintf("changes %s%016d%s", r.incarnation, 0, inDoubt)}
 	}
 	if doubt || known != "" && known != r.incarnation {
-		r.settled = now + readLease
-		if r.incarnation == oldIncarnation {
-			r.settled = bornAt + readLease
-		}
+		born, _ := strconv.ParseInt(r.incarnation[8:21], 10, 64)
+		r.settled = born + readLease
 		r.busy = max(r.busy, r.settled)
 	}
 	r.members = maps.Collect(maps.All(r.members))
@@ -84,6 +91,14 @@ func (r roster) opened(s *still, known string) (_ roster, published []string) {
 
 func (r roster) prune() {
 	maps.DeleteFunc(r.members, func(_ string, l listing) bool { return l.deadline <= now })
+}
+
+func (s *still) putRoster(r roster) {
+	s.put("roster", stored{})
+	for field, value := range r.fields() {
+		s.mini.HSet("roster", field, value)
+		s.mini.SetTTL("roster", 30*time.Second)
+	}
 }
 
 // inEveryRoster checks a script that takes the incarnation that its caller knows, and then args.
@@ -95,15 +110,12 @@ func inEveryRoster(t *testing.T, script *lua.Script, args []any, does func(*rost
 		listeners       int
 		fenced          bool
 	}{
-		{here, "", 0, true}, {here, "", 1, true}, {here, oldIncarnation, 0, true}, {here, "a lost one", 0, true},
-		{"00000000", "", 0, true}, {"00000000", oldIncarnation, 0, false}, {here, "", 0, false},
+		{here, "", 0, true}, {here, "", 1, true}, {here, oldIncarnation, 0, true}, {here, oldIncarnation[:23] + "1", 0, true},
+		{"00000000", "", 0, true}, {"00000000", oldIncarnation, 0, false}, {here, "", 0, false}, {here, "", 3, false},
 	} {
 		s.identity, s.listeners, s.fenced = c.identity, c.listeners, c.fenced
 		for _, before := range rosterStates() {
-			s.put("roster", stored{})
-			for field, value := range before.fields() {
-				s.mini.HSet("roster", field, value)
-			}
+			s.putRoster(before)
 			after, published := before.opened(s, c.known)
 			reply, more := does(&after)
 
@@ -161,6 +173,67 @@ func TestOneAnnouncementCarriesEveryChangeOfItsCall(t *testing.T) {
 	s.run(lua.Heartbeat, []string{"roster"}, "", alice)
 	s.run(lua.Announce, []string{"roster", "roster", "roster"}, "", bob, "first", "", bob, "second", "", bob, "third")
 	same(t, "the messages", fmt.Sprint(s.published), fmt.Sprintf("[changes %s%016d%sfirstsecondthird]", here+stamp, 1, bob))
+}
+
+func TestAnAnnouncementOfAnySizeWaitsForEveryLiveMemberOfACrowd(t *testing.T) {
+	s := newStill(t)
+	s.run(lua.Heartbeat, []string{"roster"}, "", "")
+	var live []string
+	for i := range 1100 {
+		left := int64(i%readLease + 1)
+		if i%3 == 1 {
+			left = 0
+		} else {
+			live = append(live, fmt.Sprint(writer(i), " ", left))
+		}
+		s.mini.HSet("roster", "@"+writer(i), fmt.Sprint(now-hour, now+left))
+	}
+	s.run(lua.Heartbeat, []string{"roster"}, "", "xLastToJoin")
+	live = append(live, fmt.Sprint("xLastToJoin ", readLease))
+
+	for sequence, c := range []struct{ writes, keys int }{{512, 1}, {2, 1024}, {32, 1024}} {
+		var args []any
+		var changes string
+		for i := range c.writes {
+			change := strings.Repeat(fmt.Sprintf("\x00%%%06d", i), c.keys)
+			args = append(args, here+stamp, bob, change)
+			changes += change
+		}
+		reply := s.run(lua.Announce, slices.Repeat([]string{"roster"}, c.writes), args...)
+		same(t, fmt.Sprintf("the reply to %+v", c), reply, fmt.Sprintf("%s %d 0 %s", here+stamp, sequence+1, strings.Join(live, " ")))
+		want := fmt.Sprintf("changes %s%016d%s%s", here+stamp, sequence+1, bob, changes)
+		same(t, fmt.Sprintf("one message has all of %+v", c), slices.Equal(s.published, []string{want}), true)
+	}
+}
+
+func TestEachOfManyWritersGetsItsOwnAcknowledgement(t *testing.T) {
+	const acknowledgements, writers = 512, 300
+	s := newStill(t)
+	var args []any
+	var want []string
+	for i := range acknowledgements {
+		args = append(args, writer(i%writers), acknowledgements-i) // a new roster's numbers are lower
+		if i >= acknowledgements-writers {
+			want = append(want, fmt.Sprint("acks:", writer(i%writers), " ", acknowledgements-i))
+		}
+	}
+	s.run(lua.Acknowledge, slices.Repeat([]string{"roster"}, acknowledgements), args...)
+	slices.Sort(want)
+	slices.Sort(s.published)
+	same(t, "the messages", fmt.Sprint(s.published), fmt.Sprint(want))
+}
+
+// Announcements go on in the same series, and writers still wait out a lost roster's members.
+func TestLeaveChangesNothingElseOfAnyRoster(t *testing.T) {
+	s := newStill(t)
+	s.full = true
+	for _, r := range rosterStates() {
+		s.putRoster(r)
+		s.run(lua.Leave, []string{"roster"}, alice)
+		delete(r.members, alice)
+		same(t, "the roster", fmt.Sprint(s.rdb.HGetAll(t.Context(), "roster").Val()), fmt.Sprint(r.fields()))
+		same(t, "the messages", fmt.Sprint(s.published), "[acks:"+alice+" left]")
+	}
 }
 
 func TestEachWriterGetsTheLastAcknowledgementOfACall(t *testing.T) {

@@ -17,9 +17,10 @@ import (
 )
 
 // The clock of a still server, in milliseconds and as a stamp, and its identity and another's.
+// The clock is on no round number, so that any rounding of it shows.
 const (
-	now             int64 = 1_700_000_000_000
-	stamp                 = "1700000000000123"
+	now             int64 = 1_700_000_000_056
+	stamp                 = "1700000000056789"
 	here, elsewhere       = "primary1", "primary2"
 )
 
@@ -42,16 +43,18 @@ type still struct {
 	rdb  *redis.Client
 
 	full      bool              // it is at its maxmemory, and so takes more only from a script that has written
+	migrating bool              // its slots move, so a key that a script has deleted is out of that script's reach
 	refusals  map[string]string // errors, by command
 	info      map[string]string // by section
 	listeners int               // of any channel
 	published []string          // each channel and message, in the last run
 	written   bool
+	deleted   []string
 }
 
 func newStill(t *testing.T) *still {
 	s := &still{T: t, primary: mature, mini: miniredis.NewMiniRedis()}
-	s.mini.SetTime(time.UnixMicro(1000*now + 123))
+	s.mini.SetTime(time.UnixMicro(1000*now + 789))
 	s.rdb = redis.NewClient(&redis.Options{
 		Addr: "127.0.0.1:0", ReadTimeout: -1, MaxRetries: -1,
 		Dialer: func(context.Context, string, string) (net.Conn, error) { return s.mini.Dial() },
@@ -73,6 +76,8 @@ func (s *still) intercept(client *miniserver.Peer, command string, args ...strin
 		client.WriteError(s.refusals[command])
 	case grows && s.full && !s.written:
 		client.WriteError("OOM command not allowed when used memory > 'maxmemory'")
+	case s.migrating && len(args) > 0 && slices.Contains(s.deleted, args[0]):
+		client.WriteError("ERR Script attempted to access a non local key in a cluster node")
 	case command == "INFO":
 		client.WriteBulk(s.info[args[0]])
 	case command == "PUBLISH":
@@ -80,6 +85,9 @@ func (s *still) intercept(client *miniserver.Peer, command string, args ...strin
 		client.WriteInt(s.listeners)
 	default:
 		s.written = s.written || grows || command == "PEXPIRE" || command == "DEL"
+		if command == "DEL" {
+			s.deleted = append(s.deleted, args...)
+		}
 		return false
 	}
 	return true
@@ -92,6 +100,7 @@ func (s *still) try(script *lua.Script, keys []string, args ...any) ([]string, e
 	}
 	s.published = nil
 	s.written = false
+	s.deleted = nil
 	cmd := s.rdb.Eval(s.Context(), script.Source, keys, append([]any{s.identity, s.fenced, "", s.youngUntil}, args...)...)
 	if reply, single := cmd.Val().(string); single {
 		return []string{reply}, nil

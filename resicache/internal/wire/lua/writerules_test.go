@@ -107,7 +107,7 @@ func TestALeaseEndsEvenIfItsWaitersCannotBeWoken(t *testing.T) {
 	s := newStill(t)
 	s.refusals = map[string]string{"PUBLISH": "NOPERM denied"}
 	lease := entry{kind: "1L", grant: alicesGrant, flag: "W", life: 700}
-	for script, r := range map[*lua.Script]rule{lua.Fill: fillRules[0], lua.Release: releaseRule(alice, false, false), lua.Invalidate: invalidateRule} {
+	for script, r := range map[*lua.Script]rule{lua.Fill: fillRules[0], lua.Release: releaseRule(alice, 250, false, false), lua.Invalidate: invalidateRule} {
 		s.put("k", lease.stored())
 		s.run(script, []string{"k"}, r.args...)
 		same(t, "the entry after "+script.Name, s.get("k"), r.does(mature, lease).after.stored())
