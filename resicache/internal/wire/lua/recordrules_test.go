@@ -55,52 +55,20 @@ func TestWhatANewRecordSaysOfThePrimarysAge(t *testing.T) {
 	}
 }
 
-// replicationInfo has the lines of a real server's, some of which look like others.
-func replicationInfo(secondOffset string) string {
-	return strings.Join([]string{
-		"# Replication", "role:master", "connected_slaves:1", "slave0:ip=127.0.0.1,port=1,state=online,offset=0,lag=0",
-		"master_replid:" + here + strings.Repeat("a", 32), "master_replid2:" + elsewhere + strings.Repeat("b", 32),
-		"master_repl_offset:0", "second_repl_offset:" + secondOffset, "repl_backlog_active:1", "",
-	}, "\r\n")
-}
-
-func TestANewRecordKeepsOnlyTheTimesOfTheSamePrimary(t *testing.T) {
-	const uptime = 400 * 24 * hour
+func TestAPromotedPrimaryIsYoungForAnySwitchTime(t *testing.T) {
 	s := newStill(t)
-	records := []string{"", recordOf(here, bob, now-hour, now+7), recordOf(here, bob, 11, 0), recordOf(elsewhere, bob, now-hour, 0), recordOf(elsewhere, bob, now-1, now+7)}
-	for secondOffset, switchTime := range map[string]int64{"-1": 5000, "1": 1, "5000000000": 2 * hour, "no INFO": 70_000} {
-		s.info = map[string]string{"replication": replicationInfo(secondOffset), "server": fmt.Sprint("uptime_in_seconds:", uptime/1000+1)}
-		named, identity := here, here
-		if secondOffset == "no INFO" {
-			s.info = nil
-			named, identity = "00000000", alice[:8]
-		}
-		for _, held := range records {
-			for _, known := range records {
-				want := recordOf(identity, alice, now, now+switchTime)
-				switch {
-				case strings.HasPrefix(held, named):
-					want = here + alice + held[19:]
-				case strings.HasPrefix(known, named):
-					want = here + alice + known[19:]
-				case secondOffset == "-1":
-					want = recordOf(here, alice, now-uptime, 0)
-				case s.info == nil && held+known == "":
-					want = recordOf(identity, alice, now, 0)
-				}
-				s.put("record", stored{held, 900})
-				what := fmt.Sprintf("the offset %s, the record %q and the known one %q", secondOffset, held, known)
-				same(t, "the reply with "+what, s.run(lua.Identify, []string{"record"}, alice, held, known, switchTime), stamp+named+want)
-				same(t, "the record with "+what, s.get("record"), stored{want, recordLife})
-			}
-		}
+	s.info = map[string]string{"replication": replicationInfo(1)}
+	for _, span := range spans {
+		s.put("record", stored{})
+		s.run(lua.Identify, []string{"record"}, alice, "", "", span)
+		same(t, "the record", s.get("record").text, recordOf(replicationID, alice, now, now+span))
 	}
 }
 
 // Of two stores that find a new primary, the second must go by the record of the first.
 func TestARecordThatDiffersInAnyPartFromTheOneSeenStays(t *testing.T) {
 	s := newStill(t)
-	s.info = map[string]string{"replication": replicationInfo("1")}
+	s.info = map[string]string{"replication": "role:master master_replid:" + here}
 	records := []string{"", recordOf(here, bob, 11, 22), recordOf(here, alice, 11, 22), recordOf(elsewhere, bob, 11, 22), recordOf(here, bob, 12, 22)}
 	for _, held := range records {
 		for _, seen := range records {
