@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	markTTL = 3 * time.Second
-	refused = memredis.Refusal("BUSY Redis is busy")
+	markTTL   = 3 * time.Second
+	refused   = memredis.Refusal("BUSY Redis is busy")
+	crossSlot = memredis.Refusal("CROSSSLOT Keys in request don't hash to the same slot")
 )
 
 var (
@@ -49,14 +50,8 @@ func withWriter(t *testing.T, config Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, server: memredis.New(t), before: func(string) {}, forget: func([]wire.Key) {}}
 		f.server.SetFault(f.onCommand)
-		rdb := f.server.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
-		defer rdb.Close()
-		l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Breaker: func(error) {}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer l.Close()
-		config.Link, config.Pool, config.Tiers = l, work.NewPool(nil), f
+		config.Link = newLink(t, f.server.NewClient(&redis.Options{Addr: "127.0.0.1:0"}))
+		config.Pool, config.Tiers = work.NewPool(nil), f
 		defer config.Pool.Dismiss()
 		config.MarkTTL, config.MaxBacklog = markTTL, 1000
 		config.SlotOf = func(string) wire.Key { return slots.Key("{1}") }
@@ -64,6 +59,17 @@ func withWriter(t *testing.T, config Config, test func(*fixture)) {
 		f.Writer = New(config)
 		test(f)
 	})
+}
+
+// newLink returns a link that ends with the test, as does its client.
+func newLink(t *testing.T, rdb redis.UniversalClient) *link.Link {
+	t.Cleanup(func() { _ = rdb.Close() })
+	l, err := link.New(rdb, link.Config{Namespace: "rc", Timeout: time.Minute, Breaker: func(error) {}, Failover: func(bool) {}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = l.Close() })
+	return l
 }
 
 // onStep has a function run before each step.
@@ -124,7 +130,7 @@ func (f *fixture) refuse(steps string) {
 func (f *fixture) oneKeyPerCommand() {
 	f.server.SetFault(func(ctx context.Context, cmd redis.Cmder) error {
 		if cmd.Name() == "evalsha" && cmd.Args()[2].(int) > 1 {
-			return memredis.Refusal("CROSSSLOT Keys in request don't hash to the same slot")
+			return crossSlot
 		}
 		return f.onCommand(ctx, cmd)
 	})
