@@ -132,3 +132,35 @@ func TestCloseIsBoundedWhileRedisHangs(t *testing.T) {
 		equal(w, w.entry("k"), "") // what it could not reach has expired
 	})
 }
+
+// A batch goes to Redis a window at a time, and each window must go whatever has become of its caller.
+func TestCloseReleasesEveryLeaseOfABatchOfSeveralWindows(t *testing.T) {
+	inBubble(t, func(w *world) {
+		const size = 1030
+		n, _ := w.steppedStore(leasing(150*time.Millisecond, size))
+		c, ledger := n.cache(options{}), n.ledger()
+		keys, _ := w.putMany(size)
+		read := c.beginMany(rowsAfter(time.Hour, nil), keys...)
+		time.Sleep(60 * time.Millisecond)
+		ok(w, c.Close())
+		w.hasNoEntry("right after Close")
+		is(w, receive(w, read).err, resicache.ErrClosed)
+		for _, key := range keys {
+			equal(w, ledger.of(key), []string{"0s acquire load 150", "50ms renew 150", "60ms release 1000"})
+		}
+	})
+}
+
+func TestReadThatCloseOvertakesBeforeItsFlightBeginsLeavesNothing(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(entriesOnly).cache(parkable(options{}))
+		w.plantMark(id("marked"))
+		parked, read := c.beginParked(0, w.loadAll, "missing", "marked")
+		ok(w, c.Close())
+		parked.open()
+		is(w, receive(w, read).err, resicache.ErrClosed)
+		equal(w, w.loads(), 0)
+		equal(w, w.entry("missing"), "")
+		c.isIdle()
+	})
+}

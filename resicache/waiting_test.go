@@ -168,3 +168,83 @@ func TestLateCallersThatDistrustAnAnswerShareTheLoadThatReplacesIt(t *testing.T)
 		equal(w, w.loads(), before+1)
 	})
 }
+
+// It asks twice at first, since a wake-up may have come before it listened.
+func TestWaiterAsksAtEachPollUntilItGivesUpOrIsLeft(t *testing.T) {
+	inBubble(t, func(w *world) {
+		holder := w.store(entriesOnly).cache(options{})
+		n, _ := w.steppedStore(leasing(60*time.Millisecond, 1))
+		for _, waiter := range []struct {
+			key      string
+			options  options
+			deadline time.Duration
+			asksAt   []string
+			err      error
+		}{
+			{key: "gives up", options: options{MaxWait: 450 * time.Millisecond}, asksAt: []string{"0s", "0s", "200ms", "400ms", "450ms"}},
+			{key: "leaves", deadline: 250 * time.Millisecond, asksAt: []string{"0s", "0s", "200ms"}, err: context.DeadlineExceeded},
+			{key: "shares in its process", options: options{ProcessOnly: true}, asksAt: []string{"0s"}},
+			{key: "shares nothing", options: options{Disable: resicache.SingleFlight}, asksAt: []string{"0s"}},
+		} {
+			g, held := holder.lead(waiter.key)
+			c, ledger := n.cache(waiter.options), n.ledger()
+			ctx, cancel := withinIfSet(w.ctx, waiter.deadline)
+			is(w, c.fetch(ctx, waiter.key, taking(25*time.Millisecond)).err, waiter.err)
+			cancel()
+			c.isIdle()
+
+			var want []string // and it neither renews nor ends another's lease
+			for _, at := range waiter.asksAt {
+				want = append(want, at+" acquire load 60")
+			}
+			equal(w, ledger.of(waiter.key), want)
+			g.open()
+			receive(w, held)
+		}
+	})
+}
+
+// A batch waits for three loads elsewhere, and each of its keys has a follower.
+func TestEachKeyOfAWaitingBatchIsAnsweredAsSoonAsItsLoadEnds(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n := w.store(entriesOnly)
+		holder, c := n.cache(options{}), n.cache(options{})
+		keys, rows := w.putMany(3)
+		for _, order := range [][]int{{0, 1, 2}, {2, 0, 1}, {1, 2, 0}} {
+			w.evictKeys(keys...)
+			var gates []*gate
+			for _, key := range keys {
+				g, _ := holder.lead(key)
+				gates = append(gates, g)
+			}
+			batch := c.beginMany(rowsAfter(0, errOrigin), keys...)
+			synctest.Wait()
+			var followers []<-chan result
+			for _, key := range keys {
+				followers = append(followers, c.begin(w.ctx, key, failing))
+			}
+			for _, i := range order {
+				time.Sleep(7 * time.Millisecond)
+				gates[i].open()
+				equal(w, timed(func() { receive(w, followers[i]).gives(w, keys[i]) }), 0)
+			}
+			equal(w, receive(w, batch), batchResult{found: rows})
+			c.isIdle()
+		}
+	})
+}
+
+// A batch does not ask while it loads. The lease that it would have waited for has long been filled by then.
+func TestBatchWhoseOwnLoadOutlastsMaxWaitStillTakesWhatWasLoadedElsewhere(t *testing.T) {
+	inBubble(t, func(w *world) {
+		const maxWait = 10 * time.Millisecond
+		n := w.store(entriesOnly)
+		holder, c := n.cache(options{}), n.cache(options{MaxWait: maxWait})
+		holder.beginMany(rowsAfter(2*maxWait, nil), "theirs")
+		synctest.Wait()
+		keys := []string{"theirs", "ours"}
+		equal(w, receive(w, c.beginMany(rowsAfter(3*maxWait, nil), keys...)), batchResult{found: keysAsRows(keys)})
+		equal(w, c.Stats().Loads, 1)
+		equal(w, c.Stats().WaitTimeouts, 0)
+	})
+}
