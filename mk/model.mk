@@ -43,10 +43,16 @@ record-replay:
 SIM_SEED ?= 1
 SIM_RUNS ?= 2000
 
-.PHONY: sim-long record-sim
+# On this runtime, a seed replays exactly. The first use builds the standard library again.
+steady-test = overlay=$$(go run ./model/system/steady $(MODEL_OUT)/steady) && go test -vet=off -overlay "$$overlay" ./model/system -steady -count 1 -timeout 0
+
+.PHONY: sim-long sim-exact record-sim
 
 sim-long: ## Simulate the whole system from 2,000 seeds, on one core
-	go test ./model/system -run '^TestSystem$$' -count 1 -timeout 0 -seed $(SIM_SEED) -runs $(SIM_RUNS) $(SIM_FLAGS)
+	$(steady-test) -run '^TestSystem$$' -seed $(SIM_SEED) -runs $(SIM_RUNS) $(SIM_FLAGS)
+
+sim-exact: ## Check that each of 75 seeds takes the same steps alone as it does after others
+	$(steady-test) -run '^TestSeedReplaysExactly' -seed $(SIM_SEED) $(SIM_FLAGS)
 
 record-sim:
 	mkdir -p $(MODEL_OUT)

@@ -38,6 +38,16 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y redis-server postgresql
       - run: make race-all
 
+  simulation:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-go@v7
+        with:
+          go-version-file: go.mod
+      - run: make sim-exact sim-long SIM_RUNS=600
+
   adopt:
     runs-on: ubuntu-latest
     timeout-minutes: 15

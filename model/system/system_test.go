@@ -23,6 +23,7 @@ var (
 	showTrace = flag.Bool("trace", false, "log all that happens in each run")
 	keepGoing = flag.Bool("keep-going", false, "go on with the next seed after a violation")
 	report    = flag.String("report", "", "write the counts to this file")
+	steady    = flag.Bool("steady", false, "the test was built with the overlay of ./steady, so that a seed replays exactly")
 )
 
 // Each run checks for itself that no goroutine is left.
@@ -37,10 +38,7 @@ func TestSystem(t *testing.T) {
 	simulator := NewSimulator()
 	var total results.Machine
 	for seed := *firstSeed; total.Sequences < *runs && (!t.Failed() || *keepGoing); seed++ {
-		var result *Result
-		synctest.Test(t, func(*testing.T) {
-			result = simulator.Run(seed, func(v *Violation) { t.Error(v) })
-		})
+		result := run(t, simulator, seed)
 		if *showTrace {
 			t.Log(result.Trace())
 		}
@@ -59,6 +57,18 @@ func TestSystem(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func run(t *testing.T, simulator *Simulator, seed uint64) (result *Result) {
+	if *steady { // a collection would interrupt goroutines at any point
+		debug.SetGCPercent(-1)
+		runtime.GC()
+		runtime.GC() // only the second empties a sync.Pool
+	}
+	synctest.Test(t, func(*testing.T) {
+		result = simulator.Run(seed, func(v *Violation) { t.Error(v) })
+	})
+	return result
 }
 
 func countsOf(r *Result) results.Machine {
