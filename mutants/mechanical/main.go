@@ -31,13 +31,6 @@ import (
 // stateDir keeps what earlier runs have learnt. Without it, a run starts afresh.
 const stateDir = "out/mutation/"
 
-// tested are the packages whose tests are tried.
-var tested = []string{
-	"./resicache", "./resicache/internal/wire/...", "./resicache/internal/flight", "./resicache/internal/write", "./resicache/internal/link",
-	"./resicache/internal/tier", "./resicache/internal/tags", "./resicache/internal/bloom", "./resicache/internal/work",
-	"./resicache/internal/early", "./resicache/internal/nested", "./model/...",
-}
-
 type options struct {
 	jobs, sample  int
 	budget, slice time.Duration
@@ -145,11 +138,16 @@ func (o options) choose(edits []seed.Edit) []seed.Edit {
 	return slices.DeleteFunc(chosen, func(e seed.Edit) bool { return o.only != nil && !o.only.MatchString(e.Name) })
 }
 
+// patterns match the packages whose tests are tried.
 func (o options) patterns() []string {
 	if len(o.packages) > 0 {
 		return o.packages
 	}
-	return tested
+	patterns := []string{"./model/..."}
+	for _, target := range operators.Targets {
+		patterns = append(patterns, target.Package())
+	}
+	return patterns
 }
 
 func survey(ctx context.Context, b *seed.Bench, o options) ([]*trial.Profile, error) {

@@ -77,10 +77,7 @@ func goMutants(ctx context.Context, root string) (edits []seed.Edit, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		if path.Dir(file) == "." { // each would cost a build of the package's tests, which takes a minute
-			swaps = slices.DeleteFunc(swaps, func(e seed.Edit) bool { return !seed.InFunction(source, e) })
-		}
-		edits = slices.Concat(edits, swaps, drops)
+		edits = append(append(edits, swaps...), drops...)
 	}
 	return edits, nil
 }
@@ -136,6 +133,9 @@ func editsOf(file, source string, mutations []mutation) (edits []seed.Edit, _ er
 	})
 	for _, m := range mutations {
 		pos := lines.LineStart(m.Line) + token.Pos(m.Column-1)
+		if path.Dir(file) == "." && !inFunction(syntax, pos) {
+			continue // it would cost a build of the package's tests, which takes a minute
+		}
 		node, old := operatorAt(syntax, pos)
 		with, known := replacements[m.Type][old]
 		if !known {
@@ -153,6 +153,13 @@ func editsOf(file, source string, mutations []mutation) (edits []seed.Edit, _ er
 		edits = append(edits, e)
 	}
 	return slices.Compact(edits), nil // two operators turn - into +
+}
+
+func inFunction(file *ast.File, pos token.Pos) bool {
+	return slices.ContainsFunc(file.Decls, func(decl ast.Decl) bool {
+		fn, ok := decl.(*ast.FuncDecl)
+		return ok && fn.Body.Lbrace < pos && pos < fn.Body.Rbrace
+	})
 }
 
 func operatorAt(file *ast.File, pos token.Pos) (ast.Node, string) {

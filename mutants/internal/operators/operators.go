@@ -46,6 +46,9 @@ func (t Target) dir() string {
 	return "internal/" + t.Name
 }
 
+// Package names the target's package for the go command, from the repository's root.
+func (t Target) Package() string { return "./" + path.Join(seed.Core, t.dir()) }
+
 // TargetOf returns the target of a mutant.
 func TargetOf(e seed.Edit) Target {
 	dir := path.Dir(e.File)

@@ -79,16 +79,16 @@ func FuzzMutateLua(f *testing.F) {
 
 func TestGoMutantsKeepTheirOperands(t *testing.T) {
 	const source = "package p\nvar v = a || b || c-1 < d // why\n"
-	edits, err := editsOf("p.go", source, []mutation{{boundary, 2, 23}, {"INVERT_NEGATIVES", 2, 20}, {"ARITHMETIC_BASE", 2, 20}, {"INVERT_LOGICAL", 2, 16}})
+	edits, err := editsOf("internal/p/p.go", source, []mutation{{boundary, 2, 23}, {"INVERT_NEGATIVES", 2, 20}, {"ARITHMETIC_BASE", 2, 20}, {"INVERT_LOGICAL", 2, 16}})
 	want := []seed.Edit{
-		{Name: "p.go: var v = a || b «|| → &&» c-1 < d", File: "p.go", At: 18, Old: "a || b || c-1 < d", New: "((a || b) && (c-1 < d))", Local: true},
-		{Name: "p.go: var v = a || b || c«- → +»1 < d", File: "p.go", At: 28, Old: "c-1", New: "((c) + (1))", Local: true},
-		{Name: "p.go: var v = a || b || c-1 «< → <=» d", File: "p.go", At: 28, Old: "c-1 < d", New: "((c-1) <= (d))", Boundary: true, Local: true},
+		{Name: "p/p.go: var v = a || b «|| → &&» c-1 < d", File: "internal/p/p.go", At: 18, Old: "a || b || c-1 < d", New: "((a || b) && (c-1 < d))", Local: true},
+		{Name: "p/p.go: var v = a || b || c«- → +»1 < d", File: "internal/p/p.go", At: 28, Old: "c-1", New: "((c) + (1))", Local: true},
+		{Name: "p/p.go: var v = a || b || c-1 «< → <=» d", File: "internal/p/p.go", At: 28, Old: "c-1 < d", New: "((c-1) <= (d))", Boundary: true, Local: true},
 	}
 	if err != nil || !slices.Equal(edits, want) {
 		t.Errorf("got %+v, %v", edits, err)
 	}
-	if _, err := editsOf("p.go", source, []mutation{{boundary, 2, 16}}); err == nil {
+	if _, err := editsOf("internal/p/p.go", source, []mutation{{boundary, 2, 16}}); err == nil {
 		t.Error("a report that does not fit the file was accepted")
 	}
 }

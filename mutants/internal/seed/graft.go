@@ -78,12 +78,6 @@ func (f *goFile) bodyAround(e Edit) *ast.FuncDecl {
 	return nil
 }
 
-// InFunction reports whether an edit of this source is within one function, and so needs no build of its own.
-func InFunction(source string, e Edit) bool {
-	f, err := parseGo(source)
-	return err == nil && f.bodyAround(e) != nil
-}
-
 // statementAround returns the smallest statement that has all of the edit and can be put in a block of its own, or nil.
 func (f *goFile) statementAround(e Edit) (smallest ast.Node) {
 	ast.PreorderStack(f.syntax, nil, func(node ast.Node, stack []ast.Node) bool {
