@@ -24,16 +24,15 @@ type Listener struct {
 }
 
 type subscription struct {
-	changed chan struct{}
-
 	mu        sync.Mutex
+	hangUp    context.CancelFunc // ends the latest connection
 	listeners map[string]Listener
 	confirmed map[string]bool
 	broken    error
 }
 
 func (s *subscription) initSubscription() {
-	s.changed = make(chan struct{}, 1)
+	s.hangUp = func() {}
 	s.listeners = map[string]Listener{}
 	s.confirmed = map[string]bool{}
 	s.broken = errNotSubscribed
@@ -44,7 +43,7 @@ func (s *subscription) Listen(channel string, listener Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners[channel] = listener
-	s.Resubscribe()
+	s.hangUp()
 }
 
 // Listening returns nil if the server has confirmed the channel and still answers pings.
@@ -59,17 +58,18 @@ func (s *subscription) Listening(channel string) error {
 
 // Resubscribe replaces the connection.
 func (s *subscription) Resubscribe() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hangUp()
 }
 
 // listen keeps one connection subscribed until the link is closed.
 func (l *Link) listen() {
 	for l.ctx.Err() == nil {
-		listeners := l.currentListeners()
-		err := l.receive(listeners)
+		ctx, hangUp := context.WithCancel(l.ctx)
+		listeners := l.beginConnection(hangUp)
+		err := l.receive(ctx, listeners)
+		hangUp()
 		pause := Beat
 		switch {
 		case err == nil:
@@ -91,14 +91,11 @@ func (l *Link) listen() {
 	}
 }
 
-// currentListeners also takes back a request to resubscribe, which the next connection satisfies.
-func (s *subscription) currentListeners() map[string]Listener {
+// beginConnection returns the listeners of a new connection. One that comes later ends it.
+func (s *subscription) beginConnection(hangUp context.CancelFunc) map[string]Listener {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	select {
-	case <-s.changed:
-	default:
-	}
+	s.hangUp = hangUp
 	return maps.Clone(s.listeners)
 }
 
@@ -117,7 +114,7 @@ func (s *subscription) confirm(channel string) {
 
 // receive runs one connection until it fails, or is no longer wanted. go-redis
 // would reconnect in silence, and never waits for the answer to its own pings.
-func (l *Link) receive(listeners map[string]Listener) error {
+func (l *Link) receive(ctx context.Context, listeners map[string]Listener) error {
 	// The roster counts the listeners of its own primary, so listen there.
 	home, err := l.route(l.ctx, l.Home)
 	if err != nil {
@@ -131,7 +128,7 @@ func (l *Link) receive(listeners map[string]Listener) error {
 	for channel := range listeners {
 		channels = append(channels, view.channels+channel)
 	}
-	ctx, cancel := context.WithCancel(l.ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	pubsub := home.rdb.Subscribe(ctx)
 	l.running.Go(func() {
@@ -168,8 +165,6 @@ func (l *Link) ping(ctx context.Context, pubsub *redis.PubSub, home *shard) {
 				return
 			}
 			_ = pubsub.Ping(ctx) // a failure shows as silence
-		case <-l.changed:
-			return
 		case <-ctx.Done():
 			return
 		}

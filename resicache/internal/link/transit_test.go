@@ -135,11 +135,12 @@ func TestEveryChangeOfPrimaryIsReportedHoweverSoonItFollowsAnother(t *testing.T)
 					f.link.only.onWriteRefused()
 					f.told("failover certain: false")
 				}
+				hungUp := false
+				f.link.beginConnection(func() { hungUp = true })
 				f.server.SetInfo(info)
 				f.probe()
 				f.told("failover certain: true")
-				expect.Same(f, "requests for a new subscription", len(f.link.changed), 1)
-				f.link.currentListeners()
+				expect.Same(f, "the subscription is replaced", hungUp, true)
 			}
 		})
 	}

@@ -153,7 +153,7 @@ func TestAMapThatLacksEveryPrimaryFailsCallsUntilItIsLoadedAgain(t *testing.T) {
 		c.link.Remap(c.Context())
 		reply := c.lookUp(keyOfA)
 		expect.Is(c, "a lookup", reply.Err, ErrUnavailable)
-		expect.Is(c, "a subscription", c.link.receive(nil), ErrUnavailable)
+		expect.Is(c, "a subscription", c.link.receive(c.Context(), nil), ErrUnavailable)
 		expect.Same(c, "the lookup was sent, and its primary has lost its slots", []bool{reply.Sent, a.lostAllSlots()}, []bool{false, false})
 
 		time.Sleep(time.Second)
