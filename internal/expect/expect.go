@@ -5,6 +5,7 @@ import (
 	"errors"
 	"reflect"
 	"testing"
+	"time"
 )
 
 // Same fails a test, which goes on, unless two values are deeply equal.
@@ -21,4 +22,11 @@ func Is(tb testing.TB, what string, got, want error) {
 	if !errors.Is(got, want) {
 		tb.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+// Timed returns how long a function took, which is exact in a synctest bubble.
+func Timed(run func()) time.Duration {
+	began := time.Now()
+	run()
+	return time.Since(began)
 }

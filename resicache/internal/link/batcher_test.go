@@ -249,6 +249,6 @@ func TestARunOfCallsCostsOneTimeoutAndStopsWithItsCaller(t *testing.T) {
 		expect.Same(f, "sent for a caller who has left", sent(f.server), []string{"get info"})
 
 		f.server.SetFault(hang)
-		expect.Same(f, "three windows", timed(func() { f.windows(f.Context(), 3000, wire.LookupTag("k")) }), testTimeout)
+		expect.Same(f, "three windows", expect.Timed(func() { f.windows(f.Context(), 3000, wire.LookupTag("k")) }), testTimeout)
 	})
 }

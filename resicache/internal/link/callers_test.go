@@ -83,7 +83,7 @@ func (c *crowd) call(name string) {
 	c.mu.Unlock()
 
 	next := 0
-	took := timed(func() {
+	took := expect.Timed(func() {
 		c.link.Each(ctx, len(calls), func(i int) wire.Call { return calls[i] }, func(i int, reply Reply) {
 			expect.Same(c, "the index of a reply", i, next)
 			next++
@@ -208,7 +208,7 @@ func TestEachOfSeveralBatchesOnAHungServerHasATimeoutOfItsOwn(t *testing.T) {
 		var callers sync.WaitGroup
 		for i := range 5 {
 			callers.Go(func() {
-				took := timed(func() { expect.Is(f, "a lookup", f.lookUp("k").Err, ErrTimeout) })
+				took := expect.Timed(func() { expect.Is(f, "a lookup", f.lookUp("k").Err, ErrTimeout) })
 				expect.Same(f, fmt.Sprint("the lookup ", i), took, testTimeout+time.Duration(min(i, 1))*overlapAfter)
 			})
 			time.Sleep(37 * ms)
@@ -223,7 +223,7 @@ func TestAHungPrimaryCostsALongRunOneTimeoutAndOnlyItsOwnCalls(t *testing.T) {
 		c.a.SetFault(hang)
 		const calls, perWindow = 12, 4
 		keys := []string{"a", keyOfA}
-		took := timed(func() {
+		took := expect.Timed(func() {
 			c.link.Each(c.Context(), calls, func(i int) wire.Call { return wire.Lookup(keys[i%2], windowWeight/perWindow) }, func(i int, reply Reply) {
 				expect.Is(c, fmt.Sprint("the call ", i), reply.Err, []error{nil, ErrTimeout}[i%2])
 				expect.Same(c, fmt.Sprint("the call ", i, " failed, but was sent"), reply.Sent, i%2 == 1 && i < perWindow)
@@ -275,7 +275,7 @@ func TestACommandOutsideABatchEndsWithItsCallerTheLinkOrTheTimeout(t *testing.T)
 			ctx, cancel := context.WithCancel(f.Context())
 			defer cancel()
 			time.AfterFunc(ms, func() { c.end(f.link, cancel) })
-			took := timed(func() {
+			took := expect.Timed(func() {
 				_, err := withTimeout(ctx, f.link, func(ctx context.Context) (bool, error) {
 					<-ctx.Done()
 					time.Sleep(time.Nanosecond)

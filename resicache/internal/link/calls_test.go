@@ -96,7 +96,7 @@ func TestARunOfAnyLengthSendsEachCallOnceAndWaitsForNothingElse(t *testing.T) {
 					once[calls[i].Key] = 1
 				}
 				var replies []Reply
-				expect.Same(f, what+" take", timed(func() { replies = f.repliesTo(ctx, calls) }), 0)
+				expect.Same(f, what+" take", expect.Timed(func() { replies = f.repliesTo(ctx, calls) }), 0)
 				for i, reply := range replies {
 					if reply.Err != nil || reply.Text != echoed(calls[i].Key) {
 						f.Fatalf("%s: the call %d got %+v", what, i, reply)
@@ -181,7 +181,7 @@ func TestARunGivesUpOnJustThePrimariesThatHaveTimedOutInIt(t *testing.T) {
 				total += slowest
 			}
 			var replies []Reply
-			expect.Same(c, fmt.Sprint("the run of ", plans), timed(func() { replies = c.repliesTo(background, calls) }), total)
+			expect.Same(c, fmt.Sprint("the run of ", plans), expect.Timed(func() { replies = c.repliesTo(background, calls) }), total)
 			times := tally.take()
 			for i, reply := range replies {
 				what := fmt.Sprint(plans, ", ", calls[i].Key)
@@ -232,7 +232,7 @@ func TestTheCallsOfACallerWhoLeavesAreSentAndPendingUntilTheyAreOver(t *testing.
 					what := fmt.Sprintf("%s that takes %v, left after %v", name, latency, patience)
 					ctx, cancel := context.WithTimeoutCause(background, patience, errReset)
 					var replies []Reply
-					expect.Same(f, what, timed(func() { replies = c.run(ctx) }), patience)
+					expect.Same(f, what, expect.Timed(func() { replies = c.run(ctx) }), patience)
 					cancel()
 					for step, wait := range []time.Duration{min(latency, testTimeout) - patience - 1, 1} {
 						time.Sleep(wait)
@@ -276,7 +276,7 @@ func TestLookupsScriptsAndProbesDoNotWaitForEachOther(t *testing.T) {
 					<-ctx.Done()
 				}
 			})
-			posting := timed(func() {
+			posting := expect.Timed(func() {
 				for i := range maxSenders + 1 {
 					call := echo(stuck, fmt.Sprint("{b} stuck ", i))
 					call.Weight = batchWeight
@@ -288,7 +288,7 @@ func TestLookupsScriptsAndProbesDoNotWaitForEachOther(t *testing.T) {
 			if stuck != nil {
 				other = nil
 			}
-			calling := timed(func() { expect.Is(f, "a call of the other kind", f.link.Do(background, echo(other, keyOfA)).Err, nil) })
+			calling := expect.Timed(func() { expect.Is(f, "a call of the other kind", f.link.Do(background, echo(other, keyOfA)).Err, nil) })
 			s.queueProbe()
 			synctest.Wait()
 			expect.Same(f, "the waits to post, to call and to probe", []time.Duration{posting, calling, f.link.Now() - s.view.Load().sent}, []time.Duration{0, 0, 0})

@@ -85,7 +85,7 @@ func TestEveryWaitOnAHungServerEndsAtTheTimeout(t *testing.T) {
 			"a script": func() error { return f.invalidate("k").Err },
 			"a sweep":  func() error { return f.link.NewSweep("*").Run(f.Context(), nil) },
 		} {
-			expect.Same(f, name, timed(func() { expect.Is(f, name, wait(), ErrTimeout) }), testTimeout)
+			expect.Same(f, name, expect.Timed(func() { expect.Is(f, name, wait(), ErrTimeout) }), testTimeout)
 		}
 		expect.Same(f, "the socket's deadline", f.link.only.rdb.Options().ReadTimeout, testTimeout*9/8)
 	})
@@ -98,7 +98,7 @@ func TestCloseWaitsFourTimeoutsForAStuckClient(t *testing.T) {
 			return errReset
 		})
 		expect.Is(f, "the lookup", f.lookUp("k").Err, ErrTimeout)
-		expect.Same(f, "Close", timed(func() { expect.Same(f, "Close failed", f.link.Close() != nil, true) }), 4*testTimeout)
+		expect.Same(f, "Close", expect.Timed(func() { expect.Same(f, "Close failed", f.link.Close() != nil, true) }), 4*testTimeout)
 		time.Sleep(time.Hour)
 	})
 }
@@ -186,7 +186,7 @@ func TestSleepEndsWithItsTimeOrItsContext(t *testing.T) {
 			for _, patience := range []time.Duration{ms, 2 * time.Hour} {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				var slept bool
-				took := timed(func() { slept = Sleep(ctx, wait) })
+				took := expect.Timed(func() { slept = Sleep(ctx, wait) })
 				expect.Same(t, fmt.Sprint("a sleep of ", wait), []any{slept, took}, []any{wait < patience, min(max(wait, 0), patience)})
 				cancel()
 			}
@@ -212,7 +212,7 @@ func TestACommandOutsideABatchGivesItsOwnResultIfThatComesInTime(t *testing.T) {
 					what := fmt.Sprintf("%v after %v", failure, latency)
 					var result any
 					var err error
-					took := timed(func() {
+					took := expect.Timed(func() {
 						result, err = withTimeout(ctx, f.link, func(ctx context.Context) (any, error) {
 							time.Sleep(latency)
 							return ctx.Value(callerKey{}), failure

@@ -64,7 +64,7 @@ func TestEveryCallEndsWheneverItsLinkIsClosedOrItsPrimaryRetired(t *testing.T) {
 				var inClient atomic.Int64
 				calls, queued := queueBacklog(s, &inClient)
 				time.Sleep(moment)
-				expect.Same(f, what+" is soon over", timed(func() { end(f, s) }) <= testTimeout+50*ms, true)
+				expect.Same(f, what+" is soon over", expect.Timed(func() { end(f, s) }) <= testTimeout+50*ms, true)
 				expect.Same(f, what+" leaves in the client", inClient.Load(), 0)
 				synctest.Wait()
 				for i, call := range queued {
@@ -94,9 +94,9 @@ func TestCloseWaitsForACommandOutsideABatchAndLetsNoOtherBegin(t *testing.T) {
 		}
 		_, err := withTimeout(f.Context(), f.link, slow)
 		expect.Is(f, "a command that is too slow", err, ErrTimeout)
-		expect.Same(f, "Close", timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 2*testTimeout)
+		expect.Same(f, "Close", expect.Timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 2*testTimeout)
 
-		expect.Same(f, "a later command", timed(func() { _, err = withTimeout(f.Context(), f.link, slow) }), 0)
+		expect.Same(f, "a later command", expect.Timed(func() { _, err = withTimeout(f.Context(), f.link, slow) }), 0)
 		expect.Is(f, "a later command", err, ErrTimeout)
 		time.Sleep(time.Minute)
 		expect.Same(f, "the commands that ran", runs.Load(), 1)

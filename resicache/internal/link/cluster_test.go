@@ -130,8 +130,8 @@ func TestCallsWaitForTheFirstMapForOneTimeout(t *testing.T) {
 		gone, cancel := context.WithCancel(c.Context())
 		cancel()
 		expect.Is(c, "a caller who has left", c.link.Do(gone, wire.Lookup("k", 0)).Err, context.Canceled)
-		expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrTimeout) }), testTimeout)
-		expect.Same(c, "the next wait", timed(func() { expect.Is(c, "a write", c.invalidate("k").Err, ErrTimeout) }), 0)
+		expect.Same(c, "the wait", expect.Timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrTimeout) }), testTimeout)
+		expect.Same(c, "the next wait", expect.Timed(func() { expect.Is(c, "a write", c.invalidate("k").Err, ErrTimeout) }), 0)
 
 		c.slotsOfA.Store(noMap)
 		c.link.running.Go(c.link.watch)
@@ -260,7 +260,7 @@ func TestCloseEndsTheWatchInEveryStateOfTheMap(t *testing.T) {
 				c.slotsOfA.Store(slots)
 				time.Sleep(2*Beat + time.Millisecond)
 			}
-			expect.Same(c, "the wait, if "+name, timed(func() { expect.Is(c, name, c.link.Close(), nil) }), 0)
+			expect.Same(c, "the wait, if "+name, expect.Timed(func() { expect.Is(c, name, c.link.Close(), nil) }), 0)
 		})
 	}
 }

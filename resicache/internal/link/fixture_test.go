@@ -124,9 +124,3 @@ func hang(ctx context.Context, _ redis.Cmder) error {
 	<-ctx.Done()
 	return ctx.Err()
 }
-
-func timed(run func()) time.Duration {
-	began := time.Now()
-	run()
-	return time.Since(began)
-}

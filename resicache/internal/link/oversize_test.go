@@ -136,7 +136,7 @@ func TestEachLookupOfAnOversizeBatchGetsWhatItsPartGets(t *testing.T) {
 			}
 			return err
 		})
-		took := timed(func() {
+		took := expect.Timed(func() {
 			f.link.Each(f.Context(), lookups, func(i int) wire.Call { return wire.Lookup(fmt.Sprint(i), 0) }, func(i int, reply Reply) {
 				mu.Lock()
 				defer mu.Unlock()
@@ -194,7 +194,7 @@ func TestOnlyManyLookupsThatALaterProbeOvertakesAreSentAgain(t *testing.T) {
 				f.link.Timeout = timeout
 				time.AfterFunc(timeout/2, s.queueProbe) // as the watch does
 				var replies []Reply
-				took := timed(func() { replies = f.repliesTo(background, calls) })
+				took := expect.Timed(func() { replies = f.repliesTo(background, calls) })
 				for i, reply := range replies {
 					expect.Is(f, name, reply.Err, c.err)
 					expect.Same(f, name+" have their own texts", reply.Text == echoed(calls[i].Key), c.err == nil)

@@ -254,7 +254,7 @@ func TestACallBehindASlowBatchLeavesAfterTwoMillisecondsEveryTime(t *testing.T) 
 				f.link.Post(echo(script, "{b} slow"))
 				time.Sleep(after)
 				for range 2 {
-					took := timed(func() { expect.Is(f, "the call", f.link.Do(background, echo(script, keyOfA)).Err, nil) })
+					took := expect.Timed(func() { expect.Is(f, "the call", f.link.Do(background, echo(script, keyOfA)).Err, nil) })
 					expect.Same(f, fmt.Sprint("a call that comes after ", after), took, overlapAfter)
 				}
 				time.Sleep(time.Second)
@@ -308,7 +308,7 @@ func TestOnlyWaitsForTheCPUDuringARoundTripLengthenItsTimeout(t *testing.T) {
 					defer f.link.cpu.mu.Unlock()
 					f.link.cpu.waited += wait
 				})
-				took := timed(func() { expect.Is(f, name, call(), ErrTimeout) })
+				took := expect.Timed(func() { expect.Is(f, name, call(), ErrTimeout) })
 				expect.Same(f, fmt.Sprint(name, " with a wait of ", wait), took, testTimeout+min(wait, maxStretch))
 				synctest.Wait()
 			}

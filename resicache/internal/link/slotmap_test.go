@@ -38,11 +38,11 @@ func TestNobodyWaitsForAFirstMapThatHangsAfterItFailed(t *testing.T) {
 		synctest.Wait()
 		hangs.Store(true)
 		for range 3 {
-			expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, errReset) }), 0)
+			expect.Same(c, "the wait", expect.Timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, errReset) }), 0)
 			time.Sleep(Beat)
 			synctest.Wait()
 		}
-		expect.Same(c, "the wait for Close", timed(func() { expect.Is(c, "Close", c.link.Close(), nil) }), 0)
+		expect.Same(c, "the wait for Close", expect.Timed(func() { expect.Is(c, "Close", c.link.Close(), nil) }), 0)
 	})
 }
 
@@ -54,7 +54,7 @@ func TestAKeyWithoutAPrimaryFailsAtOnceThoughTheNextMapHangs(t *testing.T) {
 		c.link.Remap(c.Context())
 		hangs.Store(true)
 		for range 2 {
-			expect.Same(c, "the wait", timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrUnavailable) }), 0)
+			expect.Same(c, "the wait", expect.Timed(func() { expect.Is(c, "a lookup", c.lookUp("k").Err, ErrUnavailable) }), 0)
 		}
 	})
 }
@@ -83,14 +83,14 @@ func TestALaterMapThatHangsHoldsOnlyThoseWhoNeedItAndOnlyForATimeout(t *testing.
 		} {
 			for _, patience := range []time.Duration{ms, time.Hour} {
 				ctx, cancel := context.WithTimeout(c.Context(), patience)
-				expect.Same(c, name, timed(func() { wait(ctx) }), min(patience, testTimeout))
+				expect.Same(c, name, expect.Timed(func() { wait(ctx) }), min(patience, testTimeout))
 				cancel()
 				time.Sleep(testTimeout)
 				synctest.Wait()
 			}
 		}
 		for _, key := range []string{keyOfA, "{b}" + addrB} {
-			expect.Same(c, "the wait for "+key, timed(func() { expect.Is(c, key, c.lookUp(key).Err, nil) }), 0)
+			expect.Same(c, "the wait for "+key, expect.Timed(func() { expect.Is(c, key, c.lookUp(key).Err, nil) }), 0)
 		}
 	})
 }

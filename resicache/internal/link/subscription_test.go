@@ -98,7 +98,7 @@ func TestEveryListenerHearsItsOwnChannelAndOfEveryBreak(t *testing.T) {
 		f.toldOfABreak()
 		f.hears(f.server, "later", "first")
 
-		expect.Same(f, "Close", timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 0)
+		expect.Same(f, "Close", expect.Timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 0)
 		synctest.Wait()
 		expect.Same(f, "the channels after Close", f.server.PubSubChannels(""), nil)
 	})
@@ -276,7 +276,7 @@ func TestASubscriptionThatCannotBeRenewedCountsAsBrokenUntilItIsOrTheLinkCloses(
 					expect.Same(f, "it listens though "+name, f.link.Listening("first") == nil, false)
 				}
 				if closes {
-					expect.Same(f, "Close while "+name, timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 0)
+					expect.Same(f, "Close while "+name, expect.Timed(func() { expect.Is(f, "Close", f.link.Close(), nil) }), 0)
 					synctest.Wait()
 					expect.Same(f, "the connections after Close while "+name, f.link.only.node.PoolStats().PubSubStats.Active, 0)
 					return

@@ -253,7 +253,7 @@ func TestASweepThatHangsAtAnyCommandEndsAtTheTimeoutOrWithItsCaller(t *testing.T
 			})
 			for patience, want := range map[time.Duration]error{ms: context.DeadlineExceeded, time.Hour: ErrTimeout} {
 				ctx, cancel := context.WithTimeout(c.Context(), patience)
-				took := timed(func() { expect.Is(c, command, r.sweep().Run(ctx, func([]string) error { return nil }), want) })
+				took := expect.Timed(func() { expect.Is(c, command, r.sweep().Run(ctx, func([]string) error { return nil }), want) })
 				expect.Same(c, command, took, min(patience, testTimeout))
 				cancel()
 				synctest.Wait()

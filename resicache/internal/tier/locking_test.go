@@ -1,38 +1,17 @@
 package tier
 
 import (
-	"runtime"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/resicache/resicache-go/internal/expect"
+	"github.com/resicache/resicache-go/internal/overlap"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // These tests check that each step is made under its lock, and in one piece.
-
-// inTurn gives second the lock as soon as first lets go of it, even if first wants it again at once.
-// A mutex is handed on in order once a waiter has lost it to a newcomer after a millisecond.
-func inTurn(lock *sync.Mutex, first, second func()) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	whileStuck(lock, first, func() {
-		running.Go(second)
-		yield(20_000)
-		lock.Unlock()
-		lock.Lock()
-		yield(100)
-	})
-}
-
-func yield(times int) {
-	for range times {
-		runtime.Gosched()
-	}
-}
 
 // Growth takes the lock, and would lose a count that is made without it.
 func TestCountersChangeOnlyUnderTheirLock(t *testing.T) {
@@ -40,13 +19,13 @@ func TestCountersChangeOnlyUnderTheirLock(t *testing.T) {
 		all := &allCounters{byCache: map[wire.Hash]*counters{}}
 		c := all.acquire(wire.HashOf("c"))
 		counted := func() uint32 { return c.of(wire.HashOf("k")).Load() + c.clears.Load() }
-		inTurn(&all.mu, func() { all.count(wire.NewChanged(keys)) }, func() {
+		overlap.InTurn(&all.mu, func() { all.count(wire.NewChanged(keys)) }, func() {
 			all.mu.Lock()
 			defer all.mu.Unlock()
 			before := counted()
-			yield(100)
+			overlap.Yield(100)
 			expect.Same(t, "changes counted while another holds the lock", counted(), before)
-		})
+		}).Wait()
 	}
 }
 
@@ -66,10 +45,10 @@ func TestACacheHearsOfChangesWhateverAnotherOfItsNameDoesAsItIsMade(t *testing.T
 			first = func() { all.grow(c, minCounters) }
 		}
 		change := func() { all.count(wire.NewChanged(keysOf("c", "k"))) }
-		inTurn(&all.mu, first, func() {
+		overlap.InTurn(&all.mu, first, func() {
 			create()
 			change()
-		})
+		}).Wait()
 		change()
 		close(made)
 		for c := range made {
@@ -81,19 +60,19 @@ func TestACacheHearsOfChangesWhateverAnotherOfItsNameDoesAsItIsMade(t *testing.T
 func TestNoLeaseSlipsPastABreakOrAResignation(t *testing.T) {
 	const reply = first + " 7 1000 5000"
 	for name, event := range map[string]func(*Roster){"a break": (*Roster).Void, "a resignation": (*Roster).Resign} {
-		for step, overlap := range map[string]func(*Roster, *scripted){
+		for step, meet := range map[string]func(*Roster, *scripted){
 			"a heartbeat begins": func(r *Roster, redis *scripted) {
-				inTurn(&r.mu, func() { go r.heartbeat() }, func() { event(r) })
+				overlap.InTurn(&r.mu, func() { go r.heartbeat() }, func() { event(r) }).Wait()
 				redis.answer(reply)
 			},
 			"a heartbeat is answered": func(r *Roster, redis *scripted) {
 				go r.heartbeat()
 				synctest.Wait()
-				inTurn(&r.mu, func() { redis.replies <- reply }, func() { event(r) })
+				overlap.InTurn(&r.mu, func() { redis.replies <- reply }, func() { event(r) }).Wait()
 			},
 			"an offer is taken": func(r *Roster, _ *scripted) {
 				r.onListed(at(first, 8), lasting(time.Hour), 0)
-				inTurn(&r.mu, func() { r.onAnnounce(message(first, 8, writerA, "")) }, func() { event(r) })
+				overlap.InTurn(&r.mu, func() { r.onAnnounce(message(first, 8, writerA, "")) }, func() { event(r) }).Wait()
 			},
 		} {
 			onScriptedNetwork(t, func(n network, redis *scripted) {
@@ -101,7 +80,7 @@ func TestNoLeaseSlipsPastABreakOrAResignation(t *testing.T) {
 				newCopies(n, r, "c")
 				synctest.Wait()
 				r.onListed(at(first, 7), lasting(time.Hour), 0)
-				overlap(r, redis)
+				meet(r, redis)
 				synctest.Wait()
 				expect.Same(n, "after "+name+" as "+step, r.Serving(), errNoLease)
 			})
@@ -114,7 +93,7 @@ func TestAGrowthThatWasOvertakenByALargerOneChangesNothing(t *testing.T) {
 	all := &allCounters{byCache: map[wire.Hash]*counters{}}
 	c := all.acquire(1)
 	larger := make([]atomic.Uint32, 8*minCounters)
-	whileStuck(&all.mu, func() { all.grow(c, 2*minCounters/countersPerCopy) }, func() { c.byKey.Store(&larger) })
+	overlap.WhileStuck(&all.mu, func() { all.grow(c, 2*minCounters/countersPerCopy) }, func() { c.byKey.Store(&larger) })
 	expect.Same(t, "counters", len(*c.byKey.Load()), len(larger))
 }
 
@@ -128,7 +107,7 @@ func TestALeaseIsReplacedOnlyUnderTheRostersLock(t *testing.T) {
 	} {
 		r, _ := listed(t)
 		before := r.lease.Load()
-		whileStuck(&r.mu, func() { event(r) }, func() {
+		overlap.WhileStuck(&r.mu, func() { event(r) }, func() {
 			expect.Same(t, "the lease while "+name+" waits", r.lease.Load(), before)
 		})
 		expect.Same(t, "the lease after "+name, r.lease.Load(), &lease{generation: before.generation + 1})
@@ -140,7 +119,7 @@ func TestVoidingWaitsForABusyLock(t *testing.T) {
 	r, copies := listed(t)
 	keep(copies, "k")
 	var servedAfter bool
-	whileStuck(&r.counters.mu, func() {
+	overlap.WhileStuck(&r.counters.mu, func() {
 		r.Forget(keysOf("c", "k"))
 		servedAfter = served(copies, "k")
 	}, func() {})

@@ -1,7 +1,6 @@
 package tier
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -9,26 +8,12 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/internal/expect"
+	"github.com/resicache/resicache-go/internal/overlap"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // These tests stop a goroutine at one step, and look at what it has done by then.
-
-// whileStuck runs stuck as far as it gets without a lock, calls meanwhile, and lets it finish.
-func whileStuck(lock *sync.Mutex, stuck, meanwhile func()) {
-	// A bubble cannot wait for a goroutine that wants a mutex. With one thread, each yield runs the others.
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	var running sync.WaitGroup
-	lock.Lock()
-	running.Go(stuck)
-	for range 1000 {
-		runtime.Gosched()
-	}
-	meanwhile()
-	lock.Unlock()
-	running.Wait()
-}
 
 func (n network) count(script *lua.Script) *atomic.Int64 {
 	var runs atomic.Int64
@@ -56,7 +41,7 @@ func TestAnAnnouncementIsAcknowledgedOnlyOnceItsCopiesAreVoid(t *testing.T) {
 			acks := n.count(lua.Acknowledge)
 			keep(copies, "k")
 			text := message(r.applied.Incarnation, int(r.applied.Sequence)+c.ahead, writerA, string(wire.NewChanged(keysOf("c", "k"))))
-			whileStuck(c.lock(r), func() { r.onAnnounce(text) }, func() {
+			overlap.WhileStuck(c.lock(r), func() { r.onAnnounce(text) }, func() {
 				expect.Same(n, "early acknowledgements of "+name, acks.Load(), 0)
 			})
 			synctest.Wait()
@@ -70,7 +55,7 @@ func TestAnOfferIsTakenOnlyOnceItsLastAnnouncementIsCounted(t *testing.T) {
 	snapshot := copies.Snapshot("k")
 	r.onListed(at(first, 8), lasting(2*time.Hour), 0)
 	text := message(first, 8, writerA, string(wire.NewChanged(keysOf("c", "k"))))
-	whileStuck(&r.counters.mu, func() { r.onAnnounce(text) }, func() {
+	overlap.WhileStuck(&r.counters.mu, func() { r.onAnnounce(text) }, func() {
 		expect.Same(t, "the old copy is served under the new lease", copies.valid(snapshot, nil, lasting(time.Hour)), false)
 	})
 }
@@ -78,7 +63,7 @@ func TestAnOfferIsTakenOnlyOnceItsLastAnnouncementIsCounted(t *testing.T) {
 func TestAChangeThatIsCountedWhileTheCountersWaitToGrowIsKept(t *testing.T) {
 	r, copies := listed(t)
 	keep(copies, "k")
-	whileStuck(&r.counters.mu, func() { r.counters.grow(copies.counters, minCounters) }, func() {
+	overlap.WhileStuck(&r.counters.mu, func() { r.counters.grow(copies.counters, minCounters) }, func() {
 		expect.Same(t, "counters while the lock is held", len(*copies.counters.byKey.Load()), minCounters)
 		copies.counters.of(copies.Snapshot("k").key).Add(1)
 	})

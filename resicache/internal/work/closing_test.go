@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
@@ -90,7 +91,7 @@ func TestARescueMayStartMoreWorkDuringCloseAndEndInAnyWay(t *testing.T) {
 					})
 				})
 				pool.Close()
-				want(t, "wait", timed(func() { want(t, "jobs left", pool.Wait(time.Minute), 0) }), 2*time.Second)
+				want(t, "wait", expect.Timed(func() { want(t, "jobs left", pool.Wait(time.Minute), 0) }), 2*time.Second)
 			})
 		}
 	}
@@ -167,7 +168,7 @@ func TestCloseWaitsForEachTaskThatAQueueHasAdmitted(t *testing.T) {
 			want(t, "admitted after Close", queue.Add(task), false)
 			want(t, "jobs counted", pool.Wait(0), admitted)
 			rounds := time.Duration((admitted + workers - 1) / workers)
-			want(t, "wait", timed(func() { want(t, "jobs left", pool.Wait(time.Minute), 0) }), rounds*time.Second)
+			want(t, "wait", expect.Timed(func() { want(t, "jobs left", pool.Wait(time.Minute), 0) }), rounds*time.Second)
 			want(t, "tasks done", done.Load(), int64(admitted))
 		})
 	}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 const ms = time.Millisecond
@@ -90,7 +92,7 @@ func TestQueuedLoadIsRefusedOnceItCannotFinishInTime(t *testing.T) {
 					s, _ := busy(t, 1, row.typical)
 					l := newLoad(t.Context(), s, row.limit)
 					company(t, l)
-					want(t, "wait", timed(func() { want(t, "Start", l.Start(), row.err) }), row.waits)
+					want(t, "wait", expect.Timed(func() { want(t, "Start", l.Start(), row.err) }), row.waits)
 				})
 			})
 		}

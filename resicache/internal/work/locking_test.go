@@ -2,40 +2,25 @@ package work
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resicache/resicache-go/internal/expect"
+	"github.com/resicache/resicache-go/internal/overlap"
 )
 
 // These tests check that each step is made in one piece. What they assert holds in either order.
 
-// eitherWay runs a test twice. Its overlap starts two calls, each of which is the first once,
-// and gives the second the lock as soon as the first lets go of it, even if that wants it again.
-func eitherWay(t *testing.T, test func(t *testing.T, overlap func(lock *sync.Mutex, a, b func()))) {
-	// A bubble cannot wait for a goroutine that wants a mutex. With one thread, each yield runs the others.
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	yield := func(times int) {
-		for range times {
-			runtime.Gosched()
-		}
-	}
+// eitherWay runs a test twice. Its meet starts two calls, each of which has the lock first once.
+func eitherWay(t *testing.T, test func(t *testing.T, meet func(lock *sync.Mutex, a, b func()))) {
 	for first := range 2 {
 		synctest.Test(t, func(t *testing.T) {
 			test(t, func(lock *sync.Mutex, a, b func()) {
 				calls := []func(){a, b}
-				lock.Lock()
-				go calls[first]()
-				yield(100)
-				go calls[1-first]()
-				// A mutex is handed on in order once a waiter has lost it to a newcomer after a millisecond.
-				yield(20_000)
-				lock.Unlock()
-				lock.Lock()
-				yield(100)
-				lock.Unlock()
+				overlap.InTurn(lock, calls[first], calls[1-first])
 				synctest.Wait()
 			})
 		})
@@ -44,13 +29,13 @@ func eitherWay(t *testing.T, test func(t *testing.T, overlap func(lock *sync.Mut
 
 func TestTwoLoadsNeverTakeTheSameSlotOrPlace(t *testing.T) {
 	for running := range 2 {
-		eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+		eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 			s := NewLimit(1, 1).NewShare()
 			for range running {
 				start(t, s)
 			}
 			ask := func() { _ = newLoad(t.Context(), s, time.Hour).Start() }
-			overlap(&s.limit.mu, ask, ask)
+			meet(&s.limit.mu, ask, ask)
 			want(t, "slots held and loads queued", [2]int{s.limit.held, s.limit.queued}, [2]int{1, 1})
 		})
 	}
@@ -58,7 +43,7 @@ func TestTwoLoadsNeverTakeTheSameSlotOrPlace(t *testing.T) {
 
 func TestASlotThatIsFreedJustAsALoadComesOrGoesIsNotLost(t *testing.T) {
 	for _, goes := range []bool{false, true} {
-		eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+		eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 			s, running := busy(t, 1, 0)
 			l := newLoad(t.Context(), s, time.Hour)
 			event := func() { l.started <- l.Start() }
@@ -66,7 +51,7 @@ func TestASlotThatIsFreedJustAsALoadComesOrGoesIsNotLost(t *testing.T) {
 				l = begin(t, s, time.Hour)
 				event = l.cancel
 			}
-			overlap(&s.limit.mu, event, running.Finish)
+			meet(&s.limit.mu, event, running.Finish)
 			want(t, "it waits", l.waits(), false)
 			want(t, "it holds the slot", s.limit.held == 1, <-l.started == nil)
 		})
@@ -75,13 +60,13 @@ func TestASlotThatIsFreedJustAsALoadComesOrGoesIsNotLost(t *testing.T) {
 
 func TestALoaderThatReturnsLeavesNothingBehindWhateverOverlapsThat(t *testing.T) {
 	for name, event := range map[string]func(*Scope){"Abandon": (*Scope).Abandon, "Pause": (*Scope).Pause, "Resume": (*Scope).Resume} {
-		eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+		eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 			s := NewLimit(1, 1).NewShare()
 			l := start(t, s, "k")
 			if name == "Resume" {
 				l.Pause()
 			}
-			overlap(&l.mu, func() { event(l.Scope) }, l.Finish)
+			meet(&l.mu, func() { event(l.Scope) }, l.Finish)
 			want(t, "slots held after "+name, s.limit.held, 0)
 			want(t, "keys with abandoned loaders after "+name, len(s.abandoned.since), 0)
 		})
@@ -89,24 +74,24 @@ func TestALoaderThatReturnsLeavesNothingBehindWhateverOverlapsThat(t *testing.T)
 }
 
 func TestALoadNoticesAStuckLoaderThatReturnsJustAsItLooks(t *testing.T) {
-	eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+	eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 		s := NewLimit(64, 1).NewShare()
 		loads := abandonMost(t, s)
 		l := newLoad(t.Context(), s, time.Hour, "k")
-		overlap(&s.abandoned.mu, func() { l.started <- l.Start() }, loads[0].Finish)
+		meet(&s.abandoned.mu, func() { l.started <- l.Start() }, loads[0].Finish)
 		want(t, "it waits", l.waits(), false)
 	})
 }
 
 func TestTheLaterDeadlineOfTwoCallersWhoJoinAtOnceCounts(t *testing.T) {
-	eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+	eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 		var d Deadline
 		joins := func(patience time.Duration) func() {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			t.Cleanup(cancel)
 			return func() { d.Include(ctx) }
 		}
-		overlap(&d.mu, joins(time.Second), joins(time.Hour))
+		meet(&d.mu, joins(time.Second), joins(time.Hour))
 		want(t, "time left", d.TimeLeft(), time.Hour)
 	})
 }
@@ -114,7 +99,7 @@ func TestTheLaterDeadlineOfTwoCallersWhoJoinAtOnceCounts(t *testing.T) {
 func TestWorkThatComesJustAsAPoolDrainsIsRefusedOrWaitedFor(t *testing.T) {
 	for name, admit := range map[string]func(*Pool) bool{"Enter": (*Pool).Enter, "Extend": (*Pool).Extend} {
 		for _, closing := range []bool{false, true} {
-			eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+			eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 				pool := NewPool(nil)
 				drain := pool.Close
 				if closing {
@@ -123,8 +108,8 @@ func TestWorkThatComesJustAsAPoolDrainsIsRefusedOrWaitedFor(t *testing.T) {
 					drain = pool.Leave
 				}
 				var admitted bool
-				overlap(&pool.mu, func() { admitted = admit(pool) }, drain)
-				want(t, "Close waits after "+name, timed(func() { pool.Wait(time.Second) }) > 0, admitted)
+				meet(&pool.mu, func() { admitted = admit(pool) }, drain)
+				want(t, "Close waits after "+name, expect.Timed(func() { pool.Wait(time.Second) }) > 0, admitted)
 			})
 		}
 	}
@@ -133,7 +118,7 @@ func TestWorkThatComesJustAsAPoolDrainsIsRefusedOrWaitedFor(t *testing.T) {
 // The bubble fails if a worker is left.
 func TestAWorkerThatIsDismissedJustAsItGetsOrEndsAJobGoes(t *testing.T) {
 	for _, ends := range []bool{false, true} {
-		eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+		eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 			pool := NewPool(nil)
 			var done atomic.Bool
 			job := func() { done.Store(true) }
@@ -145,7 +130,7 @@ func TestAWorkerThatIsDismissedJustAsItGetsOrEndsAJobGoes(t *testing.T) {
 				pool.finish(job)
 				event = func() { pool.awaitJob() }
 			}
-			overlap(&pool.mu, event, pool.Dismiss)
+			meet(&pool.mu, event, pool.Dismiss)
 			want(t, "the job is done", done.Load(), true)
 			want(t, "idle workers", pool.idle, 0)
 		})
@@ -154,7 +139,7 @@ func TestAWorkerThatIsDismissedJustAsItGetsOrEndsAJobGoes(t *testing.T) {
 
 func TestATaskThatComesJustAsAnotherComesOrEndsIsRunInItsTurn(t *testing.T) {
 	for _, ends := range []bool{false, true} {
-		eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+		eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 			pool := NewPool(nil)
 			defer pool.Dismiss()
 			queue := pool.NewQueue(1, 1)
@@ -165,22 +150,22 @@ func TestATaskThatComesJustAsAnotherComesOrEndsIsRunInItsTurn(t *testing.T) {
 				queue.Add(func() { <-end })
 				other, takes = func() { close(end) }, time.Second
 			}
-			overlap(&queue.mu, add, other)
+			meet(&queue.mu, add, other)
 			pool.Close()
-			want(t, "wait", timed(func() { pool.Wait(time.Minute) }), takes)
+			want(t, "wait", expect.Timed(func() { pool.Wait(time.Minute) }), takes)
 		})
 	}
 }
 
 func TestARenewalThatBeginsJustAsItIsStoppedIsWaitedFor(t *testing.T) {
-	eitherWay(t, func(t *testing.T, overlap func(*sync.Mutex, func(), func())) {
+	eitherWay(t, func(t *testing.T, meet func(*sync.Mutex, func(), func())) {
 		var stopped, late atomic.Bool
 		renewal := RenewEvery(time.Hour, func() {
 			time.Sleep(time.Second)
 			late.Store(stopped.Load())
 		})
 		timer := renewal.timer
-		overlap(&renewal.mu, func() { timer.Reset(0) }, func() {
+		meet(&renewal.mu, func() { timer.Reset(0) }, func() {
 			renewal.Stop()
 			stopped.Store(true)
 		})

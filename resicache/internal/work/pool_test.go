@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
@@ -35,11 +36,11 @@ func TestClosedPoolAdmitsOnlyWhatRunningWorkNeeds(t *testing.T) {
 		pool.Close()
 		want(t, "Enter after Close", pool.Enter(), false)
 		want(t, "Extend while work runs", pool.Extend(), true)
-		want(t, "wait", timed(func() { want(t, "jobs left", pool.Wait(time.Second), 2) }), time.Second)
+		want(t, "wait", expect.Timed(func() { want(t, "jobs left", pool.Wait(time.Second), 2) }), time.Second)
 
 		time.AfterFunc(time.Second, pool.Leave)
 		time.AfterFunc(2*time.Second, pool.Leave)
-		want(t, "wait", timed(func() { want(t, "jobs left", pool.Wait(time.Minute), 0) }), 2*time.Second)
+		want(t, "wait", expect.Timed(func() { want(t, "jobs left", pool.Wait(time.Minute), 0) }), 2*time.Second)
 		want(t, "Extend once nothing runs", pool.Extend(), false)
 		want(t, "Await", pool.Await(t.Context(), func() error { return nil }), errs.ErrClosed)
 	})
@@ -49,7 +50,7 @@ func TestIdlePoolClosesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := NewPool(nil)
 		pool.Close()
-		want(t, "wait", timed(func() { pool.Wait(time.Minute) }), 0)
+		want(t, "wait", expect.Timed(func() { pool.Wait(time.Minute) }), 0)
 	})
 }
 
@@ -85,7 +86,7 @@ func TestExactlyOneGoroutineGoesOnAfterAUsersFunction(t *testing.T) {
 						}
 					})
 					var cause, own error
-					want(t, "wait", timed(func() { cause = <-goesOn }), min(takes, timeout))
+					want(t, "wait", expect.Timed(func() { cause = <-goesOn }), min(takes, timeout))
 					if name != "return" {
 						own = errCrash
 					}

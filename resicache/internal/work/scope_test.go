@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 // load is a loader's scope, whose one caller waits as long as the load may take.
@@ -34,7 +36,7 @@ func begin(t *testing.T, s *Share, limit time.Duration, ids ...string) *load {
 func start(t *testing.T, s *Share, ids ...string) *load {
 	t.Helper()
 	l := newLoad(t.Context(), s, time.Hour, ids...)
-	want(t, "wait for a slot", timed(func() { want(t, "Start", l.Start(), nil) }), 0)
+	want(t, "wait for a slot", expect.Timed(func() { want(t, "Start", l.Start(), nil) }), 0)
 	return l
 }
 
@@ -120,7 +122,7 @@ func TestCancelledLoadTakesNoSlot(t *testing.T) {
 		want(t, "Start", newLoad(t.Context(), s, time.Hour).abandon().Start(), context.Canceled)
 		start(t, s)
 		queued := begin(t, s, time.Hour).abandon()
-		want(t, "wait", timed(func() { want(t, "Start", <-queued.started, context.Canceled) }), 0)
+		want(t, "wait", expect.Timed(func() { want(t, "Start", <-queued.started, context.Canceled) }), 0)
 	})
 }
 
@@ -133,10 +135,10 @@ func TestLoaderIsBackBeforeNewLoadsAndOnlyItsOwnTimeCounts(t *testing.T) {
 		loader.Pause()
 		other := start(t, s)
 		queued := begin(t, s, time.Hour)
-		want(t, "wait while a read is under way", timed(loader.Resume), 0)
+		want(t, "wait while a read is under way", expect.Timed(loader.Resume), 0)
 
 		time.AfterFunc(time.Minute, other.abandon().Finish)
-		want(t, "wait after the last read", timed(loader.Resume), time.Minute)
+		want(t, "wait after the last read", expect.Timed(loader.Resume), time.Minute)
 		want(t, "the new load waits", queued.waits(), true)
 		time.Sleep(2 * time.Second)
 		loader.Finish()
@@ -152,7 +154,7 @@ func TestCancelledLoaderDoesNotWaitForItsSlot(t *testing.T) {
 		loader.Pause()
 		start(t, s)
 		time.AfterFunc(time.Second, loader.cancel)
-		want(t, "wait", timed(loader.Resume), time.Second)
+		want(t, "wait", expect.Timed(loader.Resume), time.Second)
 		loader.Finish()
 		want(t, "slots held", s.held, 1)
 	})
@@ -172,12 +174,12 @@ func TestStuckKeyIsRefusedAndTriedAgainEverMoreRarely(t *testing.T) {
 		abandonMost(t, s)
 		abandoned := time.Now()
 		refused := func() { want(t, "Start", newLoad(t.Context(), s, time.Hour, "k").Start(), errStuckKey) }
-		want(t, "wait for the oldest", timed(refused), timeToNotice-(maxAbandoned-1)*time.Millisecond)
+		want(t, "wait for the oldest", expect.Timed(refused), timeToNotice-(maxAbandoned-1)*time.Millisecond)
 		start(t, s, "other").Finish()
 		start(t, s, "k", "in a batch").Finish()
 		for i := range 13 {
 			time.Sleep(firstRetry<<min(i, 10) - time.Since(abandoned) - 1)
-			want(t, "wait", timed(refused), 0)
+			want(t, "wait", expect.Timed(refused), 0)
 			time.Sleep(time.Nanosecond)
 			start(t, s, "k").abandon()
 			abandoned = time.Now()
@@ -196,7 +198,7 @@ func TestLoadsOfAStuckKeyGoOnAsSoonAsALoaderReturns(t *testing.T) {
 		ofOtherKey.Finish()
 		want(t, "they wait", first.waits() && second.waits(), true)
 		loads[1].Finish()
-		want(t, "wait", timed(func() { want(t, "Start", errors.Join(<-first.started, <-second.started), nil) }), 0)
+		want(t, "wait", expect.Timed(func() { want(t, "Start", errors.Join(<-first.started, <-second.started), nil) }), 0)
 		loads[0].Finish()
 		want(t, "the oldest left is the third", s.abandoned.since["k"][0], loads[2].abandoned)
 	})

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 )
 
@@ -72,7 +73,7 @@ func TestQueuedLoadIsJudgedByWhatIsKnownWhenItsTimeIsUp(t *testing.T) {
 				l := newLoad(t.Context(), s, time.Minute)
 				l.callers = newLoad(t.Context(), s, 2*time.Second).callers
 				time.AfterFunc(time.Second, func() { row.afterASecond(l.Scope) })
-				want(t, "wait", timed(func() { want(t, "Start", l.Start(), errTooLate) }), row.waits)
+				want(t, "wait", expect.Timed(func() { want(t, "Start", l.Start(), errTooLate) }), row.waits)
 			})
 		})
 	}

@@ -29,12 +29,6 @@ func want[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func timed(run func()) time.Duration {
-	began := time.Now()
-	run()
-	return time.Since(began)
-}
-
 // Loaders are cancelled at any time, and make nested reads that overlap or outlast them.
 func TestSlotsAreNeitherExceededNorLost(t *testing.T) {
 	const slots = 3
