@@ -128,10 +128,67 @@ func TestDisableSwitchesOffJustWhatItNames(t *testing.T) {
 }
 
 func TestStoreRefusesJustWhatItHasRuledOut(t *testing.T) {
-	for _, store := range []StoreOptions{{}, {NoBloomGuards: true}, {NoLocalTiers: true}} {
-		guarded, tiered := everyProtection(), &Options[string, string]{Name: "c", LocalEntries: 1}
-		if guard, tier := guarded.validate(&store), tiered.validate(&store); (guard != nil) != store.NoBloomGuards || (tier != nil) != store.NoLocalTiers {
-			t.Errorf("on %+v, a guard gave %v and a tier %v", store, guard, tier)
+	for _, store := range []StoreOptions{{}, {NoBloomGuards: true}, {NoLocalTiers: true}, {NoBloomGuards: true, NoLocalTiers: true}} {
+		for disabled := range AllProtections + 1 {
+			guarded, tiered, both := everyProtection(), &Options[string, string]{Name: "c", LocalEntries: 1}, everyProtection()
+			both.LocalEntries, both.LocalBytes = 1, 1
+			badGuard := store.NoBloomGuards && disabled&BloomGuard == 0
+			for o, refused := range map[*Options[string, string]]bool{guarded: badGuard, tiered: store.NoLocalTiers, both: badGuard || store.NoLocalTiers} {
+				o.Disable = disabled
+				if err := o.validate(&store); (err != nil) != refused {
+					t.Errorf("on %+v, %+v gave %v", store, o, err)
+				}
+			}
 		}
+	}
+}
+
+func TestOptionsThatAreSetKeepTheirValuesBesideEachOther(t *testing.T) {
+	store := StoreOptions{
+		Namespace: "n", Timeout: time.Hour, LeaseTTL: time.Second, MarkTTL: 50 * time.Millisecond, ReplicaLag: 20 * time.Minute, SwitchTime: time.Millisecond,
+		MaxLoads: 5, MaxQueuedLoads: 4, Workers: 7, MaxQueuedTasks: 2, MaxBacklog: 1, NoFailoverFence: true,
+	}
+	validStore := store
+	if err := validStore.validate(); err != nil || !reflect.DeepEqual(validStore, store) {
+		t.Errorf("%+v became %+v; error %v", store, validStore, err)
+	}
+	cache := Options[string, string]{
+		Name: "c", TTL: time.Second, Jitter: 0.5, NotFoundTTL: time.Hour, LoadTimeout: time.Minute, MaxWait: 2 * time.Hour, ProcessOnly: true,
+		MaxValueBytes: 100, LocalEntries: 20, LocalBytes: 10, Early: Early{EarlyLogical, 0.1, 3 * time.Hour, 4 * time.Hour, 5 * time.Minute},
+	}
+	validCache := cache
+	if err := validCache.validate(&store); err != nil || !reflect.DeepEqual(validCache, cache) {
+		t.Errorf("%+v became %+v; error %v", cache, validCache, err)
+	}
+	cache.Early.StaleFor = 0
+	if err := cache.validate(&store); err != nil || cache.Early.StaleFor != cache.TTL {
+		t.Errorf("StaleFor is %v under a TTL of %v; error %v", cache.Early.StaleFor, cache.TTL, err)
+	}
+}
+
+// Any other byte could make one cache's keys match another's, or those of tags.
+func TestNameHasOnlyLettersDigitsAndThreeMarks(t *testing.T) {
+	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
+	for b := range 256 {
+		text := string([]byte{byte(b)})
+		for _, name := range []string{text, text + "a", "a" + text + "a", strings.Repeat("a", 63) + text} {
+			ofStore, ofCache := (&StoreOptions{Namespace: name}).validate(), (&Options[string, string]{Name: name}).validate(&StoreOptions{})
+			if want := strings.Contains(allowed, text); (ofStore == nil) != want || (ofCache == nil) != want {
+				t.Errorf("%q gave %v and %v", name, ofStore, ofCache)
+			}
+		}
+	}
+}
+
+func TestFilterMayTakeUpToItsLimit(t *testing.T) {
+	o := everyProtection().Bloom
+	o.FalsePositiveRate = 0.5
+	o.ExpectedKeys = 1_488_522_235 // 256 MiB, at 1/ln 2 bits for each
+	if err := o.validate(); err != nil {
+		t.Error(err)
+	}
+	o.ExpectedKeys++
+	if err := o.validate(); err == nil || !strings.Contains(err.Error(), "over 256 MiB") {
+		t.Errorf("one key more gave %v", err)
 	}
 }

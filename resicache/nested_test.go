@@ -2,7 +2,9 @@ package resicache_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -220,5 +222,87 @@ func TestLoaderWritesItsOwnKey(t *testing.T) {
 		})
 		check(w, r.gives(w, "old").Fenced, "the fill landed")
 		c.loads("k", "new")
+	})
+}
+
+func TestLoaderHoldsItsSlotAgainHoweverItsCallEnds(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{MaxLoads: 1, NoLocalTiers: true}).cache(options{MaxValueBytes: 100})
+		c.writing("marked", "v")
+		for name, call := range map[string]func(ctx context.Context, key string){
+			"Get":     func(ctx context.Context, key string) { c.fetch(ctx, key, failing) },
+			"GetMany": func(ctx context.Context, key string) { _, _ = c.GetMany(ctx, []string{key}, w.loadAll) },
+			"Set":     func(ctx context.Context, key string) { _ = c.Set(ctx, key, "v") },
+			"Refresh": func(ctx context.Context, key string) { _, _ = c.Refresh(ctx, key, failing) },
+			"Update":  func(ctx context.Context, key string) { _ = c.Update(ctx, key, returning(nil)) },
+		} {
+			c.fetch(w.ctx, "outer "+name, func(ctx context.Context, _ string) (string, error) {
+				holdsOneSlot := func(after string) {
+					synctest.Wait()
+					if held := sizeOf(fieldOf(c.Store, "limit.held")); held != 1 {
+						w.Errorf("%d slots are held after a %s with %s", held, name, after)
+					}
+				}
+				call(cancelled(ctx), name)
+				holdsOneSlot("an ended context")
+				for kind, key := range map[string]string{"a good key": name, "a marked key": "marked", "a bad key": strings.Repeat("k", resicache.MaxKeyBytes+1)} {
+					call(ctx, key)
+					holdsOneSlot(kind)
+				}
+				return "v", nil
+			}).gives(w, "v")
+		}
+	})
+}
+
+func TestLoaderOwnsNoAbsenceOfANestedReadAndSeesItsFailureAsItIs(t *testing.T) {
+	inBubble(t, func(w *world) {
+		outer := w.guarded(options{NotFoundTTL: time.Hour})
+		inner := outer.cache(options{Name: "inner", NotFoundTTL: time.Hour})
+		guard := outer.cache(options{Name: "guard", Bloom: w.bloom()})
+		ok(w, guard.RebuildBloom(w.ctx))
+		equal(w, guard.Stats().BloomBuilds, 1)
+		inner.loads("cached", "")
+		for how, read := range map[string]loader{
+			"Get":       func(ctx context.Context, _ string) (string, error) { return inner.Get(ctx, "cached", w.load) },
+			"Fetch":     func(ctx context.Context, key string) (string, error) { return "", inner.fetch(ctx, key, w.load).err },
+			"Refresh":   func(ctx context.Context, key string) (string, error) { return inner.Refresh(ctx, key, w.load) },
+			"a filter":  func(ctx context.Context, key string) (string, error) { return guard.Get(ctx, key, w.load) },
+			"a sibling": func(ctx context.Context, key string) (string, error) { return outer.Get(ctx, key+"'s", w.load) },
+			"Peek": func(ctx context.Context, _ string) (string, error) {
+				value, _, err := inner.Peek(ctx, "cached")
+				return value, err
+			},
+		} {
+			isFailure(w, outer.fetch(w.ctx, how, wrapping(read)).err)
+			outer.fetch(w.ctx, how, read).gives(w, "")
+			equal(w, w.entry(how), "")
+		}
+
+		var failure error
+		outer.fetch(w.ctx, "k", func(ctx context.Context, key string) (string, error) {
+			_, failure = inner.Get(ctx, key, failing)
+			return "", errors.Join(failure, resicache.ErrNotFound)
+		}).gives(w, "")
+		equal(w, failure, errOrigin)
+		outer.hits("k", "")
+	})
+}
+
+func TestErrorOfABatchLoaderIsNeverAnAbsence(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.plainStore(0).cache(options{NotFoundTTL: time.Hour})
+		nestedRead := func(ctx context.Context, _ string) (string, error) { return c.Get(ctx, "other", w.load) }
+		ownKey := func(ctx context.Context, key string) (string, error) { return c.Get(ctx, key, w.load) }
+		for _, load := range []loader{findingNothing, nestedRead, ownKey, wrapping(findingNothing), wrapping(nestedRead), wrapping(ownKey)} {
+			for _, keys := range [][]string{{"a"}, {"a", "b"}} {
+				found, err := c.GetMany(w.ctx, keys, func(ctx context.Context, keys []string) (map[string]string, error) {
+					_, err := load(ctx, keys[0])
+					return map[string]string{"b": "half read"}, err
+				})
+				check(w, len(found) == 0 && err != nil && !errors.Is(err, resicache.ErrNotFound), "got %v and %v", found, err)
+				equal(w, w.entry("a")+w.entry("b"), "")
+			}
+		}
 	})
 }

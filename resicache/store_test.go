@@ -1,11 +1,20 @@
 package resicache_test
 
 import (
+	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/internal/link"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 func TestNamespacesShareNothing(t *testing.T) {
@@ -87,5 +96,152 @@ func TestHealthIsEmptyWhileAllIsWell(t *testing.T) {
 		fenced.holds("k", "v")
 		equal(w, fenced.Health(), resicache.Health{})
 		mentions(w, unfenced.Health().FailoverFence.Error(), "NoFailoverFence")
+	})
+}
+
+func TestEachStoreSwitchTakesAwayOnlyItsOwnPartOfAWrite(t *testing.T) {
+	inBubble(t, func(w *world) {
+		guard := w.guarded(options{})
+		ok(w, guard.RebuildBloom(w.ctx))
+		reader := guard.cache(tiered)
+		for switches := range 8 {
+			o := storeOptions{NoLocalTiers: switches&1 != 0, NoBloomGuards: switches&2 != 0, NoFailoverFence: switches%3 == 0}
+			if switches&4 != 0 {
+				o.ReplicaLag = time.Millisecond
+			}
+			writer, key := w.store(o).cache(options{}), fmt.Sprint(switches)
+			reader.holds(key, "old")
+			sent := writer.keysSent(func() { writer.changes(key, "new") })
+			equal(w, slices.Contains(sent, slotID(key)), o.ReplicaLag > 0)
+			equal(w, reader.peek(key).Local, o.NoLocalTiers)
+			equal(w, guard.fetch(w.ctx, key, w.load).Status == resicache.Rejected, o.NoBloomGuards)
+
+			// What fails is bypassed at once, and retried on the next beat.
+			reader.cache(options{}).reads(key, "new")
+			w.put(key, "newer")
+			is(w, writer.Invalidate(cancelled(w.ctx), key), resicache.ErrNotInvalidated)
+			is(w, writer.cache(options{Name: "cleared"}).Clear(cancelled(w.ctx)), resicache.ErrNotInvalidated)
+			writer.bypasses(key, "newer")
+			synctest.Sleep(link.Beat)
+			equal(w, writer.Health().Backlog+writer.Health().BypassedCaches, 0)
+			equal(w, w.entry(key), "")
+			ok(w, writer.Close())
+		}
+	})
+}
+
+func TestCachesOfOneStoreShareLoadsEachAsItsOwnOptionsSay(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n, elsewhere := w.plainStore(0), w.plainStore(0).cache(options{})
+		for name, want := range map[string]struct {
+			options options
+			loads   int
+		}{"default": {options{}, 0}, "in the process": {options{ProcessOnly: true}, 1}, "never": {options{Disable: resicache.SingleFlight}, 2}} {
+			c := n.cache(want.options)
+			g, _ := elsewhere.lead(name)
+			for range 2 {
+				c.begin(w.ctx, name, g.load)
+				synctest.Wait()
+			}
+			equal(w, len(g.entered), want.loads)
+			g.open()
+			c.isIdle()
+		}
+	})
+}
+
+// The write that Close waits for fails only after the retries in the background have ended.
+func TestCloseServesNothingFromItsStartAndPaysWhatFailsMeanwhile(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n, stepper := w.steppedStore(storeOptions{})
+		c, other := n.cache(tiered), w.cache(tiered)
+		c.holds("copied", "v")
+		other.holds("k", "old")
+		w.put("k", "new")
+		g := w.gate()
+		stepper.take.Store(new(func(step string, send func() error) error {
+			if step != lua.Invalidate.Name {
+				return send()
+			}
+			stepper.take.Store(nil)
+			g.pass(w.ctx)
+			return refuseStep(nil, send)
+		}))
+		write := async(func() error { return c.Invalidate(w.ctx, "k") })
+		receive(w, g.entered)
+
+		first := async(c.Close)
+		synctest.Sleep(behindAHang)
+		_, err := resicache.New(c.Store, options{Name: "late"})
+		for _, err := range []error{err, c.peek("copied").err, c.Set(w.ctx, "late", "v"), c.InvalidateTags(w.ctx, "t")} {
+			is(w, err, resicache.ErrClosed)
+		}
+		equal(w, w.members(), 1)
+		g.open()
+		ok(w, c.Close()) // it waits for the first
+		other.reads("k", "new")
+		is(w, receive(w, write), resicache.ErrNotInvalidated)
+		ok(w, receive(w, first))
+	})
+}
+
+// replaceable returns a cache on a server that a test can have replaced.
+func (w *world) replaceable(store storeOptions, o options) (*instance, *memredis.Server) {
+	server := memredis.New(w.T)
+	server.SetInfo("role:master master_replid:primary1 second_repl_offset:-1")
+	return w.over(server.NewClient(&redis.Options{Addr: "127.0.0.1:0"}), store).cache(o), server
+}
+
+func TestOnlyNoFailoverFenceSwitchesOffTheFenceAndTheYouth(t *testing.T) {
+	inBubble(t, func(w *world) {
+		for _, o := range []storeOptions{{}, {NoLocalTiers: true, NoBloomGuards: true}, {NoFailoverFence: true}} {
+			o.SwitchTime = 1500 * time.Millisecond
+			c, server := w.replaceable(o, options{})
+			c.warm("k", "v")
+			server.SetInfo("role:master master_replid:primary2 second_repl_offset:42")
+			c.peek("other") // finds the new primary
+			synctest.Sleep(o.SwitchTime - time.Millisecond)
+			equal(w, c.peek("k").Status == resicache.Hit, o.NoFailoverFence)
+			c.warm("young", "v")
+			equal(w, server.TTL(id("young")) > time.Second, o.NoFailoverFence)
+			synctest.Sleep(link.Beat)
+			c.warm("grown", "v")
+			check(w, server.TTL(id("grown")) > time.Minute, "the primary is still young")
+			ok(w, c.Close())
+		}
+	})
+}
+
+func TestCopiesGoAsSoonAsThePrimaryMayHaveBeenReplaced(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c, server := w.replaceable(storeOptions{}, tiered)
+		c.holds("k", "v")
+		server.SetFault(func(context.Context, redis.Cmder) error {
+			return memredis.Refusal("READONLY You can't write against a read only replica.")
+		})
+		defer server.SetFault(nil)
+		synctest.Sleep(link.Beat + behindAHang) // which the lease outlasts
+		check(w, !c.peek("k").Local, "the copy is still served")
+	})
+}
+
+// Each option in turn is far above the others, and then far below them, so that none can stand in for another or limit it.
+func TestWritesKeepToTheLagAndTheMarkTTLWhateverTheOtherTimes(t *testing.T) {
+	const short, long = 30 * time.Millisecond, 30 * time.Minute
+	inBubble(t, func(w *world) {
+		for _, o := range []storeOptions{
+			{ReplicaLag: time.Second, MarkTTL: short, LeaseTTL: short, Timeout: short, SwitchTime: short},
+			{ReplicaLag: short, MarkTTL: long, LeaseTTL: short, Timeout: short, SwitchTime: short},
+			{ReplicaLag: time.Millisecond, MarkTTL: short, LeaseTTL: long, Timeout: long, SwitchTime: long},
+		} {
+			o.NoLocalTiers = true
+			c := w.store(o).cache(options{})
+			equal(w, timed(func() { ok(w, c.Clear(w.ctx)) }), o.ReplicaLag)
+			ok(w, c.Update(w.ctx, "k", func(context.Context) error {
+				equal(w, w.ttl("k"), o.MarkTTL*5/3)
+				return nil
+			}))
+			ok(w, c.Close())
+		}
 	})
 }
