@@ -150,7 +150,9 @@ func TestBadChangeAnywhereStopsACommitButNoOtherInvalidation(t *testing.T) {
 				for range 2 {
 					is(w, c.Commit(w.ctx, &changes, returning(errOrigin)), resicache.ErrNotRun)
 				}
-				if name != "store" || at > 0 { // or else the changes are the other store's
+				if name == "store" && at == 0 { // the changes are the other store's
+					is(w, c.Store.Invalidate(w.ctx, &changes), resicache.ErrInvalid)
+				} else {
 					invalidates(func() error { return c.Store.Invalidate(w.ctx, &changes) })
 				}
 			}

@@ -189,6 +189,15 @@ func TestBadChoiceFailsTheLoadWhateverIsChosenAroundIt(t *testing.T) {
 				is(w, r.err, resicache.ErrInvalid)
 			}
 		}
+
+		// These tags are bad only beside another, or in a cache that has none.
+		toTheLimit := func(ctx context.Context, key string) (string, error) {
+			resicache.TagKey(ctx, key, numberedTags("t", resicache.MaxTags)...)
+			return "v", nil
+		}
+		is(w, c.fetch(w.ctx, "k", naming(toTheLimit, "one more")).err, resicache.ErrTooLarge)
+		is(w, c.cache(options{}).fetch(w.ctx, "k", toTheLimit).err, resicache.ErrInvalid)
+		equal(w, w.entry("k"), "")
 	})
 }
 

@@ -189,7 +189,8 @@ func TestCommitMarksAllThatWasEverAddedAndNothingElse(t *testing.T) {
 func (w *world) marked() map[string]bool {
 	keys, marked := w.redis.Keys(w.ctx, "*").Val(), map[string]bool{}
 	for i, entry := range w.redis.MGet(w.ctx, keys...).Val() {
-		if text, _ := entry.(string); strings.HasPrefix(text, "M") {
+		isRecord := strings.HasSuffix(keys[i], ":primary") // which begins with a random identity
+		if text, _ := entry.(string); strings.HasPrefix(text, "M") && !isRecord {
 			marked[keys[i]] = true
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/resicache/resicache-go/resicache/internal/work"
 )
 
 // optionRange is a row of docs/options.md. Its numbers are converted to the type of the field.
@@ -190,5 +192,28 @@ func TestFilterMayTakeUpToItsLimit(t *testing.T) {
 	o.ExpectedKeys++
 	if err := o.validate(); err == nil || !strings.Contains(err.Error(), "over 256 MiB") {
 		t.Errorf("one key more gave %v", err)
+	}
+}
+
+func TestNameKeepsItsFirstTypesAndItsShareOfTheLoads(t *testing.T) {
+	type row struct{}
+	first := reflect.TypeFor[row]()
+	namesake := func() reflect.Type {
+		type row struct{}
+		return reflect.TypeFor[row]()
+	}()
+	s := &Store{names: map[string]named{}, limit: work.NewLimit(1, 1)}
+	share, _ := s.claimName("c", first, first)
+	for _, other := range []reflect.Type{namesake, reflect.PointerTo(first), reflect.TypeFor[any]()} {
+		for _, types := range [][2]reflect.Type{{first, other}, {other, first}, {other, other}} {
+			if _, err := s.claimName("c", types[0], types[1]); !errors.Is(err, ErrInvalid) {
+				t.Errorf("%v gave %v", types, err)
+			}
+		}
+	}
+	again, _ := s.claimName("c", first, first)
+	another, err := s.claimName("C", namesake, namesake)
+	if again != share || another == share || err != nil {
+		t.Errorf("the name had the share %p and has %p; another has %p, and the error %v", share, again, another, err)
 	}
 }

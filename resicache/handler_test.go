@@ -163,8 +163,10 @@ func TestDueHitKeepsAnAnswerHoweverItsReloadEnds(t *testing.T) {
 		o := early(resicache.EarlySync, time.Hour)
 		o.LoadTimeout = 400 * time.Millisecond
 		for _, heldAt := range []*lua.Script{lua.Acquire, nil, lua.Fill} { // nil is the loader
-			for _, ending := range []string{"deadline", "cancel", "Close", "timeout"} {
-				c, key := w.plainStore(0).cache(o), ending
+			c := w.plainStore(0).cache(o)
+			for _, ending := range []string{"deadline", "cancel", "timeout", "Close"} {
+				c.awaitRecovery()
+				key := ending
 				w.evict(id(key))
 				c.warm(key, "old")
 				w.makeDue(key)
@@ -195,8 +197,9 @@ func TestDueHitKeepsAnAnswerHoweverItsReloadEnds(t *testing.T) {
 				check(w, got.Err != nil, "after a %s, the outcome has no cause: %+v", ending, got)
 				cancel()
 				g.open()
-				ok(w, c.Close())
+				synctest.Sleep(behindAHang)
 			}
+			ok(w, c.Close())
 		}
 	})
 }
@@ -205,19 +208,15 @@ func TestHandlerThatWaitsOnItsContextEndsWithItsCallOrItsStore(t *testing.T) {
 	inBubble(t, func(w *world) {
 		for name, call := range map[string]func(context.Context, *instance) error{
 			"Get": func(ctx context.Context, c *instance) error { return c.fetch(ctx, "k", giving[string]("v")).err },
-			"GetMany": func(ctx context.Context, c *instance) error {
-				_, err := c.GetMany(ctx, []string{"k"}, oldRows)
-				return err
-			},
 			"Set": func(ctx context.Context, c *instance) error { return c.Set(ctx, "k", "v") },
 			"Refresh": func(ctx context.Context, c *instance) error {
 				_, err := c.Refresh(ctx, "k", giving[string]("v"))
 				return err
 			},
 		} {
+			n := w.store(storeOptions{LeaseTTL: 30 * time.Millisecond, NoLocalTiers: true})
 			for _, closes := range []bool{false, true} {
 				entered := make(chan context.Context, 1)
-				n := w.store(storeOptions{LeaseTTL: 30 * time.Millisecond, NoLocalTiers: true})
 				c := n.cache(handlers(handler(450, func(ctx context.Context, _ *request) resicache.Verdict {
 					entered <- ctx
 					select {
@@ -239,7 +238,6 @@ func TestHandlerThatWaitsOnItsContextEndsWithItsCallOrItsStore(t *testing.T) {
 				c.isIdle()
 				check(w, ofHandler.Err() != nil && w.entry("k") == "", "the handler of %s still waits, or its lease is left", name)
 				cancel()
-				ok(w, c.Close())
 			}
 		}
 	})

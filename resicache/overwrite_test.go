@@ -85,6 +85,10 @@ var overwriteFaults = map[string]overwriteFault{
 		async(s.writer.Close)
 		return s.late(send)
 	}},
+	"the fill and all after it are refused": {lua.Fill, resicache.ErrNotInvalidated, resicache.ErrNotInvalidated, func(s *overwriteScene, send func() error) error {
+		s.stepper.take.Store(new(func(_ string, send func() error) error { return s.refused(send) }))
+		return s.refused(send)
+	}},
 	"the filter refuses":          {lua.BloomAdd, resicache.ErrNotInvalidated, resicache.ErrNotInvalidated, (*overwriteScene).refused},
 	"the announcement is refused": {lua.Announce, resicache.ErrNotInvalidated, resicache.ErrNotInvalidated, (*overwriteScene).refused},
 }
@@ -146,9 +150,12 @@ func (s *overwriteScene) isInFilter() {
 func TestSetAndRefreshTellTiersAndFilterWhateverTheyStore(t *testing.T) {
 	inBubble(t, func(w *world) {
 		s := w.overwriteScene()
-		for _, calls := range []map[string]overwriteCall{fillingCalls, unstoredCalls} {
-			for name, call := range calls {
-				for _, old := range []string{"old", ""} {
+		for _, group := range []struct {
+			calls map[string]overwriteCall
+			over  []string
+		}{{fillingCalls, []string{"old", ""}}, {unstoredCalls, []string{"old"}}} {
+			for name, call := range group.calls {
+				for _, old := range group.over {
 					s.key = fmt.Sprintf("%s over %q", name, old)
 					s.reader.holds(s.key, old)
 					before := s.agreed()
@@ -171,6 +178,9 @@ func TestSetAndRefreshSayWhatFailedAndLeaveNoTierBehind(t *testing.T) {
 		s := w.overwriteScene()
 		for name, call := range fillingCalls {
 			for what, fault := range overwriteFaults {
+				if call.err != nil && fault.step != lua.Fill {
+					continue // an absence takes the other steps as a value does
+				}
 				s.key = name + ", where " + what
 				s.reader.holds(s.key, "old")
 				var struck atomic.Bool
@@ -193,6 +203,8 @@ func TestSetAndRefreshSayWhatFailedAndLeaveNoTierBehind(t *testing.T) {
 				}
 
 				receive(w, landed)
+				synctest.Wait()
+				s.stepper.take.Store(nil)
 				if s.writer.Health().Closed {
 					ok(w, s.writer.Close())
 					s.writer, s.stepper = w.steppedStore(storeOptions{})
@@ -205,6 +217,7 @@ func TestSetAndRefreshSayWhatFailedAndLeaveNoTierBehind(t *testing.T) {
 				}
 				left := s.agreed()
 				check(w, want != nil || left == call.leaves, "%s: it left %s", s.key, left)
+				check(w, left != "old" || !errors.Is(err, resicache.ErrNotInvalidated), "%s: the retry left the old value", s.key)
 				s.isInFilter()
 			}
 		}

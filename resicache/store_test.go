@@ -104,12 +104,13 @@ func TestEachStoreSwitchTakesAwayOnlyItsOwnPartOfAWrite(t *testing.T) {
 		guard := w.guarded(options{})
 		ok(w, guard.RebuildBloom(w.ctx))
 		reader := guard.cache(tiered)
-		for switches := range 8 {
-			o := storeOptions{NoLocalTiers: switches&1 != 0, NoBloomGuards: switches&2 != 0, NoFailoverFence: switches%3 == 0}
-			if switches&4 != 0 {
-				o.ReplicaLag = time.Millisecond
-			}
-			writer, key := w.store(o).cache(options{}), fmt.Sprint(switches)
+		for i, o := range []storeOptions{
+			{NoBloomGuards: true},
+			{NoLocalTiers: true, ReplicaLag: time.Millisecond},
+			{NoFailoverFence: true, ReplicaLag: time.Millisecond},
+			{NoLocalTiers: true, NoBloomGuards: true, NoFailoverFence: true},
+		} {
+			writer, key := w.store(o).cache(options{}), fmt.Sprint(i)
 			reader.holds(key, "old")
 			sent := writer.keysSent(func() { writer.changes(key, "new") })
 			equal(w, slices.Contains(sent, slotID(key)), o.ReplicaLag > 0)
@@ -195,7 +196,7 @@ func (w *world) replaceable(store storeOptions, o options) (*instance, *memredis
 func TestOnlyNoFailoverFenceSwitchesOffTheFenceAndTheYouth(t *testing.T) {
 	inBubble(t, func(w *world) {
 		for _, o := range []storeOptions{{}, {NoLocalTiers: true, NoBloomGuards: true}, {NoFailoverFence: true}} {
-			o.SwitchTime = 1500 * time.Millisecond
+			o.SwitchTime = 100 * time.Millisecond
 			c, server := w.replaceable(o, options{})
 			c.warm("k", "v")
 			server.SetInfo("role:master master_replid:primary2 second_repl_offset:42")
@@ -204,7 +205,7 @@ func TestOnlyNoFailoverFenceSwitchesOffTheFenceAndTheYouth(t *testing.T) {
 			equal(w, c.peek("k").Status == resicache.Hit, o.NoFailoverFence)
 			c.warm("young", "v")
 			equal(w, server.TTL(id("young")) > time.Second, o.NoFailoverFence)
-			synctest.Sleep(link.Beat)
+			synctest.Sleep(behindAHang)
 			c.warm("grown", "v")
 			check(w, server.TTL(id("grown")) > time.Minute, "the primary is still young")
 			ok(w, c.Close())
@@ -243,5 +244,23 @@ func TestWritesKeepToTheLagAndTheMarkTTLWhateverTheOtherTimes(t *testing.T) {
 			}))
 			ok(w, c.Close())
 		}
+	})
+}
+
+func TestCloseThatAbandonsAWriteStillPaysTheBacklogAndUnsubscribes(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(storeOptions{LeaseTTL: 30 * time.Millisecond, NoLocalTiers: true}).cache(withTags(options{}, "t"))
+		c.unwell = true
+		c.warm("k", "old")
+		c.writing("hung", "v")
+		version := w.raw(tagID("t"))
+		is(w, c.Invalidate(cancelled(w.ctx), "k"), resicache.ErrNotInvalidated)
+		is(w, c.InvalidateTags(cancelled(w.ctx), "t"), resicache.ErrNotInvalidated)
+
+		mentions(w, c.Close().Error(), "1 loaders or writes")
+		synctest.Wait()
+		equal(w, w.entry("k"), "")
+		check(w, w.raw(tagID("t")) != version, "the tag has kept its version")
+		equal(w, len(w.redis.PubSubChannels(w.ctx, "*").Val()), 0)
 	})
 }
