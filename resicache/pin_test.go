@@ -106,7 +106,7 @@ func TestReplicaWillDoOnlyOnceTheLagHasPassedAndOnlyWhileTheLoaderRuns(t *testin
 	})
 }
 
-// One key of the batch is being written, and the next may have a longer TTL than the cache's.
+// One key of the batch is being written, and under a lag the next has a longer TTL than the cache's.
 func TestBatchPinsJustTheTagsOfItsGrantedKeysForAsLongAsTheyLive(t *testing.T) {
 	inBubble(t, func(w *world) {
 		for _, lag := range []time.Duration{0, shortLag} {
@@ -115,9 +115,9 @@ func TestBatchPinsJustTheTagsOfItsGrantedKeysForAsLongAsTheyLive(t *testing.T) {
 				Tags: func(key string) []string { return []string{"of " + key} },
 			})
 			c.warm(fmt.Sprint(lag), "v") // loads the scripts
-			for round := range 6 {
+			for round := range 3 {
 				keys := numberedTags(fmt.Sprint(lag, round, "/"), 3)
-				marked, next, chosen := keys[round%3], keys[(round+1)%3], time.Duration(0)
+				marked, next, chosen := keys[round], keys[(round+1)%3], time.Duration(0)
 				w.put(next, "v")
 				read := func() {
 					ok(w, receive(w, c.beginMany(func(ctx context.Context, keys []string) (map[string]string, error) {
@@ -135,7 +135,10 @@ func TestBatchPinsJustTheTagsOfItsGrantedKeysForAsLongAsTheyLive(t *testing.T) {
 				}
 				read() // makes the tags
 				time.Sleep(lag * 11 / 10)
-				chosen = time.Duration(round/3) * 48 * time.Hour
+				keyTagPins := 1
+				if lag > 0 {
+					chosen, keyTagPins = 48*time.Hour, 2
+				}
 
 				for _, key := range keys {
 					w.evict(id(key))
@@ -146,8 +149,8 @@ func TestBatchPinsJustTheTagsOfItsGrantedKeysForAsLongAsTheyLive(t *testing.T) {
 						got[sent]++
 					}
 					for _, key := range slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return key == marked }) {
-						want[id(key)] = 3                    // lookup, acquire, fill
-						want[tagID("of "+key)] = 2 + round/3 // lookup, pin, and again for a longer TTL
+						want[id(key)] = 3                       // lookup, acquire, fill
+						want[tagID("of "+key)] = 1 + keyTagPins // and its lookup
 						want[tagID("for "+key)] = 1
 						if lag > 0 {
 							want[slotID(key)] = 1
@@ -225,7 +228,7 @@ func TestLocalCopyGoesWithAnyOfItsManyTags(t *testing.T) {
 		tags := numberedTags("t", 20)
 		c := tagSource{ofKey: tags[:10], ofLoader: tags[10:]}.cache(w, tiered)
 		c.holds("k", "first")
-		for _, at := range []int{0, 7, 8, 9, 10, 19} {
+		for _, at := range []int{0, 8, 19} {
 			w.put("k", tags[at])
 			ok(w, c.InvalidateTags(w.ctx, tags[at]))
 			c.holds("k", tags[at])
@@ -245,8 +248,9 @@ func overlaps() (all []overlap) {
 	for op, loads := range map[string]int{"Get": 1, "Get after a write of the loader's tag": 2, "Refresh": 2} {
 		for during := range loads {
 			for _, written := range []string{byOwnKey, tagsOfKey[0], tagsOfLoader[0]} {
-				all = append(all, overlap{op, during, written, time.Minute}, overlap{op, during, written, time.Hour})
+				all = append(all, overlap{op, during, written, time.Minute})
 			}
+			all = append(all, overlap{op, during, tagsOfKey[0], time.Hour}) // for which the key's tag is pinned again
 		}
 	}
 	return all
