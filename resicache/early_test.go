@@ -241,7 +241,7 @@ func TestBackgroundLoaderPanicIsContained(t *testing.T) {
 // One key of a batch is fresh or is being reloaded already, here or elsewhere. Each of the others is renewed, again and again.
 func TestEachDueKeyOfABatchExpiresEarlyOnce(t *testing.T) {
 	t.Parallel()
-	for name, mode := range map[string]resicache.EarlyMode{"sync": resicache.EarlySync, "async": resicache.EarlyAsync, "logical": resicache.EarlyLogical} {
+	for name, mode := range earlyModes {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(w *world) {
 				c, other := w.cache(early(mode, time.Hour)), w.cache(early(mode, time.Hour))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
@@ -186,4 +187,59 @@ func (c *instance) many(keys ...string) map[string]string {
 	found, err := c.GetMany(c.w.ctx, keys, c.w.loadAll)
 	ok(c.w, err)
 	return found
+}
+
+// With one slot, a rival load shows who has it: one that is queued before the loader's read, and one after.
+func TestLoaderLendsItsSlotOnlyDuringAReadThatMayWaitHoweverThatEnds(t *testing.T) {
+	inBubble(t, func(w *world) {
+		o := early(resicache.EarlySync, time.Hour)
+		o.Handlers = append(o.Handlers, handler(1, func(_ context.Context, r *request) resicache.Verdict {
+			return map[string]resicache.Verdict{"refused": resicache.Terminate, "skipped": resicache.Skip}[r.Key()]
+		}))
+		c := w.store(storeOptions{MaxLoads: 1, NoLocalTiers: true}).cache(o)
+		c.warm("hit", "hit")
+		c.warm("due", "old")
+		w.makeDue("due")
+		w.plantMark(id("marked"))
+		var origin gauge
+		quick := origin.around(taking(time.Millisecond))
+		for _, nested := range []struct {
+			key  string
+			load loader
+			err  error
+		}{
+			{"hit", quick, nil},
+			{"missing", quick, nil},
+			{"due", quick, nil},
+			{"marked", quick, nil},
+			{"skipped", quick, nil},
+			{"refused", quick, resicache.ErrRefused},
+			{"absent", w.load, resicache.ErrNotFound},
+			{"failing", failing, errOrigin},
+			{"slow", taking(time.Hour), context.DeadlineExceeded},
+		} {
+			var got result
+			var rivals []<-chan result
+			var lent bool
+			c.fetch(w.ctx, "around "+nested.key, func(ctx context.Context, _ string) (string, error) {
+				rivals = append(rivals, c.begin(w.ctx, "before "+nested.key, quick))
+				synctest.Wait()
+				ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+				defer cancel()
+				got = c.fetch(ctx, nested.key, nested.load)
+				synctest.Wait()
+				lent = len(rivals[0]) == 1
+				rivals = append(rivals, c.begin(w.ctx, "after "+nested.key, quick))
+				origin.work(2 * time.Millisecond)
+				return "v", nil
+			}).gives(w, "v")
+			for _, rival := range rivals {
+				ok(w, receive(w, rival).err)
+			}
+			is(w, got.err, nested.err)
+			check(w, got.err != nil || got.value == nested.key, "%s gave %q", nested.key, got.value)
+			check(w, lent == (nested.key != "hit"), "%s: the slot was lent: %v", nested.key, lent)
+			check(w, origin.most() == 1, "after %s, the loader went on without a slot", nested.key)
+		}
+	})
 }
