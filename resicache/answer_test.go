@@ -95,7 +95,8 @@ func (a originAnswer) load(ctx context.Context) (*shop, error) {
 // flightSetting is what a flight meets on its way.
 type flightSetting struct {
 	before, during func(n *node, key string)
-	skips          bool
+	skips          bool    // a handler says so
+	hasNoTTL       bool    // likewise
 	namesTag       bool    // one that is new, so that the answer is not stored even if it could be
 	outcome        outcome // of a sound answer, but for Role and Err
 }
@@ -103,6 +104,7 @@ type flightSetting struct {
 var flightSettings = map[string]flightSetting{
 	"under a lease": {outcome: outcome{Status: resicache.Loaded, Miss: resicache.MissEmpty, Stored: true}},
 	"skipped":       {skips: true, outcome: outcome{Status: resicache.Loaded, Miss: resicache.MissEmpty}},
+	"given no TTL":  {hasNoTTL: true, outcome: outcome{Status: resicache.Loaded, Miss: resicache.MissEmpty}},
 	"overtaken": {
 		during:  func(n *node, key string) { n.w.evict(id(key)) },
 		outcome: outcome{Status: resicache.Loaded, Miss: resicache.MissEmpty, Fenced: true},
@@ -195,7 +197,10 @@ func (in flightSetting) options(custom bool) shopOptions {
 	type shopRequest = resicache.Request[string, *shop]
 	o.Handlers = []resicache.Handler[string, *shop]{
 		{Order: resicache.OrderSingleFlight - 1, Handle: func(ctx context.Context, _ *shopRequest) resicache.Verdict { return park(ctx, nil) }},
-		{Order: resicache.OrderLoad - 1, Handle: func(context.Context, *shopRequest) resicache.Verdict {
+		{Order: resicache.OrderLoad - 1, Handle: func(_ context.Context, r *shopRequest) resicache.Verdict {
+			if in.hasNoTTL {
+				r.ShortenTTL(0)
+			}
 			if in.skips {
 				return resicache.Skip
 			}
@@ -239,6 +244,7 @@ func (in flightSetting) share(n *node, c *shopCache, key string, a originAnswer)
 		got := receive(w, read)
 		check(w, got.value == a.text && strings.Contains(fmt.Sprint(got.err), fmt.Sprint(a.err)), "%s: a caller got %q, %v", key, got.value, got.err)
 		if a.uncopyable && got.shop != first.Load() {
+			check(w, got.Status == resicache.Loaded && !got.Stored, "%s: a caller took its turn at the lease: %+v", key, got.outcome)
 			continue
 		}
 		want := in.outcomeOf(a)

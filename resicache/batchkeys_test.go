@@ -27,6 +27,7 @@ func TestBatchLoadsEachRowOnceAndAnswersEachKeyThatAskedForIt(t *testing.T) {
 		for mix := range len(pool) * len(pool) * len(pool) {
 			asked := []any{pool[mix%len(pool)], pool[mix/len(pool)%len(pool)], pool[mix/len(pool)/len(pool)]}
 			var loaded []any
+			before := c.Stats()
 			found, err := c.GetMany(w.ctx, asked, func(_ context.Context, keys []any) (map[any]string, error) {
 				loaded = append(loaded, keys...)
 				rows := map[any]string{}
@@ -41,6 +42,7 @@ func TestBatchLoadsEachRowOnceAndAnswersEachKeyThatAskedForIt(t *testing.T) {
 			equal(w, found, wantFound)
 			equal(w, loaded, wantLoaded)
 			is(w, err, wantErr)
+			equal(w, c.Stats().Loaded-before.Loaded, uint64(len(wantLoaded))) // another spelling is no read of its own
 		}
 	})
 }

@@ -164,6 +164,9 @@ func TestGuardRejectsOnlyMissesThatNobodyIsLoadingOrWriting(t *testing.T) {
 		equal(w, c.Stats(), resicache.Stats{Hits: 4, Rejected: 6, Refused: 8, Unusable: 2, BloomBuilds: 1})
 		g.open()
 		receive(w, leader)
+
+		c.turnsDown("lookup") // so that it may be any of these
+		equal(w, c.fetch(w.ctx, "missing", w.load).Status, resicache.Refused)
 	})
 }
 

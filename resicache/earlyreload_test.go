@@ -189,42 +189,42 @@ func TestDueHitsDisturbNoOtherKeyOfTheirBatch(t *testing.T) {
 
 // Every option of Early is set, and the tier has a copy of each value.
 func TestEachModeGoesByItsOwnOptionsAtEachAge(t *testing.T) {
-	t.Parallel()
-	const ms, ttl, due, grace, staleFor = time.Millisecond, 100 * time.Millisecond, 60 * time.Millisecond, 10 * time.Millisecond, 30 * time.Millisecond
+	const ms = time.Millisecond
+	const ttl, due, grace, staleFor = 100 * ms, 60 * ms, 10 * ms, 30 * ms
 	ages := []time.Duration{due - ms, due, ttl - grace - ms, ttl - grace, ttl - ms, ttl, ttl + staleFor - ms, ttl + staleFor}
-	for mode := range resicache.EarlyLogical + 1 {
-		t.Run(fmt.Sprint(mode), func(t *testing.T) {
-			inBubble(t, func(w *world) {
-				o := early(mode, ttl)
-				o.Early.Threshold, o.Early.Grace, o.Early.StaleFor = 0.4, grace, staleFor
-				peeker := w.store(storeOptions{}).cache(o)
-				o.LocalEntries = 100
-				c := peeker.cache(o)
-				c.awaitTierLease()
-				keys, _ := w.putMany(len(ages))
-				c.many(keys...)
-				c.many(keys...)
-				filled := time.Now()
-				for i, age := range ages {
-					time.Sleep(age - time.Since(filled))
-					stale := mode == resicache.EarlyLogical && age >= ttl
-					if age >= ttl+staleFor || age >= ttl && !stale {
-						is(w, c.fetch(w.ctx, keys[i], failing).err, errOrigin)
-						continue
-					}
-					equal(w, peeker.peek(keys[i]).gives(w, keys[i]), outcome{Status: resicache.Hit, Stale: stale})
-					got := c.fetch(w.ctx, keys[i], failing).gives(w, keys[i])
-					copied := mode == resicache.EarlyOff || age < due
-					inGrace := mode == resicache.EarlyAsync && age >= ttl-grace
-					equal(w, []bool{got.Local, got.Due, got.Stale}, []bool{copied, !copied && !inGrace, stale})
-					synctest.Wait()
-					if got.Due && mode == resicache.EarlyAsync {
-						equal(w, w.ttl(keys[i]), grace)
-					}
+	inBubble(t, func(w *world) {
+		n := w.store(storeOptions{})
+		for mode := range resicache.EarlyLogical + 1 {
+			o := early(mode, ttl)
+			o.Early.Threshold, o.Early.Grace, o.Early.StaleFor = 0.4, grace, staleFor
+			peeker := n.cache(o)
+			o.LocalEntries = 100
+			c := n.cache(o)
+			c.awaitTierLease()
+			keys, _ := w.putMany(len(ages))
+			c.many(keys...)
+			c.many(keys...)
+			filled := time.Now()
+			for i, age := range ages {
+				time.Sleep(age - time.Since(filled))
+				stale := mode == resicache.EarlyLogical && age >= ttl
+				if age >= ttl+staleFor || age >= ttl && !stale {
+					is(w, c.fetch(w.ctx, keys[i], failing).err, errOrigin)
+					continue
 				}
-			})
-		})
-	}
+				equal(w, peeker.peek(keys[i]).gives(w, keys[i]), outcome{Status: resicache.Hit, Stale: stale})
+				got := c.fetch(w.ctx, keys[i], failing).gives(w, keys[i])
+				copied := mode == resicache.EarlyOff || age < due
+				inGrace := mode == resicache.EarlyAsync && age >= ttl-grace
+				want := []bool{copied, !copied && !inGrace, stale}
+				check(w, slices.Equal([]bool{got.Local, got.Due, got.Stale}, want), "mode %d at %v: got %+v, want Local, Due and Stale %v", mode, age, got, want)
+				synctest.Wait()
+				if got.Due && mode == resicache.EarlyAsync {
+					equal(w, w.ttl(keys[i]), grace)
+				}
+			}
+		}
+	})
 }
 
 func TestBackgroundReloadHasItsCallersValuesAndNothingElseOfItsCall(t *testing.T) {

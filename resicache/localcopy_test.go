@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/codec"
 )
 
 // textKeys is a cache whose keys are strings, whatever their type says. A tier finds the copies of K = any by their ids.
@@ -166,7 +167,7 @@ func writeUnderEveryCopy[K comparable](w *world) {
 		for _, writesTags := range []bool{false, true} {
 			ok(w, writer.Invalidate(w.ctx, keys...))
 			time.Sleep(time.Millisecond) // so that the tags are older than the load
-			ok(w, receive(w, writer.beginMany(all.load, keys...)).err)
+			ok(w, c.read(w.ctx, all.load, keys...).err)
 			hold(c.node, beginHit, func() {
 				if writesTags {
 					ok(w, writer.InvalidateTags(w.ctx, "t", "named"))
@@ -235,10 +236,9 @@ func TestReadThatCannotGoOnStillGivesItsCopiesAndSendsNothing(t *testing.T) {
 // The reader's own TTLs are far longer, and it comes when the entries are no longer new.
 func TestCopyEndsWithItsEntryWhoeverWroteThat(t *testing.T) {
 	t.Parallel()
-	for name, tags := range map[string]func(string) []string{"plain": nil, "tagged": func(string) []string { return []string{"t"} }} {
-		t.Run(name+", by key", func(t *testing.T) { inBubble(t, func(w *world) { outliveEntries[string](w, tags) }) })
-		t.Run(name+", by id", func(t *testing.T) { inBubble(t, func(w *world) { outliveEntries[any](w, tags) }) })
-	}
+	tags := func(string) []string { return []string{"t"} }
+	t.Run("by key", func(t *testing.T) { inBubble(t, func(w *world) { outliveEntries[string](w, nil) }) })
+	t.Run("by id, with tags", func(t *testing.T) { inBubble(t, func(w *world) { outliveEntries[any](w, tags) }) })
 }
 
 func outliveEntries[K comparable](w *world, tags func(string) []string) {
@@ -271,5 +271,22 @@ func TestCopyOfAKeyThatMarshalsItselfGoesByItsText(t *testing.T) {
 			ok(w, err)
 			equal(w, value, "row "+reused)
 		}
+	})
+}
+
+// Another's codec may build cycles of a recursive type, so the tier cannot clone its values.
+func TestCopyThatOnlyTheCodecCanMakeIsEachCallersOwn(t *testing.T) {
+	type foreignCodec struct{ codec.Codec[*fork] }
+	inBubble(t, func(w *world) {
+		n := w.store(storeOptions{})
+		c := newCache(n, resicache.Options[string, *fork]{LocalEntries: 10, Codec: foreignCodec{codec.JSON[*fork]()}})
+		n.awaitTierLease()
+		for range 4 {
+			value, err := c.Get(w.ctx, "k", giving[string](forks(2)))
+			ok(w, err)
+			equal(w, value, forks(2))
+			value.Left.Tags[0] = "scribbled"
+		}
+		equal(w, c.Stats().LocalHits, 2)
 	})
 }

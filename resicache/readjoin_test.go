@@ -12,41 +12,44 @@ import (
 )
 
 // oldLoads are the ways in which a read may find a load of its key that read the origin before it began.
-var oldLoads = map[string]struct {
+var oldLoads = []struct {
+	name   string
 	leased bool
 	since  func(s *pausedScene, key string)
 }{
-	"invalidated since": {true, func(s *pausedScene, key string) { ok(s, s.other.Invalidate(s.ctx, key)) }},
-	"still marked":      {false, func(*pausedScene, string) {}},
-	"owed since":        {false, func(s *pausedScene, key string) { s.owes(func() error { return s.c.Invalidate(s.ctx, key) }) }},
-	"out of reach":      {false, func(s *pausedScene, _ string) { s.c.turnsDown("lookup") }},
+	{"invalidated since", true, func(s *pausedScene, key string) { ok(s, s.other.Invalidate(s.ctx, key)) }},
+	{"still marked", false, func(*pausedScene, string) {}},
+	{"owed since", false, func(s *pausedScene, key string) { s.owes(func() error { return s.c.Invalidate(s.ctx, key) }) }},
+	{"out of reach", false, func(s *pausedScene, _ string) { s.c.turnsDown("lookup") }}, // which lasts
 }
 
 func TestReadTakesNoOlderLoadWhateverElseItAsksFor(t *testing.T) {
-	t.Parallel()
-	for name, old := range oldLoads {
-		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(w *world) {
-				s := w.pausedAt("none", storeOptions{}, options{LocalEntries: 100})
-				s.c.holds("copied", "v")
-				s.other.warm("cached", "v")
-				for i, beside := range [][]string{nil, {"copied"}, {"cached"}, {overlongKey}} {
-					key := fmt.Sprint(i)
-					w.put(key, "old")
-					if !old.leased {
-						w.plantMark(id(key))
-					}
-					g, _ := s.c.lead(key)
-					old.since(s, key)
-					read := s.c.beginMany(newRowsOf, slices.Concat(beside, []string{key})...)
-					synctest.Wait()
-					g.open()
-					equal(w, receive(w, read).found[key], "new "+key)
+	inBubble(t, func(w *world) {
+		s := w.pausedAt("none", storeOptions{}, options{LocalEntries: 100})
+		s.c.holds("copied", "v")
+		for _, old := range oldLoads {
+			s.other.warm("cached, "+old.name, "v")
+			for i, beside := range [][]string{nil, {"copied"}, {"cached, " + old.name}, {overlongKey}} {
+				key := fmt.Sprint(old.name, i)
+				w.put(key, "old")
+				if !old.leased {
+					w.plantMark(id(key))
 				}
-				s.c.awaitRecovery()
-			})
-		})
-	}
+				w.plantMark(id("around " + key)) // which spares it the scripts
+				g, _ := s.c.lead(key)
+				old.since(s, key)
+				read := s.c.beginMany(newRowsOf, slices.Concat(beside, []string{key})...)
+				nested := s.c.begin(w.ctx, "around "+key, func(ctx context.Context, _ string) (string, error) {
+					return s.c.Get(ctx, key, giving[string]("new "+key))
+				})
+				synctest.Wait()
+				g.open()
+				equal(w, receive(w, read).found[key], "new "+key)
+				receive(w, nested).gives(w, "new "+key)
+			}
+			s.c.awaitRecovery()
+		}
+	})
 }
 
 func TestReadTakesNoLoadWhoseLeaseAFailoverRevived(t *testing.T) {

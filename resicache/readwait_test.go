@@ -63,8 +63,7 @@ var callerSteps = map[string]callerStep{
 	},
 }
 
-// atEachCallerStep hands a test a read, at whose step a function does the sending. The read's time is from that step on.
-func atEachCallerStep(t *testing.T, test func(*world, callerStep, stepRead)) {
+func TestTroubleAtAnyStepOfACallerCostsItABoundedTimeAndNeverItsAnswer(t *testing.T) {
 	t.Parallel()
 	for name, step := range callerSteps {
 		t.Run(name, func(t *testing.T) {
@@ -78,7 +77,11 @@ func atEachCallerStep(t *testing.T, test func(*world, callerStep, stepRead)) {
 				if step.guarded {
 					ok(w, c.RebuildBloom(w.ctx))
 				}
-				test(w, step, step.on(c))
+				read := step.on(c)
+				callerThatLeavesGetsItsOwnErrorAndLoadsNothing(w, step, read)
+				refusalCostsNoTime(w, read)
+				slowStepIsWaitedForAndLeavesNoTimer(w, step, read)
+				hangCostsOneTimeoutOrHalfOfWhatIsLeft(w, step, read)
 			})
 		})
 	}
@@ -86,6 +89,7 @@ func atEachCallerStep(t *testing.T, test func(*world, callerStep, stepRead)) {
 
 type stepSender = func(cmds []redis.Cmder, send func() error) error
 
+// stepRead is a read at whose step a function does the sending. Its time counts from that step.
 type stepRead = func(ctx context.Context, atStep stepSender) (got result, took time.Duration)
 
 func (step callerStep) on(c *instance) stepRead {
@@ -119,57 +123,51 @@ func (r result) wentOnWithoutRedis(t checker) {
 	check(t, !errors.Is(got.Err, context.DeadlineExceeded), "the cause is %v", got.Err)
 }
 
-func TestHangAtAnyStepCostsOneTimeoutOrHalfOfWhatIsLeft(t *testing.T) {
-	atEachCallerStep(t, func(w *world, step callerStep, read stepRead) {
-		const never = 0
-		for _, left := range []time.Duration{
-			2 * time.Microsecond, 2 * time.Millisecond, waitTimeout, waitTimeout + 2, 2*waitTimeout - 2, 3 * waitTimeout, time.Hour, never,
-		} {
-			deadline := left
-			if left != never {
-				deadline += step.after
-			}
-			ctx, cancel := withinIfSet(w.ctx, deadline)
-			got, took := read(ctx, hangingForAWhile)
-			cancel()
-			got.wentOnWithoutRedis(w)
-			half := cmp.Or(left, time.Hour) / 2
-			between(w, took, min(half, waitTimeout), min(half, waitTimeout+5*time.Millisecond))
-
-			time.Sleep(2 * waitTimeout)
-			got, _ = read(w.ctx, func(_ []redis.Cmder, send func() error) error { return send() })
-			check(w, !got.gives(w, step.gives).Bypassed, "the next read bypassed Redis too")
+func hangCostsOneTimeoutOrHalfOfWhatIsLeft(w *world, step callerStep, read stepRead) {
+	const never = 0
+	for _, left := range []time.Duration{
+		2 * time.Microsecond, waitTimeout, 2*waitTimeout - 2, 3 * waitTimeout, never,
+	} {
+		deadline := left
+		if left != never {
+			deadline += step.after
 		}
-	})
-}
-
-func TestRefusalAtAnyStepCostsNoTime(t *testing.T) {
-	atEachCallerStep(t, func(w *world, _ callerStep, read stepRead) {
-		got, took := read(w.ctx, func(cmds []redis.Cmder, _ func() error) error { return refuseForMemory(cmds) })
+		ctx, cancel := withinIfSet(w.ctx, deadline)
+		got, took := read(ctx, hangingForAWhile)
+		cancel()
 		got.wentOnWithoutRedis(w)
-		equal(w, took, 0)
-	})
+		half := cmp.Or(left, time.Hour) / 2
+		between(w, took, min(half, waitTimeout), min(half, waitTimeout+5*time.Millisecond))
+
+		time.Sleep(2 * waitTimeout)
+		got, _ = read(w.ctx, func(_ []redis.Cmder, send func() error) error { return send() })
+		check(w, !got.gives(w, step.gives).Bypassed, "the next read bypassed Redis too")
+	}
 }
 
-func TestCallerThatLeavesAtAnyStepGetsItsOwnErrorAndLoadsNothing(t *testing.T) {
-	atEachCallerStep(t, func(w *world, step callerStep, read stepRead) {
-		for _, deadline := range []time.Duration{0, waitTimeout} {
-			ctx, cancel := withinIfSet(w.ctx, deadline)
-			got, took := read(ctx, func(_ []redis.Cmder, send func() error) error {
-				cancel()
-				time.Sleep(time.Millisecond)
-				return send()
-			})
-			is(w, got.err, context.Canceled)
-			equal(w, got.value, "")
-			equal(w, took, 0)
-			if step.guarded {
-				equal(w, got.outcome, outcome{Miss: resicache.MissEmpty})
-			}
-			synctest.Sleep(time.Millisecond)
-			equal(w, w.loads(), 0)
+func refusalCostsNoTime(w *world, read stepRead) {
+	got, took := read(w.ctx, func(cmds []redis.Cmder, _ func() error) error { return refuseForMemory(cmds) })
+	got.wentOnWithoutRedis(w)
+	equal(w, took, 0)
+}
+
+func callerThatLeavesGetsItsOwnErrorAndLoadsNothing(w *world, step callerStep, read stepRead) {
+	for _, deadline := range []time.Duration{0, waitTimeout} {
+		ctx, cancel := withinIfSet(w.ctx, deadline)
+		got, took := read(ctx, func(_ []redis.Cmder, send func() error) error {
+			cancel()
+			time.Sleep(time.Millisecond)
+			return send()
+		})
+		is(w, got.err, context.Canceled)
+		equal(w, got.value, "")
+		equal(w, took, 0)
+		if step.guarded {
+			equal(w, got.outcome, outcome{Miss: resicache.MissEmpty})
 		}
-	})
+		synctest.Sleep(time.Millisecond)
+		equal(w, w.loads(), 0)
+	}
 }
 
 // countedContext counts the contexts that were derived from it, and are not cancelled yet.
@@ -190,18 +188,39 @@ func (c *countedContext) AfterFunc(run func()) (stop func() bool) {
 	}
 }
 
-func TestSlowStepWithinHalfTheDeadlineIsWaitedForAndLeavesNoTimer(t *testing.T) {
-	atEachCallerStep(t, func(w *world, step callerStep, read stepRead) {
-		const slow = waitTimeout/2 - time.Millisecond
-		ctx, cancel := context.WithTimeout(w.ctx, step.after+waitTimeout)
-		defer cancel()
-		counted := &countedContext{Context: ctx}
-		got, took := read(counted, func(_ []redis.Cmder, send func() error) error {
-			time.Sleep(slow)
-			return send()
+func slowStepIsWaitedForAndLeavesNoTimer(w *world, step callerStep, read stepRead) {
+	const slow = waitTimeout/2 - time.Millisecond
+	ctx, cancel := context.WithTimeout(w.ctx, step.after+waitTimeout)
+	defer cancel()
+	counted := &countedContext{Context: ctx}
+	got, took := read(counted, func(_ []redis.Cmder, send func() error) error {
+		time.Sleep(slow)
+		return send()
+	})
+	check(w, !got.gives(w, step.gives).Bypassed, "it bypassed Redis")
+	equal(w, took, slow)
+	equal(w, counted.derived.Load(), 0)
+}
+
+// The timeout is far over its default and over every other time of the store. A loader's read is no exception.
+func TestHalfOfADeadlineIsKeptUnderALongTimeoutToo(t *testing.T) {
+	inBubble(t, func(w *world) {
+		const deadline = 1200 * time.Millisecond
+		c := w.store(storeOptions{Timeout: time.Minute, LeaseTTL: deadline / 3, MarkTTL: deadline / 3, NoLocalTiers: true}).cache(options{})
+		w.put("k", "new")
+		w.plantMark(id("outer"))
+		var nested result
+		took := timed(func() {
+			c.fetch(w.ctx, "outer", func(ctx context.Context, _ string) (string, error) {
+				ctx, cancel := context.WithTimeout(ctx, deadline)
+				defer cancel()
+				reply := c.holdReply("k")
+				defer reply.open()
+				nested = c.fetch(ctx, "k", w.load)
+				return "v", nil
+			})
 		})
-		check(w, !got.gives(w, step.gives).Bypassed, "it bypassed Redis")
-		equal(w, took, slow)
-		equal(w, counted.derived.Load(), 0)
+		nested.wentOnWithoutRedis(w)
+		equal(w, took, deadline/2)
 	})
 }

@@ -262,3 +262,16 @@ func TestShapeThatExpiresDuringTheLoadIsNotCarried(t *testing.T) {
 		b.hits("k", "new")
 	})
 }
+
+func TestEarlyReloadOfOneShapeLeavesBothReadableMeanwhile(t *testing.T) {
+	inBubble(t, func(w *world) {
+		a, b := w.twoReleases(early(resicache.EarlySync, time.Hour))
+		cachedInBoth(a, b, "k", "v")
+		w.makeDue("k")
+		g, reload := a.lead("k")
+		a.peek("k").gives(w, "v")
+		b.peek("k").gives(w, "v")
+		g.open()
+		check(w, receive(w, reload).Stored, "not stored")
+	})
+}

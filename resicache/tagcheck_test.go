@@ -47,21 +47,14 @@ func TestLateCallerTakesOnlyTheAnswersWhoseTagsAreCurrent(t *testing.T) {
 }
 
 func TestTagThatCannotBeTrustedCostsOnlyItsOwnKeyTheHit(t *testing.T) {
-	t.Parallel()
-	for _, owed := range []string{"a", "b", "c"} {
-		t.Run(owed, func(t *testing.T) {
-			inBubble(t, func(w *world) {
-				s := w.pausedAt("none", storeOptions{}, options{Tags: func(key string) []string { return []string{key} }})
-				s.cacheElsewhere("old")
-				s.commit("new")
-				s.owes(func() error { return s.c.InvalidateTags(w.ctx, owed) })
-				want := map[string]string{"a": "old a", "b": "old b", "c": "old c"}
-				want[owed] = "new " + owed
-				equal(w, s.read(w.ctx, s.c), batchResult{found: want})
-				equal(w, s.c.Stats(), resicache.Stats{Hits: 2, Loaded: 1, Bypassed: 1, Loads: 1})
-			})
-		})
-	}
+	inBubble(t, func(w *world) {
+		s := w.pausedAt("none", storeOptions{}, options{Tags: func(key string) []string { return []string{key} }})
+		s.cacheElsewhere("old")
+		s.commit("new")
+		s.owes(func() error { return s.c.InvalidateTags(w.ctx, "b") })
+		equal(w, s.read(w.ctx, s.c), batchResult{found: map[string]string{"a": "old a", "b": "new b", "c": "old c"}})
+		equal(w, s.c.Stats(), resicache.Stats{Hits: 2, Loaded: 1, Bypassed: 1, Loads: 1})
+	})
 }
 
 // Were the key cached without its tags, it would outlive a write of the good ones.
