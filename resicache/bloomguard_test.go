@@ -176,6 +176,7 @@ func TestKeyKeepsItsLeaseIfOnlyTheFiltersPrimaryIsDown(t *testing.T) {
 		dead := w.primaryOf(filterKey)
 		key := w.keyOn(dead, false)
 		c := w.store(storeOptions{NoLocalTiers: true}).cache(options{Bloom: w.bloom()})
+		c.cache(options{}).loads(key, "") // for the Cluster's map
 		c.fault(proxy.Rule{Fault: proxy.Reset, Upstream: dead.Addr()})
 		c.warm(key, "v")
 		c.hits(key, "v")
