@@ -52,22 +52,30 @@ func TestEntryThatAnAcquireFindsIsJudgedAsALookupWould(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(w *world) {
 				s := w.arrivalScene()
-				parked := w.gate()
+				var reads []<-chan batchResult
+				beginAll := func() *gate {
+					parked := w.gate()
+					for _, keys := range s.reads {
+						reads = append(reads, s.c.beginManyIn(context.WithValue(w.ctx, parkedKey{}, parked), s.query, keys...))
+					}
+					synctest.Wait()
+					return parked
+				}
+				first := beginAll() // their lookups find nothing
 				var poll time.Duration
 				if waits {
-					s.leaseAll()
-					parked.open()
 					poll = 200 * time.Millisecond
-				}
-				ctx := context.WithValue(w.ctx, parkedKey{}, parked)
-				var reads []<-chan batchResult
-				for _, keys := range slices.Repeat(s.reads, 2) {
-					reads = append(reads, s.c.beginManyIn(ctx, s.query, keys...))
+					s.leaseAll()
+					first.open()
 					synctest.Wait()
-				}
-				s.arrive()
-				if !waits {
-					parked.open()
+					beginAll().open()
+					synctest.Wait()
+					s.arrive()
+				} else {
+					second := beginAll()
+					s.arrive()
+					first.open()
+					second.open()
 				}
 				const mostLoads = 3 // in a row: of keys that are free, that have a value to replace, and that get no lease
 				between(w, timed(func() {
@@ -99,7 +107,7 @@ type arrivalScene struct {
 func (w *world) arrivalScene() *arrivalScene {
 	s := &arrivalScene{world: w, arrivalOf: map[string]arrival{}, writerOf: map[string]*instance{}, entries: map[string]string{}, loadsOf: map[string]int{}}
 	n := w.store(entriesOnly)
-	o := options{NotFoundTTL: time.Hour, Tags: func(key string) []string { return []string{key} }}
+	o := options{NotFoundTTL: time.Hour, Tags: tagOfItsOwn}
 	var forwards, backwards []string
 	for _, a := range arrivals {
 		keys := []string{a.name + ", alone", a.name + ", forwards", a.name + ", backwards"}
@@ -122,9 +130,7 @@ func (w *world) arrivalScene() *arrivalScene {
 func (s *arrivalScene) prepare(a arrival, writer *instance, keys []string) {
 	for range 2 { // the first load makes the loader's tags
 		ok(s, receive(s, writer.beginMany(func(ctx context.Context, keys []string) (map[string]string, error) {
-			for _, key := range keys {
-				resicache.TagKey(ctx, key, "named "+key)
-			}
+			nameTags(ctx, keys)
 			if a.absent {
 				return nil, nil
 			}
@@ -234,6 +240,29 @@ func TestCrashOverAnEntryThatAnAcquireFindsLeavesNoLeaseOfItsBatch(t *testing.T)
 		equal(w, r.found, map[string]string{"filled": "v"})
 		equal(w, w.entry("first")+w.entry("last"), "")
 		c.isIdle()
+	})
+}
+
+func TestAcquireWhoseReplyIsLostIsGivenBackWhateverItsLookupFound(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n, steps := w.steppedStore(entriesOnly)
+		c := n.cache(parkable(options{}))
+		n.cache(options{Codec: release("other")}).warm("another shape", "v")
+		w.plant("foreign", "someone else's")
+		g, _ := n.cache(options{}).lead("leased")
+		keys := []string{"another shape", "leased", "missing", "foreign"}
+		parked, read := c.beginParked(0, rowsAfter(time.Millisecond, nil), keys...)
+		g.open() // there is no such row, so the key is free again
+		synctest.Wait()
+		steps.take.Store(new(func(step string, send func() error) error {
+			if err := send(); step != "acquire" {
+				return err
+			}
+			return errSevered
+		}))
+		parked.open()
+		equal(w, receive(w, read), batchResult{found: keysAsRows(keys)})
+		w.hasNoEntry("after the read")
 	})
 }
 

@@ -130,6 +130,28 @@ func TestValueThatALoaderReturnsBesideAnErrorIsNeitherGivenNorStored(t *testing.
 	})
 }
 
+// No write of the missing row would remove such an absence.
+func TestAbsenceThatALoaderPassesOnIsNotStoredWhateverTTLItChose(t *testing.T) {
+	inBubble(t, func(w *world) {
+		n := w.store(entriesOnly)
+		inner := n.cache(options{Name: "inner", NotFoundTTL: time.Hour})
+		for _, site := range loadSites {
+			for _, choose := range []func(context.Context){
+				func(context.Context) {},
+				func(ctx context.Context) { resicache.SetTTL(ctx, time.Minute) },
+				func(ctx context.Context) { resicache.SetKeyTTL(ctx, "k", time.Minute) },
+			} {
+				c := site.on(n, options{}, "k")
+				c.fetch(w.ctx, "k", func(ctx context.Context, _ string) (string, error) {
+					choose(ctx)
+					return inner.Get(ctx, "missing", w.load)
+				}).gives(w, "")
+				check(w, c.peek("k").Status == resicache.Missed, "a load %s left %q", site.name, w.entry("k"))
+			}
+		}
+	})
+}
+
 // Its time in the queue counts towards its timeout, and it keeps its slot until it returns.
 func TestEveryLoadWaitsForASlotAndEndsWithItsTimeoutOrItsCaller(t *testing.T) {
 	const queued, limit, lingers = 4 * time.Millisecond, 10 * time.Millisecond, 3 * time.Millisecond

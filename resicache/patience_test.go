@@ -149,14 +149,54 @@ func TestHungAcquiresCostACallHalfOfAShortDeadlineInAll(t *testing.T) {
 			}
 		}
 
-		w.Log("the acquire finds a value, whose tags hang")
+		w.Log("one key is granted, and the other has a value whose tags hang")
 		c, hung := n.cache(parkable(withTags(options{}, "t"))), w.gate()
-		defer hung.open()
-		parked, read := c.beginParked(deadline, rowsAfter(loadTime, nil), "tagged")
-		c.warm("tagged", "v")
+		keys := []string{"filled", "granted"}
+		first, leader := c.beginParked(deadline, rowsAfter(loadTime, nil), keys...)
+		second, follower := c.beginParked(deadline, rowsAfter(loadTime, nil), keys...)
+		n.cache(withTags(options{}, "t")).warm("filled", "v")
 		n.wire.holdReply(tagID("t"), hung)
-		parked.open()
-		equal(w, timed(func() { equal(w, receive(w, read).found["tagged"], "tagged") }), deadline/2+loadTime)
+		first.open()
+		receive(w, hung.entered)
+		second.open()
+		equal(w, timed(func() {
+			equal(w, receive(w, leader), batchResult{found: keysAsRows(keys)})
+			equal(w, receive(w, follower), batchResult{found: keysAsRows(keys)})
+		}), deadline/2+loadTime)
+		equal(w, c.Stats().Loads, 1)
+		hung.open()
+	})
+}
+
+func TestRedisThatHangsFromAnyScriptOnCostsABatchOneTimeout(t *testing.T) {
+	const timeout = 20 * time.Millisecond
+	inBubble(t, func(w *world) {
+		so := entriesOnly
+		so.Timeout = timeout
+		n, steps := w.steppedStore(so)
+		c := n.cache(options{})
+		keys, rows := w.putMany(4)
+		for _, first := range []string{"acquire", "fill", "release"} {
+			w.Log(first)
+			w.evictKeys(keys...)
+			hung := w.gate()
+			steps.take.Store(new(func(step string, send func() error) error {
+				if step == first || len(hung.entered) > 0 {
+					hung.pass(w.ctx)
+				}
+				return send()
+			}))
+			read := c.beginMany(func(ctx context.Context, keys []string) (map[string]string, error) {
+				if first == "release" {
+					resicache.DoNotCache(ctx)
+				}
+				return w.loadAll(ctx, keys)
+			}, keys...)
+			equal(w, timed(func() { equal(w, receive(w, read), batchResult{found: rows}) }), timeout)
+			hung.open()
+			time.Sleep(timeout)
+			c.isIdle()
+		}
 	})
 }
 
@@ -199,8 +239,8 @@ func TestShortDeadlineLeavesASlowLoadAloneOnceRedisHasAnswered(t *testing.T) {
 // A loader stops waiting for someone else's load, since that may be waiting for it. Nobody else does.
 func TestOnlyALoaderThatFollowsStopsWaitingForALoadOfItsProcess(t *testing.T) {
 	inBubble(t, func(w *world) {
-		const maxWait, loadTime = 10 * time.Millisecond, 50 * time.Millisecond
-		c := w.store(entriesOnly).cache(options{MaxWait: maxWait})
+		const lease, maxWait, loadTime = 45 * time.Millisecond, 50 * time.Millisecond, 55 * time.Millisecond
+		c := w.store(leasing(lease, 0)).cache(options{MaxWait: maxWait})
 		outer := c.cache(options{Name: "outer"})
 		for _, caller := range []struct {
 			key               string
@@ -247,10 +287,12 @@ func TestCallerThatLeavesAfterTheLoadKeepsItsAnswer(t *testing.T) {
 		for _, last := range []struct {
 			name, step string
 			loading    func(ctx context.Context, key string)
+			lost       bool
 		}{
-			{"stored", "fill", func(context.Context, string) {}},
-			{"kept out", "release", func(ctx context.Context, _ string) { resicache.DoNotCache(ctx) }},
-			{"fenced", "release", func(_ context.Context, key string) { w.redis.Del(w.ctx, id(key)) }},
+			{name: "stored", step: "fill", loading: func(context.Context, string) {}},
+			{name: "never sent", step: "fill", loading: func(context.Context, string) {}, lost: true},
+			{name: "kept out", step: "release", loading: func(ctx context.Context, _ string) { resicache.DoNotCache(ctx) }},
+			{name: "fenced", step: "release", loading: func(_ context.Context, key string) { w.redis.Del(w.ctx, id(key)) }},
 		} {
 			w.plant("due", due)
 			w.evictKeys("missing")
@@ -258,9 +300,13 @@ func TestCallerThatLeavesAfterTheLoadKeepsItsAnswer(t *testing.T) {
 				w.Log(last.name, key)
 				ctx, leave := context.WithCancel(w.ctx)
 				steps.take.Store(new(func(step string, send func() error) error {
-					if step == last.step {
-						leave()
-						time.Sleep(time.Millisecond)
+					if step != last.step {
+						return send()
+					}
+					leave()
+					time.Sleep(time.Millisecond)
+					if last.lost {
+						return errSevered
 					}
 					return send()
 				}))

@@ -15,31 +15,81 @@ import (
 	"github.com/resicache/resicache-go/resicache"
 )
 
-// laggingRead is a read of a row whose change the replica lacks. The row has two tags, of which the loader names one.
-type laggingRead struct {
+// rowWrite is a change of a row that has two tags: one of its key, and one that its loader names.
+type rowWrite struct {
 	key      string
-	old, new string   // empty for no row
-	written  string   // what the write announces
-	batch    []string // the keys of the read
-	leaves   bool     // while the loader's tags are pinned
+	old, new string // empty for no row
+	written  string // what the write announces
 }
 
 const writtenKey, writtenKeyTag, writtenNamedTag = "key", "key's tag", "loader's tag"
 
+func tagOfItsOwn(key string) []string { return []string{key} }
+
+func nameTags(ctx context.Context, keys []string) {
+	for _, key := range keys {
+		resicache.TagKey(ctx, key, "named "+key)
+	}
+}
+
+func announceAll(c *instance, writes ...rowWrite) {
+	var keys, tags []string
+	for _, write := range writes {
+		switch write.written {
+		case writtenKey:
+			keys = append(keys, write.key)
+		case writtenKeyTag:
+			tags = append(tags, write.key)
+		default:
+			tags = append(tags, "named "+write.key)
+		}
+	}
+	ok(c.w, c.Invalidate(c.w.ctx, keys...))
+	ok(c.w, c.InvalidateTags(c.w.ctx, tags...))
+	time.Sleep(2 * time.Millisecond) // so that the tags are older than the next load
+}
+
+// laggingRead is a read of rows whose change the replica lacks.
+type laggingRead struct {
+	writes []rowWrite
+	batch  []string // with the keys beside them
+	quirk  string
+}
+
+// In a batch, "it" stands for a row that was written.
+var laggingShapes = []struct {
+	batch     []string
+	quirk     string
+	anyWrite  bool // and not only that of the loader's tag
+	anyChange bool // and not only from one value to another
+}{
+	{batch: []string{"it"}, anyWrite: true, anyChange: true},
+	{batch: []string{"quiet", "it"}, anyWrite: true},
+	{batch: []string{"it", "quiet", "it"}, anyChange: true},
+	{batch: []string{"marked", "it"}},
+	{batch: []string{"it", "marked"}},
+	{batch: []string{"it"}, quirk: "skipped", anyWrite: true},
+	{batch: []string{"it"}, quirk: "kept out"},
+	{batch: []string{"it"}, quirk: "tag evicted"},
+	{batch: []string{"it"}, quirk: "tag marked"},
+	{batch: []string{"it"}, quirk: "caller leaves"},
+}
+
 func laggingReads() (all []laggingRead) {
-	for _, change := range [][2]string{{"old", "new"}, {"", "new"}, {"old", ""}} {
-		for _, written := range []string{writtenKey, writtenKeyTag, writtenNamedTag} {
-			companies := [][]string{{"it"}, {"quiet", "it"}}
-			if written == writtenNamedTag {
-				companies = append(companies, []string{"it", "quiet"}, []string{"marked", "it"}, []string{"it", "marked"}, []string{"it", "leaves"})
-			}
-			for _, company := range companies {
-				r := laggingRead{key: fmt.Sprintf("%q, by its %s, in %v", change, written, company), old: change[0], new: change[1], written: written}
-				r.leaves = slices.Contains(company, "leaves")
-				for _, member := range company {
-					r.batch = append(r.batch, member+" of "+r.key)
+	for _, shape := range laggingShapes {
+		for _, change := range []rowWrite{{old: "old", new: "new"}, {new: "new"}, {old: "old"}} {
+			for _, change.written = range []string{writtenKey, writtenKeyTag, writtenNamedTag} {
+				if change.written != writtenNamedTag && !shape.anyWrite || (change.old == "" || change.new == "") && !shape.anyChange {
+					continue
 				}
-				r.key = "it of " + r.key
+				r := laggingRead{quirk: shape.quirk}
+				for i, member := range shape.batch {
+					change.key = fmt.Sprintf("%s %d.%d %s", member, len(all), i, shape.quirk)
+					r.batch = append(r.batch, change.key)
+					if member == "it" {
+						r.writes = append(r.writes, change)
+					}
+				}
 				all = append(all, r)
 			}
 		}
@@ -51,90 +101,106 @@ func TestRowThatTheReplicaLacksIsNeverTakenFromIt(t *testing.T) {
 	withReplica(t, func(p pair) {
 		so := entriesOnly
 		so.ReplicaLag = replicaLag
-		c := p.store(so).cache(options{NotFoundTTL: time.Hour, Tags: func(key string) []string { return []string{key} }})
+		o := handlers(handler(resicache.OrderLoad-1, func(_ context.Context, r *request) resicache.Verdict {
+			if strings.HasSuffix(r.Key(), "skipped") {
+				return resicache.Skip
+			}
+			return resicache.Continue
+		}))
+		o.NotFoundTTL, o.Tags = time.Hour, tagOfItsOwn
+		c := p.store(so).cache(o)
 		load := func(ctx context.Context, keys []string) (map[string]string, error) {
-			for _, key := range keys {
-				resicache.TagKey(ctx, key, "named "+key)
+			nameTags(ctx, keys)
+			if len(keys) == 1 && strings.HasSuffix(keys[0], "kept out") {
+				resicache.DoNotCache(ctx)
 			}
 			return p.askingAll(ctx, keys)
 		}
 		reads := laggingReads()
 		var keys []string
+		var writes []rowWrite
 		for _, r := range reads {
-			keys = append(keys, r.batch...)
-			p.replica.put(r.key, r.old)
-			p.put(r.key, r.new)
+			keys, writes = append(keys, r.batch...), append(writes, r.writes...)
+		}
+		for _, write := range writes {
+			p.replica.put(write.key, write.old)
+			p.put(write.key, write.new)
 		}
 		ok(p, receive(p, c.beginMany(load, keys...)).err) // it makes the tags, and so stores nothing
 		time.Sleep(pastTheLag)
+		announceAll(c, writes...)
 
 		for _, r := range reads {
-			r.announce(c)
-			if r.leaves {
+			p.Logf("%+v", r)
+			if r.quirk == "caller leaves" {
 				r.readAndLeave(c, load)
-				continue
-			}
-			want := onPrimary
-			if r.written == writtenNamedTag && !r.markOthers(p.world) {
-				want = onBoth
-			}
-			got := p.during(func() { equal(p, receive(p, c.beginMany(load, r.batch...)).found[r.key], r.new) })
-			check(p, got == want, "%s was loaded on %+v", r.key, got)
-			if want == onBoth {
-				equal(p, p.batches[len(p.batches)-1], []string{r.key})
-			}
-
-			// It is stored, and under both of its tags.
-			c.peek(r.key).gives(p, r.new)
-			for _, tag := range []string{tagID(r.key), tagID("named " + r.key)} {
-				version := p.raw(tag)
-				p.evict(tag)
-				check(p, c.peek(r.key).Miss == resicache.MissTag, "%s does not list %s", r.key, tag)
-				ok(p, p.redis.Set(p.ctx, tag, version, time.Hour).Err())
+			} else {
+				r.read(p, c, load)
 			}
 		}
 	})
 }
 
-func (r laggingRead) announce(c *instance) {
-	switch r.written {
-	case writtenKey:
-		ok(c.w, c.Invalidate(c.w.ctx, r.key))
-	case writtenKeyTag:
-		ok(c.w, c.InvalidateTags(c.w.ctx, r.key))
-	default:
-		ok(c.w, c.InvalidateTags(c.w.ctx, "named "+r.key))
+func (r laggingRead) read(p pair, c *instance, load batchLoader) {
+	want := onPrimary
+	if r.writes[0].written == writtenNamedTag {
+		want = onBoth
 	}
-	time.Sleep(2 * time.Millisecond) // so that the tag is older than the load
+	for _, key := range r.batch {
+		switch {
+		case strings.HasPrefix(key, "marked"):
+			p.plantMark(id(key))
+			want = onPrimary
+		case r.quirk == "tag evicted":
+			p.evict(tagID("named " + key))
+		case r.quirk == "tag marked":
+			p.plantMark(tagID("named " + key))
+		}
+	}
+	var got batchResult
+	equal(p, p.during(func() { got = receive(p, c.beginMany(load, r.batch...)) }), want)
+	ok(p, got.err)
+	if want == onBoth {
+		equal(p, len(p.batches[len(p.batches)-1]), len(r.writes))
+	}
+	for _, write := range r.writes {
+		equal(p, got.found[write.key], write.new)
+		if r.quirk == "" {
+			c.isStoredUnderBothTags(write.key, write.new)
+		}
+	}
 }
 
-// markOthers reports whether the batch has a key that is being written.
-func (r laggingRead) markOthers(w *world) bool {
-	at := slices.IndexFunc(r.batch, func(key string) bool { return strings.HasPrefix(key, "marked") })
-	if at >= 0 {
-		w.plantMark(id(r.batch[at]))
+func (c *instance) isStoredUnderBothTags(key, value string) {
+	c.peek(key).gives(c.w, value)
+	for _, tag := range []string{tagID(key), tagID("named " + key)} {
+		version := c.w.raw(tag)
+		c.w.evict(tag)
+		check(c.w, c.peek(key).Miss == resicache.MissTag, "%s does not list %s", key, tag)
+		ok(c.w, c.w.redis.Set(c.w.ctx, tag, version, time.Hour).Err())
 	}
-	return at >= 0
 }
 
+// readAndLeave leaves while the loader's tags are pinned.
 func (r laggingRead) readAndLeave(c *instance, load batchLoader) {
+	key := r.writes[0].key
 	ctx, leave := context.WithCancel(c.w.ctx)
 	defer leave()
 	c.tap.watch(func(cmd redis.Cmder) {
-		if commandName(cmd) == "tag_pin" && slices.Contains(cmd.Args(), any(tagID("named "+r.key))) {
+		if commandName(cmd) == "tag_pin" && slices.Contains(cmd.Args(), any(tagID("named "+key))) {
 			leave()
 			time.Sleep(time.Millisecond)
 		}
 	})
 	is(c.w, receive(c.w, c.beginManyIn(ctx, load, r.batch...)).err, context.Canceled)
 	time.Sleep(2 * time.Millisecond)
-	check(c.w, c.w.entry(r.key) == "", "%s is left as %q", r.key, c.w.entry(r.key))
+	equal(c.w, c.w.entry(key), "")
 }
 
 // A Refresh is for storing, so it loads again if only the loader's tags were too new. It never loads a third time.
 func TestOnlyARefreshLoadsAgainForATagThatIsTooNew(t *testing.T) {
 	inBubble(t, func(w *world) {
-		c := w.store(entriesOnly).cache(options{Tags: func(key string) []string { return []string{key} }})
+		c := w.store(entriesOnly).cache(options{Tags: tagOfItsOwn})
 		c.fetch(w.ctx, "makes the old tag", naming(w.load, "old"))
 		w.plantMark(tagID("marked"))
 		w.plantMark(tagID("under a mark"))
@@ -183,19 +249,17 @@ func TestAnswerOfALoaderThatNeverAsksEndsWithTheLagOfItsOwnWrite(t *testing.T) {
 		so.ReplicaLag = replicaLag
 		o := early(resicache.EarlyLogical, time.Hour)
 		o.NotFoundTTL = time.Hour
-		o.Tags = func(key string) []string { return []string{key} }
+		o.Tags = tagOfItsOwn
 		c := p.store(so).cache(o)
 		load := func(ctx context.Context, keys []string) (map[string]string, error) {
-			for _, key := range keys {
-				resicache.TagKey(ctx, key, "named "+key)
-			}
+			nameTags(ctx, keys)
 			return p.replica.loadAll(ctx, keys)
 		}
 		keys := []string{"quiet"}
-		var writes []laggingRead
+		var writes []rowWrite
 		for _, written := range []string{writtenKey, writtenKeyTag, writtenNamedTag} {
 			for _, old := range []string{"old", ""} {
-				r := laggingRead{key: written + " " + old, written: written}
+				r := rowWrite{key: written + " " + old, written: written}
 				p.replica.put(r.key, old)
 				keys = append(keys, r.key)
 				writes = append(writes, r)
@@ -203,9 +267,7 @@ func TestAnswerOfALoaderThatNeverAsksEndsWithTheLagOfItsOwnWrite(t *testing.T) {
 		}
 		ok(p, receive(p, c.beginMany(load, keys...)).err) // it makes the tags, and so stores nothing
 		time.Sleep(pastTheLag)
-		for _, r := range writes {
-			r.announce(c)
-		}
+		announceAll(c, writes...)
 		time.Sleep(replicaLag / 4)
 		ok(p, receive(p, c.beginMany(load, keys...)).err)
 		equal(p, p.ttl("quiet"), time.Hour)
