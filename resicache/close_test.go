@@ -151,11 +151,18 @@ func TestCloseReleasesEveryLeaseOfABatchOfSeveralWindows(t *testing.T) {
 	})
 }
 
-func TestReadThatCloseOvertakesBeforeItsFlightBeginsLeavesNothing(t *testing.T) {
+func TestReadThatEndsBeforeItsFlightsBeginLeavesNothing(t *testing.T) {
 	inBubble(t, func(w *world) {
 		c := w.store(entriesOnly).cache(parkable(options{}))
 		w.plantMark(id("marked"))
-		parked, read := c.beginParked(0, w.loadAll, "missing", "marked")
+		parked, read := c.beginParked(time.Millisecond, rowsAfter(time.Hour, nil), "missing", "marked")
+		time.Sleep(2 * time.Millisecond)
+		parked.open()
+		is(w, receive(w, read).err, context.DeadlineExceeded)
+		c.isIdle()
+		equal(w, w.entry("missing"), "")
+
+		parked, read = c.beginParked(0, w.loadAll, "missing", "marked")
 		ok(w, c.Close())
 		parked.open()
 		is(w, receive(w, read).err, resicache.ErrClosed)

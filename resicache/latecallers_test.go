@@ -22,7 +22,8 @@ type overtakenBatch struct {
 	writes []rowWrite
 	keys   []string
 
-	holdAt atomic.Pointer[heldStep]
+	holdAt    atomic.Pointer[heldStep]
+	losesPins atomic.Bool // the next ones
 }
 
 type heldStep struct {
@@ -59,6 +60,11 @@ func (w *world) overtakenBatch() *overtakenBatch {
 	b.c.tap.intercept(func(cmds []redis.Cmder, send func() error) error {
 		b.reach(commandName(cmds[0]))
 		return send()
+	})
+	b.c.tap.watch(func(cmd redis.Cmder) {
+		if commandName(cmd) == "tag_pin" && b.losesPins.Swap(false) {
+			cmd.SetErr(errSevered)
+		}
 	})
 	ok(w, receive(w, b.c.beginMany(b.query, b.keys...)).err) // it makes the tags
 	return b
@@ -98,14 +104,17 @@ func (b *overtakenBatch) overtake(step string) (*gate, <-chan batchResult) {
 func TestCallerAfterAWriteNeverGetsWhatAnOlderLoadRead(t *testing.T) {
 	inBubble(t, func(w *world) {
 		b := w.overtakenBatch()
-		for _, step := range []string{"loader", "handler", "fill", "release"} {
-			w.Log("held at the", step)
-			held, leader := b.overtake(step)
+		for i, round := range []struct {
+			heldAt    string
+			losesPins bool // of the tags that the loader has named
+		}{{heldAt: "loader"}, {heldAt: "loader", losesPins: true}, {heldAt: "handler"}, {heldAt: "fill"}, {heldAt: "release"}} {
+			w.Logf("%+v", round)
+			held, leader := b.overtake(round.heldAt)
 			var reads [][]string
 			for _, key := range slices.Backward(b.keys) { // the first few begin flights, and the others only join
 				reads = append(reads, []string{key})
 			}
-			reads = append(reads, slices.Concat([]string{"its own, at the " + step}, b.keys))
+			reads = append(reads, slices.Concat([]string{fmt.Sprint("its own ", i)}, b.keys))
 			var late []<-chan batchResult
 			for _, keys := range reads {
 				w.put(keys[0], "new")
@@ -113,6 +122,7 @@ func TestCallerAfterAWriteNeverGetsWhatAnOlderLoadRead(t *testing.T) {
 				synctest.Wait()
 			}
 			time.Sleep(20 * time.Millisecond) // for their commands to go around the one that is held
+			b.losesPins.Store(round.losesPins)
 			held.open()
 			ok(w, receive(w, leader).err)
 			for i, keys := range reads {

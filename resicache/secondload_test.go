@@ -69,6 +69,7 @@ var laggingShapes = []struct {
 	{batch: []string{"marked", "it"}},
 	{batch: []string{"it", "marked"}},
 	{batch: []string{"it"}, quirk: "skipped", anyWrite: true},
+	{batch: []string{"it"}, quirk: "due", anyChange: true},
 	{batch: []string{"it"}, quirk: "kept out"},
 	{batch: []string{"it"}, quirk: "tag evicted"},
 	{batch: []string{"it"}, quirk: "tag marked"},
@@ -78,10 +79,14 @@ var laggingShapes = []struct {
 func laggingReads() (all []laggingRead) {
 	for _, shape := range laggingShapes {
 		for _, change := range []rowWrite{{old: "old", new: "new"}, {new: "new"}, {old: "old"}} {
-			for _, change.written = range []string{writtenKey, writtenKeyTag, writtenNamedTag} {
-				if change.written != writtenNamedTag && !shape.anyWrite || (change.old == "" || change.new == "") && !shape.anyChange {
+			if (change.old == "" || change.new == "") && !shape.anyChange {
+				continue
+			}
+			for _, written := range []string{writtenKey, writtenKeyTag, writtenNamedTag} {
+				if written != writtenNamedTag && !shape.anyWrite {
 					continue
 				}
+				change.written = written
 				r := laggingRead{quirk: shape.quirk}
 				for i, member := range shape.batch {
 					change.key = fmt.Sprintf("%s %d.%d %s", member, len(all), i, shape.quirk)
@@ -107,7 +112,8 @@ func TestRowThatTheReplicaLacksIsNeverTakenFromIt(t *testing.T) {
 			}
 			return resicache.Continue
 		}))
-		o.NotFoundTTL, o.Tags = time.Hour, tagOfItsOwn
+		o.TTL, o.NotFoundTTL, o.Tags = time.Hour, time.Hour, tagOfItsOwn
+		o.Early.Mode = resicache.EarlySync
 		c := p.store(so).cache(o)
 		load := func(ctx context.Context, keys []string) (map[string]string, error) {
 			nameTags(ctx, keys)
@@ -151,6 +157,9 @@ func (r laggingRead) read(p pair, c *instance, load batchLoader) {
 		case strings.HasPrefix(key, "marked"):
 			p.plantMark(id(key))
 			want = onPrimary
+		case r.quirk == "due": // and cached without the loader's tag
+			ok(p, c.Set(p.ctx, key, "older"))
+			p.makeDue(key)
 		case r.quirk == "tag evicted":
 			p.evict(tagID("named " + key))
 		case r.quirk == "tag marked":
@@ -242,6 +251,18 @@ func TestOnlyARefreshLoadsAgainForATagThatIsTooNew(t *testing.T) {
 	})
 }
 
+func TestAnswerWithMoreTagsThanItCanListFailsEvenIfItIsAnAbsence(t *testing.T) {
+	inBubble(t, func(w *world) {
+		c := w.store(entriesOnly).cache(options{NotFoundTTL: time.Hour, Tags: tagOfItsOwn})
+		w.put("present", "v")
+		for _, key := range []string{"present", "absent"} {
+			got := c.fetch(w.ctx, key, naming(w.load, numberedTags("t", resicache.MaxTags)...)) // and the key has one
+			is(w, got.err, resicache.ErrTooLarge)
+			equal(w, w.entry(key), "")
+		}
+	})
+}
+
 // Such a loader may have read a replica, whatever it found and however the tag came to the row.
 func TestAnswerOfALoaderThatNeverAsksEndsWithTheLagOfItsOwnWrite(t *testing.T) {
 	withReplica(t, func(p pair) {
@@ -273,6 +294,9 @@ func TestAnswerOfALoaderThatNeverAsksEndsWithTheLagOfItsOwnWrite(t *testing.T) {
 		equal(p, p.ttl("quiet"), time.Hour)
 		for _, r := range writes {
 			between(p, p.ttl(r.key), replicaLag/2, 3*replicaLag/4+replicaLag/100)
+			_, err := c.Refresh(p.ctx, r.key, naming(giving[string]("old"), "named "+r.key))
+			ok(p, err)
+			between(p, p.ttl(r.key), replicaLag/2, replicaLag)
 		}
 	})
 }

@@ -174,6 +174,7 @@ func TestWaiterAsksAtEachPollUntilItGivesUpOrIsLeft(t *testing.T) {
 	inBubble(t, func(w *world) {
 		holder := w.store(entriesOnly).cache(options{})
 		n, _ := w.steppedStore(leasing(60*time.Millisecond, 1))
+		synctest.Wait() // for its subscription, without which it polls faster
 		for _, waiter := range []struct {
 			key      string
 			options  options
