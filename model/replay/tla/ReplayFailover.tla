@@ -35,6 +35,9 @@ Possible ==
   \* The code cuts short what it fills under another identity than its view's.
   /\ Action = "Fill" /\ Holds(S, where') /\ IsOwn(where', server[where'].entry.identity)
        => server[where'].entry.identity = store[S].view
+  \* That is the view with which the fill was sent, so going back to the grant's identity does not help.
+  /\ Action = "Probe" /\ Read.pc = "fill"
+       => \A x \in Servers : Holds(S, x) => server[x].entry.identity # store'[S].view
 
 When(condition, fact) == IF condition THEN {fact} ELSE {}
 Row(v) == " v" \o ToString(v)
