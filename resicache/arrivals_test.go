@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -78,7 +79,7 @@ func TestEntryThatAnAcquireFindsIsJudgedAsALookupWould(t *testing.T) {
 					second.open()
 				}
 				const mostLoads = 3 // in a row: of keys that are free, that have a value to replace, and that get no lease
-				between(w, timed(func() {
+				between(w, expect.Timed(func() {
 					for i, read := range reads {
 						s.checkAnswers(s.reads[i%len(s.reads)], receive(w, read))
 					}

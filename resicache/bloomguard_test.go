@@ -13,6 +13,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -116,7 +117,7 @@ func TestBuildGoesByTheOptionsOfItsStoreAndCache(t *testing.T) {
 			}
 			c := w.store(storeOptions{MarkTTL: markTTL, LeaseTTL: lease, ReplicaLag: lag}).cache(options{Bloom: bloom})
 			built := async(func() error { return c.RebuildBloom(context.WithValue(w.ctx, ofTheCaller{}, true)) })
-			waited := timed(func() { equal(w, receive(w, g.entered).Value(ofTheCaller{}), true) })
+			waited := expect.Timed(func() { equal(w, receive(w, g.entered).Value(ofTheCaller{}), true) })
 			equal(w, waited, markTTL*5/3+lag)
 			equal(w, filterTTL(), lease-waited)
 			g.open()
@@ -206,7 +207,7 @@ func TestScanIsCancelledAsSoonAsItsBuildHasToEnd(t *testing.T) {
 			if ending == "the caller leaves" {
 				cancel()
 			} else {
-				equal(w, timed(func() { ok(w, c.Close()) }), 0)
+				equal(w, expect.Timed(func() { ok(w, c.Close()) }), 0)
 			}
 			synctest.Wait()
 			check(w, scan.Err() != nil, "%s, and the scan goes on", ending)

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -94,7 +95,7 @@ func TestCloseReportsAHungLoader(t *testing.T) {
 		c.unwell = true
 		_, hung := c.lead("k")
 		var err error
-		between(w, timed(func() { err = c.Close() }), 0, 5*time.Second)
+		between(w, expect.Timed(func() { err = c.Close() }), 0, 5*time.Second)
 		check(w, err != nil && strings.Contains(err.Error(), "still running"), "error %v", err)
 		is(w, receive(w, hung).err, resicache.ErrClosed)
 	})
@@ -127,7 +128,7 @@ func TestCloseIsBoundedWhileRedisHangs(t *testing.T) {
 		receive(w, entered)
 		time.Sleep(time.Second)
 		c.wire.set(frozen)
-		between(w, timed(func() { ok(w, c.Close()) }), 0, 3*time.Second)
+		between(w, expect.Timed(func() { ok(w, c.Close()) }), 0, 3*time.Second)
 		time.Sleep(2 * time.Second)
 		equal(w, w.entry("k"), "") // what it could not reach has expired
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -195,7 +196,7 @@ func TestHotKeyNeverBlocksAcrossTenExpiries(t *testing.T) {
 				}
 				ok(w, instances[0].Set(w.ctx, "k", "0"))
 				for i := range 300 {
-					equal(w, timed(func() { equal(w, instances[i%2].fetch(w.ctx, "k", slow).Status, resicache.Hit) }), 0)
+					equal(w, expect.Timed(func() { equal(w, instances[i%2].fetch(w.ctx, "k", slow).Status, resicache.Hit) }), 0)
 					time.Sleep(43 * time.Millisecond)
 				}
 				between(w, version.Load(), 10, 11)
@@ -314,7 +315,7 @@ func TestCloseCancelsARunningReloadAndDropsThoseQueued(t *testing.T) {
 			w.makeDue(key)
 			c.fetch(w.ctx, key, taking(time.Hour)).gives(w, key)
 		}
-		equal(w, timed(func() { ok(w, c.Close()) }), 2*time.Second)
+		equal(w, expect.Timed(func() { ok(w, c.Close()) }), 2*time.Second)
 		equal(w, c.Stats(), resicache.Stats{Loaded: 3, Hits: 3, StaleHits: 3, Loads: 2, ReloadsFailed: 1, TasksDropped: 2})
 		check(w, !w.isGranted("k0"), "its grant was not released")
 	})

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -131,7 +132,7 @@ func TestLoadThatCannotFinishInTimeIsRefusedWhileEverySlotIsHeld(t *testing.T) {
 		defer g.open()
 		ctx, cancel := context.WithTimeout(w.ctx, deadline)
 		defer cancel()
-		took := timed(func() { is(w, c.fetch(ctx, "k", w.load).err, resicache.ErrOverloaded) })
+		took := expect.Timed(func() { is(w, c.fetch(ctx, "k", w.load).err, resicache.ErrOverloaded) })
 		between(w, took, deadline/2, deadline-loadTime)
 	})
 }
@@ -209,7 +210,7 @@ func TestBusyCacheLeavesSlotsFreeForAnother(t *testing.T) {
 				defer g.open()
 				busy.beginInOrder("k", 2*maxLoads, g.load)
 				equal(w, len(g.entered), row.mayHold)
-				equal(w, timed(func() { other.warm("k", "v") }), 0)
+				equal(w, expect.Timed(func() { other.warm("k", "v") }), 0)
 			})
 		})
 	}

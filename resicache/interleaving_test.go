@@ -15,6 +15,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 )
@@ -347,7 +348,7 @@ func TestWakeUpWhileAnAcquireIsAnsweredIsNotLost(t *testing.T) {
 				g := w.gate()
 				go s.other.GetMany(w.ctx, s.keys, g.loadAll) //nolint:errcheck // the waiter shows what it stored
 				synctest.Wait()
-				equal(w, timed(func() {
+				equal(w, expect.Timed(func() {
 					s.readAround(func() {
 						g.open()
 						synctest.Wait()

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 // gigabit is a client's hook that has all its lookups share 1 Gbit, in virtual time.
@@ -87,7 +89,7 @@ func TestNewInstanceHitsManyLargeValues(t *testing.T) {
 	inBubble(t, func(w *world) {
 		keys := w.cacheValues("large", largeValues, largeSize)
 		c := w.cacheOverGigabit()
-		between(w, timed(func() { c.manyHit(keys) }), 640*time.Millisecond, 700*time.Millisecond)
+		between(w, expect.Timed(func() { c.manyHit(keys) }), 640*time.Millisecond, 700*time.Millisecond)
 	})
 }
 
@@ -97,7 +99,7 @@ func TestLargeValuesHitWhereSmallOnesWereExpected(t *testing.T) {
 		large := w.cacheValues("large", largeValues, largeSize)
 		c := w.cacheOverGigabit()
 		c.manyHit(small)
-		between(w, timed(func() { c.manyHit(large) }), 640*time.Millisecond, 700*time.Millisecond)
+		between(w, expect.Timed(func() { c.manyHit(large) }), 640*time.Millisecond, 700*time.Millisecond)
 
 		c.manyHit(small)
 		c.manyHit(append(small, large...)) // its first replies mislead too

@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -173,9 +174,9 @@ func TestEveryLoadWaitsForASlotAndEndsWithItsTimeoutOrItsCaller(t *testing.T) {
 				ran := make(chan time.Duration, 2)
 				ctx, cancel := withinIfSet(w.ctx, end.deadline)
 				var got result
-				equal(w, timed(func() {
+				equal(w, expect.Timed(func() {
 					got = c.fetch(ctx, "k", func(ctx context.Context, _ string) (string, error) {
-						ran <- timed(func() { <-ctx.Done() })
+						ran <- expect.Timed(func() { <-ctx.Done() })
 						time.Sleep(lingers)
 						return "too late", nil
 					})
@@ -188,7 +189,7 @@ func TestEveryLoadWaitsForASlotAndEndsWithItsTimeoutOrItsCaller(t *testing.T) {
 				is(w, got.err, end.err)
 
 				next := func() { is(w, blocker.fetch(w.ctx, "k", failing).err, errOrigin) }
-				equal(w, timed(next), lingers)
+				equal(w, expect.Timed(next), lingers)
 				check(w, c.peek("k").value != "too late", "an abandoned load was stored")
 				c.isIdle()
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -140,7 +141,7 @@ func TestTierSharesARosterButNotCopies(t *testing.T) {
 			c.holds("k", "old")
 			c.holds("other", "v")
 		}
-		equal(w, timed(func() { writer.changes("k", "new") }), 0) // an acknowledgement, not a lease, ends the wait
+		equal(w, expect.Timed(func() { writer.changes("k", "new") }), 0) // an acknowledgement, not a lease, ends the wait
 		reader.reads("k", "new")
 		twin.reads("k", "new")
 		check(w, neighbour.reads("k", "old").Local && reader.reads("other", "v").Local, "other copies went too")
@@ -156,10 +157,10 @@ func TestCutOffMemberStopsServingAndDelaysWritersByOneLease(t *testing.T) {
 				reader.holds("k", "old")
 				reader.holds("unannounced", "old")
 				reader.wire.set(state)
-				between(w, timed(func() { writer.changes("k", "new") }), 750*time.Millisecond, time.Second)
+				between(w, expect.Timed(func() { writer.changes("k", "new") }), 750*time.Millisecond, time.Second)
 				reader.bypasses("k", "new")
 				check(w, reader.Health().LocalTier != nil, "Health is silent")
-				equal(w, timed(func() { writer.changes("unannounced", "new") }), 0)
+				equal(w, expect.Timed(func() { writer.changes("unannounced", "new") }), 0)
 
 				// After a reconnect, the tier is emptied before it serves again.
 				reader.heal()
@@ -232,7 +233,7 @@ func TestWriterThatSawMembersWaitsOutAnEvictedRoster(t *testing.T) {
 		reader.holds("k", "old")
 		reader.wire.set(frozen)
 		w.evict(rosterKey)
-		between(w, timed(func() { writer.changes("k", "new") }), time.Second, 1100*time.Millisecond)
+		between(w, expect.Timed(func() { writer.changes("k", "new") }), time.Second, 1100*time.Millisecond)
 		reader.reads("k", "new")
 	})
 }
@@ -260,7 +261,7 @@ func TestClosedMemberServesNothingAndDelaysNobody(t *testing.T) {
 		reader.holds("k", "old")
 		ok(w, reader.Close())
 		is(w, reader.fetch(w.ctx, "k", w.load).err, resicache.ErrClosed)
-		equal(w, timed(func() { writer.changes("k", "new") }), 0)
+		equal(w, expect.Timed(func() { writer.changes("k", "new") }), 0)
 	})
 }
 
@@ -284,8 +285,8 @@ func TestClosingMemberAcknowledgesWhatWasAnnouncedBeforeItLeft(t *testing.T) {
 		closed := async(reader.Close)
 		synctest.Wait()
 		delivery.open()
-		equal(w, timed(func() { ok(w, receive(w, written)) }), 0)
-		equal(w, timed(func() { ok(w, receive(w, closed)) }), 0)
+		equal(w, expect.Timed(func() { ok(w, receive(w, written)) }), 0)
+		equal(w, expect.Timed(func() { ok(w, receive(w, closed)) }), 0)
 		equal(w, w.members(), 0)
 	})
 }
@@ -294,7 +295,7 @@ func TestClosingMemberWaitsOneLeaseAtMostToHearThatItLeft(t *testing.T) {
 	inBubble(t, func(w *world) {
 		reader := w.storeWithFilter(func(received string) bool { return !isMessage(received, "acks:") }).cache(tiered)
 		reader.holds("k", "v")
-		equal(w, timed(func() { ok(w, reader.Close()) }), time.Second)
+		equal(w, expect.Timed(func() { ok(w, reader.Close()) }), time.Second)
 	})
 }
 
@@ -307,7 +308,7 @@ func TestMemberLeavesWhenCloseBegins(t *testing.T) {
 		closed := async(reader.Close)
 		synctest.Sleep(500 * time.Millisecond)
 		reader.wire.set(frozen)
-		equal(w, timed(func() { writer.changes("k", "new") }), 0)
+		equal(w, expect.Timed(func() { writer.changes("k", "new") }), 0)
 
 		reader.heal()
 		write.open()
@@ -418,7 +419,7 @@ func TestFreshWriterWaitsOutTheTiersOfAServerThatRestarted(t *testing.T) {
 		reader.wire.set(frozen)
 		ok(w, w.redis.FlushAll(w.ctx).Err())
 		ok(w, w.redis.ScriptFlush(w.ctx).Err())
-		between(w, timed(func() { w.cache(options{}).changes("k", "new") }), time.Second, 1100*time.Millisecond)
+		between(w, expect.Timed(func() { w.cache(options{}).changes("k", "new") }), time.Second, 1100*time.Millisecond)
 		reader.reads("k", "new")
 	})
 }

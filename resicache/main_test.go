@@ -92,12 +92,6 @@ func async[T any](run func() T) <-chan T {
 	return done
 }
 
-func timed(run func()) time.Duration {
-	began := time.Now()
-	run()
-	return time.Since(began)
-}
-
 func cancelled(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()

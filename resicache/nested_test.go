@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -81,7 +82,7 @@ func TestNestedLoadsDoNotDeadlockAtTheLimit(t *testing.T) {
 			origin.work(time.Millisecond)
 			return key, err
 		}
-		between(w, timed(func() { c.loadAtOnce(10, load) }), 0, time.Second)
+		between(w, expect.Timed(func() { c.loadAtOnce(10, load) }), 0, time.Second)
 		equal(w, origin.most(), 2)
 	})
 }
@@ -117,7 +118,7 @@ func TestLoaderLendsItsSlotToEachKindOfCallAndTakesItBack(t *testing.T) {
 					return call(ctx, "in "+key)
 				}))
 			}
-			equal(w, timed(func() {
+			equal(w, expect.Timed(func() {
 				for i, read := range reads {
 					receive(w, read).gives(w, "in "+name+strconv.Itoa(i))
 				}
@@ -133,7 +134,7 @@ func TestBatchLoaderDoesNotWaitForAnyKeyOfItsOwnCall(t *testing.T) {
 		c := w.cache(options{})
 		keys, rows := w.putMany(3)
 		g, _ := w.cache(options{}).lead("k1")
-		equal(w, timed(func() {
+		equal(w, expect.Timed(func() {
 			equal(w, receive(w, c.beginMany(func(ctx context.Context, _ []string) (map[string]string, error) {
 				defer g.open()
 				return c.GetMany(ctx, keys, w.loadAll)
@@ -204,7 +205,7 @@ func TestLoadersThatNeedEachOthersKeyBothEnd(t *testing.T) {
 		c := w.cache(options{MaxWait: time.Second})
 		w.putMany(2)
 		other := map[string]string{"k0": "k1", "k1": "k0"}
-		between(w, timed(func() {
+		between(w, expect.Timed(func() {
 			c.loadAtOnce(2, func(ctx context.Context, key string) (string, error) {
 				time.Sleep(time.Millisecond)
 				_, err := c.Get(ctx, other[key], w.load)

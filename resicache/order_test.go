@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/internal/expect"
 )
 
 // claimingCalls begin with a script that takes a lease or places a mark. The origin has no row for them.
@@ -90,7 +92,7 @@ func TestCallThatEndsDuringItsFirstScriptLeavesNothing(t *testing.T) {
 					slow.pending.Store(true)
 					ctx, cancel := context.WithTimeout(w.ctx, deadline)
 					defer cancel()
-					took := timed(func() { is(w, call(ctx, c, "k"), context.DeadlineExceeded) })
+					took := expect.Timed(func() { is(w, call(ctx, c, "k"), context.DeadlineExceeded) })
 					equal(w, took, deadline)
 					check(w, !slow.pending.Load(), "no script was held up")
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -40,19 +41,19 @@ func TestOutageWithDefaultOptions(t *testing.T) {
 				c.warm("k", "v")
 				c.wire.set(state)
 				for c.Health().OpenBreakers == 0 {
-					between(w, timed(func() { c.bypasses("k", "v") }), 0, 500*time.Millisecond)
+					between(w, expect.Timed(func() { c.bypasses("k", "v") }), 0, 500*time.Millisecond)
 				}
 				is(w, c.Health().Redis, resicache.ErrUnavailable)
 				for range 10 {
-					equal(w, timed(func() { c.bypasses("k", "v") }), 0)
+					equal(w, expect.Timed(func() { c.bypasses("k", "v") }), 0)
 					time.Sleep(time.Second)
 				}
 				is(w, c.peek("k").Err, resicache.ErrUnavailable)
 				is(w, c.Health().Subscription, resicache.ErrUnavailable)
-				between(w, timed(func() { is(w, c.Update(w.ctx, "other", w.write("k", "x")), resicache.ErrNotRun) }), 0, time.Second)
+				between(w, expect.Timed(func() { is(w, c.Update(w.ctx, "other", w.write("k", "x")), resicache.ErrNotRun) }), 0, time.Second)
 
 				c.heal()
-				between(w, timed(c.awaitRecovery), 0, 2*time.Second)
+				between(w, expect.Timed(c.awaitRecovery), 0, 2*time.Second)
 				c.hits("k", "v")
 				equal(w, seen.noticed(), []resicache.NoticeKind{resicache.BreakerOpened, resicache.BreakerClosed})
 			})
@@ -86,7 +87,7 @@ func TestHungRedisKeepsTheCallersDeadline(t *testing.T) {
 			w.Helper()
 			ctx, cancel := context.WithTimeout(w.ctx, 100*time.Millisecond)
 			defer cancel()
-			between(w, timed(func() { call(ctx) }), 0, 100*time.Millisecond)
+			between(w, expect.Timed(func() { call(ctx) }), 0, 100*time.Millisecond)
 		}
 		within(func(ctx context.Context) { check(w, c.fetch(ctx, "k", w.load).gives(w, "v").Bypassed, "no bypass") })
 		within(func(ctx context.Context) { is(w, c.Set(ctx, "a", "v"), context.DeadlineExceeded) })
@@ -118,7 +119,7 @@ func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
 					ctx, cancel := context.WithTimeout(w.ctx, deadline)
 					defer cancel()
 					read := func() result { return c.fetch(ctx, "k", w.load) }
-					took := timed(func() {
+					took := expect.Timed(func() {
 						for _, caller := range []<-chan result{async(read), async(read), async(read)} { // a leader and its followers
 							receive(w, caller).gives(w, "v")
 						}
@@ -216,7 +217,7 @@ func TestLargeBatchWaitsOutOneTimeout(t *testing.T) {
 		c := w.cache(options{})
 		keys, rows := w.putMany(5000)
 		c.wire.set(frozen)
-		between(w, timed(func() { equal(w, c.many(keys...), rows) }), 0, time.Second)
+		between(w, expect.Timed(func() { equal(w, c.many(keys...), rows) }), 0, time.Second)
 		equal(w, w.loads(), 1)
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -44,7 +45,7 @@ func (tr traffic) run(ctx context.Context, call func(ctx context.Context, i int)
 			ctx, cancel := withinIfSet(ctx, tr.deadline)
 			defer cancel()
 			all[i].began = due
-			all[i].took = timed(func() { all[i].err = call(ctx, i) })
+			all[i].took = expect.Timed(func() { all[i].err = call(ctx, i) })
 		})
 	}
 	calls.Wait()
@@ -437,7 +438,7 @@ func TestLoadersThatNoticeLateThatTheyAreCancelledCostNoRefusal(t *testing.T) {
 			is(w, c.fetch(ctx, "k", slowToEnd).err, context.Canceled)
 			ok(w, c.Invalidate(w.ctx, "k"))
 		}
-		between(w, timed(func() { c.fetch(w.ctx, "k", taking(0)).gives(w, "k") }), 0, unwinding)
+		between(w, expect.Timed(func() { c.fetch(w.ctx, "k", taking(0)).gives(w, "k") }), 0, unwinding)
 		equal(w, loads.most(), 4)
 	})
 }

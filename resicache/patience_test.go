@@ -8,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -139,7 +140,7 @@ func TestHungAcquiresCostACallHalfOfAShortDeadlineInAll(t *testing.T) {
 			}
 			synctest.Wait()
 			parked.open()
-			equal(w, timed(func() { equal(w, receive(w, read), batchResult{found: rows}) }), deadline/2+loadTime)
+			equal(w, expect.Timed(func() { equal(w, receive(w, read), batchResult{found: rows}) }), deadline/2+loadTime)
 			equal(w, c.Stats().Bypassed, uint64(call.keys))
 
 			hung.open()
@@ -159,7 +160,7 @@ func TestHungAcquiresCostACallHalfOfAShortDeadlineInAll(t *testing.T) {
 		first.open()
 		receive(w, hung.entered)
 		second.open()
-		equal(w, timed(func() {
+		equal(w, expect.Timed(func() {
 			equal(w, receive(w, leader), batchResult{found: keysAsRows(keys)})
 			equal(w, receive(w, follower), batchResult{found: keysAsRows(keys)})
 		}), deadline/2+loadTime)
@@ -192,7 +193,7 @@ func TestRedisThatHangsFromAnyScriptOnCostsABatchOneTimeout(t *testing.T) {
 				}
 				return w.loadAll(ctx, keys)
 			}, keys...)
-			equal(w, timed(func() { equal(w, receive(w, read), batchResult{found: rows}) }), timeout)
+			equal(w, expect.Timed(func() { equal(w, receive(w, read), batchResult{found: rows}) }), timeout)
 			hung.open()
 			time.Sleep(timeout)
 			c.isIdle()
@@ -263,7 +264,7 @@ func TestOnlyALoaderThatFollowsStopsWaitingForALoadOfItsProcess(t *testing.T) {
 				synctest.Wait()
 			}
 			read := func(ctx context.Context, key string) (string, error) { return c.Get(ctx, key, taking(loadTime)) }
-			equal(w, timed(func() {
+			equal(w, expect.Timed(func() {
 				if caller.isLoader {
 					outer.fetch(w.ctx, caller.key, read).gives(w, caller.key)
 				} else {
@@ -314,7 +315,7 @@ func TestCallerThatLeavesAfterTheLoadKeepsItsAnswer(t *testing.T) {
 					last.loading(ctx, key)
 					return "new", nil
 				}
-				equal(w, timed(func() {
+				equal(w, expect.Timed(func() {
 					check(w, !c.fetch(ctx, key, load).gives(w, "new").Stored, "it cannot know that yet")
 				}), 0)
 				leave()

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -104,7 +105,7 @@ func TestCloseEndsEachLoadOfAReadThatALoaderHasDetached(t *testing.T) {
 					return c.Get(context.WithoutCancel(ctx), "k", taking(time.Minute))
 				})
 				synctest.Wait()
-				equal(w, timed(func() { ok(w, c.Close()) }), 0)
+				equal(w, expect.Timed(func() { ok(w, c.Close()) }), 0)
 				receive(w, outer)
 				check(w, !w.isGranted("k"), "its lease was not released")
 			})

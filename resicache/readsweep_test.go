@@ -14,6 +14,7 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -247,7 +248,7 @@ func (t *readTrial) closeStore() {
 		if t.call.outlastsClose {
 			grace = sceneLease
 		}
-		equal(t, timed(func() { receive(t, t.heldIn.Done()) }), grace)
+		equal(t, expect.Timed(func() { receive(t, t.heldIn.Done()) }), grace)
 		t.returnAtOnce(t.callers)
 	}
 	synctest.Wait()
@@ -441,7 +442,7 @@ func (t *readTrial) checkAnswers() {
 		t.allMayFail(context.DeadlineExceeded)
 	}
 	var first batchResult
-	between(t, timed(func() {
+	between(t, expect.Timed(func() {
 		first = t.answerOf(t.callers[0])
 		for _, c := range t.callers[1:] {
 			t.answerOf(c)
@@ -452,10 +453,10 @@ func (t *readTrial) checkAnswers() {
 		t.hasVersion("a later read", t.read(t.ctx, t.other), append(t.versions, "new")...)
 	}
 	if t.remote != nil {
-		between(t, timed(func() { t.answerOf(t.remote) }), 0, t.patience)
+		between(t, expect.Timed(func() { t.answerOf(t.remote) }), 0, t.patience)
 	}
 	if t.closed != nil {
-		between(t, timed(func() { ok(t, receive(t, t.closed)) }), 0, t.patience)
+		between(t, expect.Timed(func() { ok(t, receive(t, t.closed)) }), 0, t.patience)
 	}
 	between(t, t.mostLoadsOfAKey(), 0, t.call.loads+t.spareLoads)
 }
@@ -513,7 +514,7 @@ func (t *readTrial) checkNextStampede() {
 	t.commit("last")
 	t.forgetLoads()
 	read := func() batchResult { return t.read(t.ctx, t.c) }
-	equal(t, timed(func() {
+	equal(t, expect.Timed(func() {
 		for _, done := range []<-chan batchResult{async(read), async(read)} {
 			r := receive(t, done)
 			ok(t, r.err)

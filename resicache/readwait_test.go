@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -104,7 +105,7 @@ func (step callerStep) on(c *instance) stepRead {
 			return send()
 		})
 		defer c.tap.around.Store(nil)
-		took = timed(func() { got = c.fetch(ctx, "k", c.w.load) })
+		took = expect.Timed(func() { got = c.fetch(ctx, "k", c.w.load) })
 		return got, took - step.after
 	}
 }
@@ -210,7 +211,7 @@ func TestHalfOfADeadlineIsKeptUnderALongTimeoutToo(t *testing.T) {
 		w.put("k", "new")
 		w.plantMark(id("outer"))
 		var nested result
-		took := timed(func() {
+		took := expect.Timed(func() {
 			c.fetch(w.ctx, "outer", func(ctx context.Context, _ string) (string, error) {
 				ctx, cancel := context.WithTimeout(ctx, deadline)
 				defer cancel()

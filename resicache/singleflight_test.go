@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -89,7 +90,7 @@ func TestWaiterKeepsItsDeadline(t *testing.T) {
 		g, leader := a.lead("k")
 		for _, c := range []*instance{a, b} {
 			ctx, cancel := context.WithTimeout(w.ctx, 3*time.Second)
-			equal(w, timed(func() { is(w, c.fetch(ctx, "k", failing).err, context.DeadlineExceeded) }), 3*time.Second)
+			equal(w, expect.Timed(func() { is(w, c.fetch(ctx, "k", failing).err, context.DeadlineExceeded) }), 3*time.Second)
 			cancel()
 		}
 		g.open()
@@ -144,7 +145,7 @@ func TestWaiterIsWokenNotPolled(t *testing.T) {
 			time.Sleep(time.Second + 7*time.Millisecond) // between two polls
 			leave()
 			synctest.Wait()
-			equal(w, timed(func() {
+			equal(w, expect.Timed(func() {
 				end(g)
 				receive(w, first).gives(w, "v")
 				receive(w, last).gives(w, "v")
@@ -180,7 +181,7 @@ func TestWaiterPollsFasterWhileNothingCanWakeIt(t *testing.T) {
 		w.put("k", "v")
 		g, _ := w.cache(options{}).lead("k")
 		time.AfterFunc(30*time.Millisecond, g.open)
-		equal(w, timed(func() { deaf.hits("k", "v") }), 40*time.Millisecond)
+		equal(w, expect.Timed(func() { deaf.hits("k", "v") }), 40*time.Millisecond)
 	})
 }
 
@@ -252,7 +253,7 @@ func TestCrashedLeaderCostsOneLease(t *testing.T) {
 		w.put("k", "v")
 		a.lead("k")
 		a.wire.set(severed)
-		between(w, timed(func() { check(w, b.loads("k", "v").Stored, "not stored") }), 2*time.Second, 2300*time.Millisecond)
+		between(w, expect.Timed(func() { check(w, b.loads("k", "v").Stored, "not stored") }), 2*time.Second, 2300*time.Millisecond)
 	})
 }
 
@@ -282,7 +283,7 @@ func TestHungLoaderLosesItsLeaseAndItsResult(t *testing.T) {
 		c := w.cache(options{LoadTimeout: 5 * time.Second})
 		w.put("k", "late")
 		g, leader := c.lead("k")
-		equal(w, timed(func() { is(w, receive(w, leader).err, resicache.ErrLoadTimeout) }), 5*time.Second)
+		equal(w, expect.Timed(func() { is(w, receive(w, leader).err, resicache.ErrLoadTimeout) }), 5*time.Second)
 		equal(w, w.entry("k"), "")
 		g.open()
 		time.Sleep(5 * time.Second)
@@ -317,7 +318,7 @@ func TestWaitRunsOutAndLoadsWithoutFilling(t *testing.T) {
 		a, b := w.cache(options{}), w.cache(options{MaxWait: 3 * time.Second})
 		w.put("k", "v")
 		g, leader := a.lead("k")
-		equal(w, timed(func() { check(w, !b.loads("k", "v").Stored, "it stored without a lease") }), 3*time.Second)
+		equal(w, expect.Timed(func() { check(w, !b.loads("k", "v").Stored, "it stored without a lease") }), 3*time.Second)
 		equal(w, b.Stats().WaitTimeouts, 1)
 		g.open()
 		check(w, receive(w, leader).Stored, "the leader lost its lease")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -57,7 +58,7 @@ func TestSlowRetryOfAClearHoldsUpNeitherKeysNorClose(t *testing.T) {
 		time.Sleep(time.Second)
 		equal(w, c.Health().Backlog, 0)
 
-		equal(w, timed(func() { is(w, c.Close(), resicache.ErrNotInvalidated) }), 3*time.Second) // two timeouts and two leases
+		equal(w, expect.Timed(func() { is(w, c.Close(), resicache.ErrNotInvalidated) }), 3*time.Second) // two timeouts and two leases
 		mentions(w, c.Close().Error(), "0 keys and 1 whole caches")
 	})
 }
@@ -86,7 +87,7 @@ func TestCloseWaitsALeaseAndThenOneMoreRoundOfAWrite(t *testing.T) {
 		c := w.cache(options{})
 		c.unwell = true
 		c.writing("k", "v")
-		equal(w, timed(func() { mentions(w, c.Close().Error(), "1 loaders or writes") }), 3500*time.Millisecond)
+		equal(w, expect.Timed(func() { mentions(w, c.Close().Error(), "1 loaders or writes") }), 3500*time.Millisecond)
 	})
 }
 
@@ -237,7 +238,7 @@ func TestWritesKeepToTheLagAndTheMarkTTLWhateverTheOtherTimes(t *testing.T) {
 		} {
 			o.NoLocalTiers = true
 			c := w.store(o).cache(options{})
-			equal(w, timed(func() { ok(w, c.Clear(w.ctx)) }), o.ReplicaLag)
+			equal(w, expect.Timed(func() { ok(w, c.Clear(w.ctx)) }), o.ReplicaLag)
 			ok(w, c.Update(w.ctx, "k", func(context.Context) error {
 				equal(w, w.ttl("k"), o.MarkTTL*5/3)
 				return nil

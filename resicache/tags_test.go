@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -160,7 +161,7 @@ func (c distantConn) Write(request []byte) (int, error) {
 // roundTrips is how many times in a row a call on a distant store waits for Redis.
 func roundTrips(call func()) int {
 	call() // loads the scripts
-	return int(timed(call) / latency)
+	return int(expect.Timed(call) / latency)
 }
 
 // keysSent lists the entries and tags that a call's commands name, with repeats.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -141,7 +142,7 @@ func TestQueuedLoadBeginsAsSoonAsTheOneBeforeItEndsInAnyWay(t *testing.T) {
 				synctest.Wait()
 				g.open()
 				synctest.Wait()
-				equal(w, timed(func() {
+				equal(w, expect.Timed(func() {
 					equal(w, c.many(keys...), rows)
 					receive(w, ended)
 				}), takes)
@@ -171,7 +172,7 @@ func TestQueuedLoadThatNobodyWaitsForEndsAtOnce(t *testing.T) {
 
 		queued = c.begin(w.ctx, "k", taking(time.Hour))
 		synctest.Wait()
-		equal(w, timed(func() { ok(w, c.Close()) }), 0)
+		equal(w, expect.Timed(func() { ok(w, c.Close()) }), 0)
 		is(w, receive(w, running).err, resicache.ErrClosed)
 		is(w, receive(w, queued).err, resicache.ErrClosed)
 		c.isIdle()

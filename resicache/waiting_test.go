@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -39,7 +40,7 @@ func TestLoaderWaitsOneMaxWaitForAllKeysOfItsBatch(t *testing.T) {
 			defer g.open()
 		}
 		var found map[string]string
-		equal(w, timed(func() {
+		equal(w, expect.Timed(func() {
 			c.fetch(w.ctx, "outer", func(ctx context.Context, _ string) (_ string, err error) {
 				found, err = c.GetMany(ctx, keys, w.loadAll)
 				return "v", err
@@ -227,7 +228,7 @@ func TestEachKeyOfAWaitingBatchIsAnsweredAsSoonAsItsLoadEnds(t *testing.T) {
 			for _, i := range order {
 				time.Sleep(7 * time.Millisecond)
 				gates[i].open()
-				equal(w, timed(func() { receive(w, followers[i]).gives(w, keys[i]) }), 0)
+				equal(w, expect.Timed(func() { receive(w, followers[i]).gives(w, keys[i]) }), 0)
 			}
 			equal(w, receive(w, batch), batchResult{found: rows})
 			c.isIdle()
