@@ -145,15 +145,20 @@ func (g *group[K, V]) renewGrants(loading []*keyFlight[K, V]) {
 		return
 	}
 	store := g.cache.store
-	limit := store.link.Now() + g.cache.options.LoadTimeout
+	g.allowOneLoad()
 	g.renewal = work.RenewEvery(g.lease/3, func() {
-		if store.link.Now() >= limit {
+		if int64(store.link.Now()) >= g.renewUntil.Load() {
 			return
 		}
 		for _, h := range grants {
 			store.link.Post(g.holder.Renew(h.id, h.grant))
 		}
 	})
+}
+
+// allowOneLoad has the grants renewed for one LoadTimeout from now.
+func (g *group[K, V]) allowOneLoad() {
+	g.renewUntil.Store(int64(g.cache.store.link.Now() + g.cache.options.LoadTimeout))
 }
 
 // release waits for the replies, so that a caller's next read can load at once.

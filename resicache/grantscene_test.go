@@ -239,7 +239,7 @@ func (s *grantScene) checkAnswer(value string, err error) {
 func (s *grantScene) checkSent(end time.Duration) {
 	e := s.ending
 	want := []string{fmt.Sprintf("0s acquire %s %d", s.call.mode, grantLease.Milliseconds())}
-	for at := grantLease / 3; at < min(end, cmp.Or(e.loadTimeout, end)); at += grantLease / 3 {
+	for at := grantLease / 3; at < end; at += grantLease / 3 {
 		want = append(want, fmt.Sprintf("%v renew %d", at, grantLease.Milliseconds()))
 	}
 	sends := e.sends

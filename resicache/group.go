@@ -36,6 +36,8 @@ type group[K comparable, V any] struct {
 	giveUp  time.Duration
 	woken   chan struct{} // nil before its first wait
 
+	renewUntil atomic.Int64 // on the link's clock
+
 	// Room for a group of one, which spares a Get two allocations.
 	oneFlight [1]*flight.Flight[flightData[K, V]]
 	oneID     [1]string

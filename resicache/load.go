@@ -79,6 +79,7 @@ func (g *group[K, V]) newLoad(items []*item[K, V]) *load[K, V] {
 	ctx := g.ctx
 	ctx, l.turn = c.startTurn(ctx, &g.call, "load", OrderLoad, items)
 	ctx, l.cancel = context.WithTimeoutCause(ctx, c.options.LoadTimeout, ErrLoadTimeout)
+	g.allowOneLoad() // one that is repeated has a timeout of its own
 	l.scope = c.loads.NewScope(nested.Enter(ctx, &l.choices), &g.deadline, l.ids, g.ids)
 	return l
 }

@@ -269,6 +269,22 @@ func TestTagThatGrowsOldDuringTheLoadStillHasItLoadAgain(t *testing.T) {
 	})
 }
 
+func TestLoadThatIsRepeatedKeepsItsLeaseForATimeoutOfItsOwn(t *testing.T) {
+	withReplica(t, func(p pair) {
+		const loadTimeout = 10 * time.Second
+		c := p.cache(withTags(options{LoadTimeout: loadTimeout}))
+		p.quiet(c, "k", "old", naming(p.asking, "t"))
+		ok(p, c.Commit(p.ctx, tagChanges("t"), p.committing("k", "new")))
+		time.Sleep(time.Second)
+		slow := func(ctx context.Context, key string) (string, error) {
+			defer time.Sleep(loadTimeout - time.Second)
+			return p.asking(ctx, key)
+		}
+		equal(p, p.reads(c, "k", "new", naming(slow, "t")), onBoth)
+		c.peek("k").gives(p, "new")
+	})
+}
+
 func TestBatchReadsThePrimaryIfAnyKeyNeedsIt(t *testing.T) {
 	withReplica(t, func(p pair) {
 		c := p.cache(withTags(options{}))
