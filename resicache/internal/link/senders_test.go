@@ -254,6 +254,7 @@ func TestACallBehindASlowBatchLeavesAfterTwoMillisecondsEveryTime(t *testing.T) 
 				f.link.Post(echo(script, "{b} slow"))
 				time.Sleep(after)
 				for range 2 {
+					synctest.Wait() // or a sender that has just returned takes the call along
 					took := expect.Timed(func() { expect.Is(f, "the call", f.link.Do(background, echo(script, keyOfA)).Err, nil) })
 					expect.Same(f, fmt.Sprint("a call that comes after ", after), took, overlapAfter)
 				}
