@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -95,6 +96,28 @@ func TestAGrowthThatWasOvertakenByALargerOneChangesNothing(t *testing.T) {
 	larger := make([]atomic.Uint32, 8*minCounters)
 	overlap.WhileStuck(&all.mu, func() { all.grow(c, 2*minCounters/countersPerCopy) }, func() { c.byKey.Store(&larger) })
 	expect.Same(t, "counters", len(*c.byKey.Load()), len(larger))
+}
+
+func TestAGrowthOfAnySizeKeepsTheCountsFromBeforeItAndThoseThatMeetIt(t *testing.T) {
+	var ids []string
+	for i := range 100 {
+		ids = append(ids, fmt.Sprint(i))
+	}
+	changed := wire.NewChanged(keysOf("c", ids...))
+	for _, size := range []int{minCounters, 1 << 17} {
+		all := &allCounters{byCache: map[wire.Hash]*counters{}}
+		c := all.acquire(wire.HashOf("c"))
+		c.byKey.Store(new(make([]atomic.Uint32, size)))
+		all.count(changed)
+		before := map[string]uint32{}
+		for _, id := range ids {
+			before[id] = c.of(wire.HashOf(id)).Load()
+		}
+		overlap.InTurn(&all.mu, func() { all.grow(c, size/countersPerCopy+1) }, func() { all.count(changed) }).Wait()
+		for id, count := range before {
+			expect.Same(t, fmt.Sprint("key ", id, " of ", size, " counters has moved on"), c.of(wire.HashOf(id)).Load() > count, true)
+		}
+	}
 }
 
 // Without the lock, one of two that overlap could store a lease that the other has just ended.
