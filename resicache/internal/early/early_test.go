@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/wire"
@@ -80,8 +81,16 @@ func checkAge(t *testing.T, p Policy, e wire.Entry, now time.Duration) {
 	default:
 		want = Age{Due: now >= max(dueAt, e.RefreshFrom), Stale: p.StaleFor > 0 && now >= e.Expires, Unchanged: dueAt - now}
 	}
-	if got := p.Age(&e, now); got != want {
-		t.Fatalf("%+v on %+v at %v: got %+v, want %+v", p, e, now, got, want)
+	full := e // with the fields that have no say
+	full.Identity, full.Version, full.Body, full.Tags = "primary1", "version", "body", "tags"
+	for _, entry := range []wire.Entry{e, full} {
+		policy, judged := p, entry
+		if got := policy.Age(&judged, now); got != want {
+			t.Fatalf("%+v on %+v at %v: got %+v, want %+v", p, entry, now, got, want)
+		}
+		if policy != p || judged != entry {
+			t.Fatalf("%+v on %+v at %v: it changed them to %+v and %+v", p, entry, now, policy, judged)
+		}
 	}
 }
 
@@ -123,4 +132,21 @@ func TestKeyIsClaimedOnceUntilItIsReleased(t *testing.T) {
 	if !claims.Claim("a") || claims.Claim("b") {
 		t.Fatal("a release must free its own key, and no other")
 	}
+}
+
+func TestAClaimOutlastsAnyTimeAndAnyNumberOfRefusals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var claims, ofOtherStore Claims
+		for attempt := range 300 {
+			if claims.Claim("a") != (attempt == 0) || !ofOtherStore.Claim("a") {
+				t.Fatalf("attempt %d: each store must grant only its first claim", attempt)
+			}
+			ofOtherStore.Release("a")
+			time.Sleep(time.Hour)
+		}
+		claims.Release("a")
+		if !claims.Claim("a") {
+			t.Fatal("one release must free the key")
+		}
+	})
 }

@@ -173,3 +173,22 @@ func TestARenewalThatBeginsJustAsItIsStoppedIsWaitedFor(t *testing.T) {
 		want(t, "a call ended after Stop", late.Load(), false)
 	})
 }
+
+// It has no bubble, in which a timer that is pending does not fire while anyone waits for a mutex.
+func TestStopWaitsForACallFromTheMomentThatItsTimerHasHadTheLock(t *testing.T) {
+	for first := range 2 {
+		var stopped, late atomic.Bool
+		renewal := RenewEvery(time.Hour, func() {
+			overlap.Yield(100)
+			late.Store(stopped.Load())
+		})
+		timer := renewal.timer
+		calls := []func(){func() { timer.Reset(0) }, func() {
+			renewal.Stop()
+			stopped.Store(true)
+		}}
+		overlap.InTurn(&renewal.mu, calls[first], calls[1-first]).Wait()
+		renewal.Stop()
+		want(t, "a call ended after Stop", late.Load(), false)
+	}
+}
