@@ -100,7 +100,7 @@ func TestARetryTakesJustWhatEachDebtCallsFor(t *testing.T) {
 		dice := newDice()
 		doubts := []time.Duration{0, 0, roundTrip / 2, markTTL} // the short one ends during a round of marks
 		for range 60 {
-			c := scenario{options: allOptions}
+			c := scenario{options: allOptions, wholeOwes: someArrears(dice).wholeOwes}
 			for _, key := range []wire.Key{key, other, digested} {
 				terms := debt{left: 1 + steps(dice.IntN(int(allSteps))), doubt: doubts[dice.IntN(len(doubts))], together: dice.IntN(3) == 0}
 				c.writes = append(c.writes, write{method: postponing, keys: []wire.Key{key}, terms: terms})
@@ -208,6 +208,12 @@ func TestTheKeysOfUpdatesPastTheLimitAreChangedAgainWithTheOuterOne(t *testing.T
 		quick(key, other).around(quick(third), quick(key).inSecondStore()), // three, with room for one
 		quick(cache.Key("the last that fits")),
 		quick(tag, digested),
+		quick(tag, cache.Key("after a known key")),
+		quick(cache.Key("before a known key"), digested),
+		quick(tag, cache.Key("between known keys"), digested),
+		quick(cache.Key("outer"), secondCache.Key("outer"), secondCache.Key("key")),
+		quick(cache.Key("rolled back")).around(quick(cache.Key("inside it"))).endingWith(errRolledBack),
+		quick(tag, digested).inSecondStore(),
 		quick(numberedKeys(maxNested+1)...).inSecondStore())
 	withStandIn(t, 0, func(s *standIn) {
 		for _, ending := range endings {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/resicache/resicache-go/resicache/internal/errs"
@@ -15,6 +16,7 @@ import (
 type plan struct {
 	*transcript
 	options
+	noRoom  bool // in the backlogs, for any key
 	latency time.Duration
 	now     time.Duration
 	stores  []*reference // in the order in which they repeat a write
@@ -24,8 +26,9 @@ type plan struct {
 // reference is one store's part in a plan. Its debts go by the plan's clock.
 type reference struct {
 	*plan
-	store int
-	owed  map[wire.Key]debt
+	store     int
+	owed      map[wire.Key]debt
+	owedWhole map[string]debt // by cache
 }
 
 func (r *reference) tell(what, detail string) {
@@ -120,20 +123,35 @@ func (r *reference) apply(tasks []task) bool {
 
 func (r *reference) postpone(tasks []task, terms debt) error {
 	terms.failed = uint64(r.now)
-	caches := map[string]bool{}
+	overflows := map[string]bool{}
 	for _, t := range tasks {
-		if terms.left = t.left; t.left != 0 {
+		name := t.key.Space.Name
+		overflows[name] = overflows[name] || r.noRoom && t.left != 0
+	}
+	for _, t := range tasks {
+		terms.left = t.left
+		if name := t.key.Space.Name; overflows[name] {
+			r.owedWhole[name] = sumOf(r.owedWhole[name], debt{left: t.left, doubt: terms.doubt})
+			continue
+		}
+		if t.left != 0 {
 			r.owed[t.key] = sumOf(r.owed[t.key], terms)
 		}
-		if r.tiers {
-			r.tell("forget "+t.key.ID, "")
-		}
-		caches[t.key.Space.Name] = true
+		r.forget(t.key.ID)
 	}
-	for name := range caches {
-		r.tell("postpone "+name, "false")
+	for name, whole := range overflows {
+		if whole {
+			r.forget("all of " + name)
+		}
+		r.tell("postpone "+name, strconv.FormatBool(whole))
 	}
 	return errs.ErrNotInvalidated
+}
+
+func (r *reference) forget(name string) {
+	if r.tiers {
+		r.tell("forget "+name, "")
+	}
 }
 
 // afterCommit pays the plain debts from before it, or else makes new ones.

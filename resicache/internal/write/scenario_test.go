@@ -60,9 +60,30 @@ func (w write) String() string {
 // overlap have the same keys or none in common. Where steps take time, a store has at most three keys: the link has only so many senders.
 type scenario struct {
 	options
+	arrears
 	writes       []write
 	callersLeave bool    // each one's context ends during its commit
 	troubles     []event // steps with the answers that they get
+}
+
+// arrears are the state of each backlog at the beginning.
+type arrears struct {
+	wholeOwes steps // for the first cache, whose Clear is half done
+	noRoom    bool  // for any key, so that each failure makes a whole cache owed
+}
+
+func someArrears(dice *rand.Rand) arrears {
+	return arrears{wholeOwes: []steps{0, 0, allSteps, 1 << dice.IntN(4)}[dice.IntN(4)], noRoom: dice.IntN(5) == 0}
+}
+
+func (a arrears) applyTo(w *Writer) {
+	if a.noRoom {
+		w.backlog.limit = 0
+	}
+	w.backlog.edit(cache, func(d *debts) {
+		d.whole.left = a.wholeOwes
+		d.clearing = w.newClearing(cache)
+	})
 }
 
 const doubtIsOver = time.Hour
@@ -80,13 +101,17 @@ func (c scenario) answer(step event) error {
 func newPlan(o options, latency time.Duration, answer func(event) error, order ...int) *plan {
 	p := &plan{transcript: newTranscript(answer), options: o, latency: latency}
 	for _, store := range order {
-		p.stores = append(p.stores, &reference{plan: p, store: store, owed: map[wire.Key]debt{}})
+		p.stores = append(p.stores, &reference{plan: p, store: store, owed: map[wire.Key]debt{}, owedWhole: map[string]debt{}})
 	}
 	return p
 }
 
 func (c scenario) planned(latency time.Duration, order ...int) []event {
 	p := newPlan(c.options, latency, c.answer, order...)
+	p.noRoom = c.noRoom
+	for _, r := range p.stores {
+		r.owedWhole[cache.Name] = debt{left: c.wholeOwes}
+	}
 	for _, w := range c.writes {
 		_ = p.perform(w, nil) // it is in the transcript
 	}
@@ -134,6 +159,11 @@ func (p *plan) retryAll() {
 func (r *reference) noteDebts() {
 	for key, d := range r.owed {
 		r.noteDebt(r.now, r.store, key.ID, d)
+	}
+	for name, d := range r.owedWhole {
+		if d.left != 0 {
+			r.noteDebt(r.now, r.store, "all of "+name, d)
+		}
 	}
 }
 
@@ -202,12 +232,18 @@ func (s *standIn) retryAll() {
 
 func (s *standIn) noteDebts(store int) {
 	w := s.stores[store]
+	note := func(name string, d debt) {
+		if d.doubt != 0 {
+			d.doubt -= w.Link.At(s.began)
+		}
+		s.noteDebt(s.now(), store, name, d)
+	}
 	w.backlog.each(func(all *debts) {
 		for id, d := range all.keys {
-			if d.doubt != 0 {
-				d.doubt -= w.Link.At(s.began)
-			}
-			s.noteDebt(s.now(), store, id, d)
+			note(id, d)
+		}
+		if all.whole.left != 0 {
+			note("all of "+all.space.Name, all.whole)
 		}
 	})
 }
@@ -216,6 +252,9 @@ func (s *standIn) noteDebts(store int) {
 func (s *standIn) check(c scenario) []event {
 	s.Helper()
 	s.restart(c.options, c.answer)
+	for _, w := range s.stores {
+		c.applyTo(w)
+	}
 	for _, w := range c.writes {
 		_ = s.perform(s.Context(), w, c.callersLeave) // it is in the transcript
 	}
@@ -233,7 +272,7 @@ func (s *standIn) check(c scenario) []event {
 		expect.Same(s, "work that Close would wait for", w.Pool.Wait(0), 0)
 	}
 	if s.Failed() {
-		s.Fatalf("in %v\nwith %+v, callers who leave: %t, and the troubles %q", c.writes, c.options, c.callersLeave, c.troubles)
+		s.Fatalf("in %v\nwith %+v and %+v, callers who leave: %t, and the troubles %q", c.writes, c.options, c.arrears, c.callersLeave, c.troubles)
 	}
 	return slices.DeleteFunc(want, func(e event) bool { return !e.isStep })
 }
@@ -263,6 +302,7 @@ func (s *standIn) checkWithTroubles(c scenario, oneIn int, dice *rand.Rand) {
 		}
 		for _, first := range troublesOf(step, dice) {
 			c.callersLeave = dice.IntN(2) == 0
+			c.arrears = someArrears(dice)
 			c.troubles = []event{first}
 			later := slices.DeleteFunc(s.check(c), func(e event) bool { return e.at < first.at || e.answer != nil })
 			if len(later) > 0 && dice.IntN(2) == 0 {
