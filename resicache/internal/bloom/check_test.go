@@ -164,6 +164,23 @@ func TestAFilterHasExactlyTheBitsOfItsIDsWhateverTheyAre(t *testing.T) {
 	}
 }
 
+// The limit on a key's text does not count its prefix.
+func TestAFilterHasTheKeysOfEveryLength(t *testing.T) {
+	withWatched(t, func(t *testing.T, w *watched) {
+		w.LeaseTTL, w.Size, w.ids = time.Hour, wire.FilterSize{Bits: 1 << 17, Hashes: 2}, nil
+		want := make([]byte, w.Size.Bits/8)
+		for length := range wire.MaxLiteralBytes + 1 {
+			id := w.Space.Key(strings.Repeat("k", length)).ID
+			w.ids = append(w.ids, id)
+			w.Size.Set(want, id)
+		}
+		expect.Is(t, "the build", w.Build(t.Context(), wire.Load), nil)
+		stored, _ := w.server.Get(w.Space.Filter) // a missing one fails below
+		expect.Same(t, "it has just their bits", strings.HasSuffix(stored, string(want)), true)
+		expect.Same(t, "rejections of the longest", w.rejects(w.ids[len(w.ids)-10:]...), 0)
+	})
+}
+
 func TestAScanGoesOnFarPastTheExpectedKeys(t *testing.T) {
 	scan := func(yield func(string, error) bool) {
 		for range 1 << 20 {
