@@ -268,3 +268,34 @@ func TestACheckGoesByTheViewThatTheCommandsWentBy(t *testing.T) {
 		}
 	})
 }
+
+func TestACheckByTheWitnessFailsForADemotionThatIsSeenAtAnyTimeBeforeItsReply(t *testing.T) {
+	onEachTopology(t, func(f *fixture, s *shard) {
+		for name, view := range fencedViews() {
+			for when, seen := range map[string]struct{ inFlight, probedSince bool }{
+				"before it": {}, "in flight": {inFlight: true}, "in flight, and before a later probe": {true, true},
+			} {
+				seeDemotion := func() {
+					s.demoted.Store(new(*view)) // each probe makes its own view of one record
+					if seen.probedSince {
+						s.adoptView(&View{record: wire.Record{Identity: "primary2", Token: "another"}})
+					}
+				}
+				standIn(s, view, func(context.Context, []redis.Cmder) {
+					if seen.inFlight {
+						seeDemotion()
+					}
+				})
+				s.demoted.Store(nil)
+				if !seen.inFlight {
+					seeDemotion()
+				}
+				var want error
+				if !view.byInfo {
+					want = errUnconfirmed
+				}
+				expect.Is(f, name+", "+when, s.sendChecked(background, view, nil), want)
+			}
+		}
+	})
+}

@@ -319,3 +319,34 @@ func TestAViewIsNeverLostToAnEarlierOneThatIsAdoptedAtOnce(t *testing.T) {
 	probes.Wait()
 	expect.Same(t, "the views that were lost", lost.Load(), 0)
 }
+
+// Probes overlap: the watch, each sender and each sweep has its own.
+func TestADemotionEndsTheLatestIdentityWhicheverProbeSeesIt(t *testing.T) {
+	onEachLineage(t, func(l *lineage) {
+		s := l.link.only
+		for _, known := range []bool{false, true} {
+			for _, failsOver := range []bool{false, true} {
+				l.probe()
+				if !known {
+					s.view.Store(nil)
+				}
+				var latest *View
+				l.setFault(func(context.Context, redis.Cmder) error {
+					if latest == nil {
+						l.setFault(nil)
+						if failsOver {
+							l.failOver()
+						}
+						latest = l.probe()
+					}
+					return isAReplica
+				})
+				what := fmt.Sprintf("known %t, after a failover %t", known, failsOver)
+				_, err := s.probe(l.Context())
+				expect.Is(l, what, err, errReplica)
+				l.promotions++
+				expect.Same(l, what+": it is still trusted", l.probe().Trusts(latest.record.Identity), false)
+			}
+		}
+	})
+}

@@ -230,3 +230,37 @@ func TestEachLateBatchIsProbedForAndJudgedOnItsOwn(t *testing.T) {
 		expect.Same(f, "oversize", oversize, []bool{false, true, true, false, false})
 	})
 }
+
+func TestThePartsOfABatchKeepTheirOwnPrimariesAndArePendingUntilTheLastIsOver(t *testing.T) {
+	const lookups, latency = 2 * firstResent, 10 * ms
+	onEachTopology(t, func(f *fixture, s *shard) {
+		viewOf := func(identity string) *View {
+			return &View{embedded: true, record: wire.Record{Identity: identity}, sent: f.link.Now()}
+		}
+		standIn(s, viewOf("primary1"), func(ctx context.Context, cmds []redis.Cmder) {
+			keys := len(keysOfPipeline(cmds))
+			if keys == lookups {
+				<-ctx.Done()
+			} else if keys > 0 {
+				time.Sleep(latency)
+			}
+		})
+		var queued []queuedCall
+		for i := range lookups {
+			queued = append(queued, f.link.submit(background, echo(nil, fmt.Sprint("{b}", i)), true, nil))
+		}
+		dispatch(queued)
+		gone, cancel := context.WithCancel(background)
+		cancel()
+		pending := queued[0].wait(gone).Pending
+
+		time.Sleep(testTimeout + latency/2)
+		s.view.Store(viewOf("primary2"))
+		expect.Same(f, "the wait for the rest of both windows", expect.Timed(func() { <-pending }), latency/2+latency)
+		for i, call := range queued {
+			reply := call.wait(background)
+			expect.Same(f, fmt.Sprint("the lookup ", i), []string{reply.Text, reply.View.record.Identity},
+				[]string{echoed(fmt.Sprint("{b}", i)), []string{"primary1", "primary2"}[i/firstResent]})
+		}
+	})
+}

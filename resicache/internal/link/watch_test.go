@@ -178,3 +178,20 @@ func TestALinkProbesListensAndMeasuresFromStartToClose(t *testing.T) {
 		expect.Same(f, "the commands and the wait for a CPU after Close", []any{len(sent(f.server)), f.link.starved()}, []any{0, false})
 	})
 }
+
+// Stores share the record, so one without the fence must write what those with it need.
+func TestAPromotedPrimarysRecordHasItsYouthWhicheverStoreWritesIt(t *testing.T) {
+	onEachLineage(t, func(l *lineage) {
+		for _, fence := range []bool{false, true} {
+			l.link.Fence = fence
+			l.probe()
+			time.Sleep(time.Hour)
+			l.failOver()
+			l.probe()
+
+			l.link.Fence = true
+			l.link.only.view.Store(nil)
+			expect.Same(l, fmt.Sprint("its youth for a new store, after one with the fence ", fence), l.probe().YoungFor(l.link.Now()), time.Minute)
+		}
+	})
+}
