@@ -1,12 +1,16 @@
 package resicache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"math"
 	"reflect"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -24,19 +28,21 @@ const (
 	year    = 365 * 24 * hours
 )
 
+var storeRanges = map[string]optionRange{
+	"Timeout":        {500 * millis, 5 * millis, hours},
+	"LeaseTTL":       {2 * seconds, 30 * millis, hours},
+	"MarkTTL":        {5 * seconds, 30 * millis, 30 * minutes},
+	"ReplicaLag":     {0, millis, 30 * minutes},
+	"SwitchTime":     {20 * seconds, millis, 30 * minutes},
+	"MaxLoads":       {64, 1, 1 << 24},
+	"MaxQueuedLoads": {16_384, 1, 1 << 24},
+	"Workers":        {8, 1, 1 << 24},
+	"MaxQueuedTasks": {1024, 1, 1 << 24},
+	"MaxBacklog":     {10_000, 1, 1 << 24},
+}
+
 func TestStoreOptionsHaveTheirDocumentedDefaultsAndRanges(t *testing.T) {
-	for path, want := range map[string]optionRange{
-		"Timeout":        {500 * millis, 5 * millis, hours},
-		"LeaseTTL":       {2 * seconds, 30 * millis, hours},
-		"MarkTTL":        {5 * seconds, 30 * millis, 30 * minutes},
-		"ReplicaLag":     {0, millis, 30 * minutes},
-		"SwitchTime":     {20 * seconds, millis, 30 * minutes},
-		"MaxLoads":       {64, 1, 1 << 24},
-		"MaxQueuedLoads": {16_384, 1, 1 << 24},
-		"Workers":        {8, 1, 1 << 24},
-		"MaxQueuedTasks": {1024, 1, 1 << 24},
-		"MaxBacklog":     {10_000, 1, 1 << 24},
-	} {
+	for path, want := range storeRanges {
 		want.check(t, path, func() (any, func() error) {
 			o := &StoreOptions{}
 			return o, o.validate
@@ -49,23 +55,25 @@ func everyProtection() *Options[string, string] {
 	return &Options[string, string]{Name: "c", Bloom: &Bloom[string]{Keys: noKeys, ExpectedKeys: 1}}
 }
 
+var cacheRanges = map[string]optionRange{
+	"TTL":                     {10 * minutes, millis, year},
+	"Jitter":                  {0.1, 0, 0.9},
+	"NotFoundTTL":             {0, millis, year},
+	"LoadTimeout":             {30 * seconds, millis, 24 * hours},
+	"MaxWait":                 {15 * seconds, millis, 24 * hours},
+	"MaxValueBytes":           {8 << 20, 1, 256 << 20},
+	"LocalEntries":            {0, 1, 1 << 30},
+	"LocalBytes":              {0, 1, 1 << 40},
+	"Bloom.FalsePositiveRate": {0.01, 1e-9, 0.5},
+	"Bloom.TTL":               {24 * hours, seconds, year},
+	"Early.Threshold":         {0.3, 0, 0.99},
+	"Early.Grace":             {5 * seconds, millis, year},
+	"Early.StaleFor":          {10 * minutes, millis, year},
+	"Early.Backoff":           {seconds, millis, hours},
+}
+
 func TestOptionsHaveTheirDocumentedDefaultsAndRanges(t *testing.T) {
-	for path, want := range map[string]optionRange{
-		"TTL":                     {10 * minutes, millis, year},
-		"Jitter":                  {0.1, 0, 0.9},
-		"NotFoundTTL":             {0, millis, year},
-		"LoadTimeout":             {30 * seconds, millis, 24 * hours},
-		"MaxWait":                 {15 * seconds, millis, 24 * hours},
-		"MaxValueBytes":           {8 << 20, 1, 256 << 20},
-		"LocalEntries":            {0, 1, 1 << 30},
-		"LocalBytes":              {0, 1, 1 << 40},
-		"Bloom.FalsePositiveRate": {0.01, 1e-9, 0.5},
-		"Bloom.TTL":               {24 * hours, seconds, year},
-		"Early.Threshold":         {0.3, 0, 0.99},
-		"Early.Grace":             {5 * seconds, millis, year},
-		"Early.StaleFor":          {10 * minutes, millis, year},
-		"Early.Backoff":           {seconds, millis, hours},
-	} {
+	for path, want := range cacheRanges {
 		want.check(t, path, func() (any, func() error) {
 			o := everyProtection()
 			if path == "LocalBytes" {
@@ -73,6 +81,39 @@ func TestOptionsHaveTheirDocumentedDefaultsAndRanges(t *testing.T) {
 			}
 			return o, func() error { return o.validate(&StoreOptions{}) }
 		})
+	}
+}
+
+// Each option in turn is at an end of its range, where a default that followed it would show.
+func TestNoOptionMovesTheDefaultOfAnother(t *testing.T) {
+	ranges := maps.Clone(cacheRanges)
+	maps.Copy(ranges, storeRanges)
+	for path, r := range ranges {
+		for _, end := range []float64{r.least, r.most} {
+			store, cache := &StoreOptions{}, everyProtection()
+			field := func(path string) reflect.Value {
+				if _, ofStore := storeRanges[path]; ofStore {
+					return fieldAt(store, path)
+				}
+				return fieldAt(cache, path)
+			}
+			want := map[string]float64{path: cmp.Or(end, r.unset)}
+			switch path {
+			case "LocalBytes":
+				cache.LocalEntries, want["LocalEntries"] = 1, 1
+			case "TTL":
+				want["Early.StaleFor"] = end // as documented
+			}
+			field(path).Set(reflect.ValueOf(end).Convert(field(path).Type()))
+			if err := errors.Join(store.validate(), cache.validate(store)); err != nil {
+				t.Fatal(err)
+			}
+			for other, r := range ranges {
+				if got := field(other).Convert(reflect.TypeFor[float64]()).Float(); got != cmp.Or(want[other], r.unset) {
+					t.Errorf("with %s at %v, %s is %v", path, end, other, got)
+				}
+			}
+		}
 	}
 }
 
@@ -215,5 +256,26 @@ func TestNameKeepsItsFirstTypesAndItsShareOfTheLoads(t *testing.T) {
 	another, err := s.claimName("C", namesake, namesake)
 	if again != share || another == share || err != nil {
 		t.Errorf("the name had the share %p and has %p; another has %p, and the error %v", share, again, another, err)
+	}
+}
+
+// The limit is locked, so that the first claim is held up halfway.
+func TestNameGoesToOneOfTwoTypesThatClaimItAtOnce(t *testing.T) {
+	s := &Store{names: map[string]named{}, limit: work.NewLimit(1, 1)}
+	limit := (*sync.Mutex)(fieldAt(s.limit, "mu").Addr().UnsafePointer())
+	limit.Lock()
+	claims := make(chan error)
+	for _, key := range []reflect.Type{reflect.TypeFor[string](), reflect.TypeFor[int]()} {
+		go func() {
+			_, err := s.claimName("c", key, reflect.TypeFor[string]())
+			claims <- err
+		}()
+	}
+	for range 1000 {
+		runtime.Gosched()
+	}
+	limit.Unlock()
+	if first, second := <-claims, <-claims; (first == nil) == (second == nil) {
+		t.Errorf("the claims gave %v and %v", first, second)
 	}
 }

@@ -270,6 +270,13 @@ func TestLoaderOwnsNoAbsenceOfANestedReadAndSeesItsFailureAsItIs(t *testing.T) {
 			"Refresh":   func(ctx context.Context, key string) (string, error) { return inner.Refresh(ctx, key, w.load) },
 			"a filter":  func(ctx context.Context, key string) (string, error) { return guard.Get(ctx, key, w.load) },
 			"a sibling": func(ctx context.Context, key string) (string, error) { return outer.Get(ctx, key+"'s", w.load) },
+			"a loader that wraps its own": func(ctx context.Context, key string) (string, error) {
+				return inner.Refresh(ctx, key, wrapping(w.load))
+			},
+			"a batch's cached absence": func(ctx context.Context, key string) (string, error) {
+				_, _ = inner.GetMany(ctx, []string{key}, w.loadAll)
+				return inner.Get(ctx, key, failing)
+			},
 			"Peek": func(ctx context.Context, _ string) (string, error) {
 				value, _, err := inner.Peek(ctx, "cached")
 				return value, err

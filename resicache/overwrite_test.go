@@ -28,6 +28,11 @@ const peekedAbsence, peekedMiss = "an absence", "a miss"
 
 func findingNothing(context.Context, string) (string, error) { return "", resicache.ErrNotFound }
 
+func uncached(ctx context.Context, _ string) (string, error) {
+	resicache.DoNotCache(ctx)
+	return "new", nil
+}
+
 var (
 	fillingCalls = map[string]overwriteCall{
 		"Set":                   {leaves: "new"},
@@ -40,6 +45,7 @@ var (
 		"Refresh that is skipped":        {options: handlers(answering(260, resicache.Skip)), load: giving[string]("new"), leaves: peekedMiss},
 		"Refresh that is too large":      {options: options{MaxValueBytes: 1}, load: giving[string]("new"), err: resicache.ErrTooLarge, leaves: peekedMiss},
 		"Refresh of an unkept absence":   {load: findingNothing, err: resicache.ErrNotFound, leaves: peekedMiss},
+		"Refresh that is not cached":     {load: uncached, leaves: peekedMiss},
 		"Refresh that fails":             {load: failing, err: errOrigin},
 		"Refresh that a handler refuses": {options: handlers(answering(260, resicache.Terminate)), load: giving[string]("new"), err: resicache.ErrRefused},
 	}
@@ -87,6 +93,15 @@ var overwriteFaults = map[string]overwriteFault{
 	}},
 	"the fill and all after it are refused": {lua.Fill, resicache.ErrNotInvalidated, resicache.ErrNotInvalidated, func(s *overwriteScene, send func() error) error {
 		s.stepper.take.Store(new(func(_ string, send func() error) error { return s.refused(send) }))
+		return s.refused(send)
+	}},
+	"the fill and the filter are refused": {lua.Fill, resicache.ErrNotInvalidated, resicache.ErrNotInvalidated, func(s *overwriteScene, send func() error) error {
+		s.stepper.take.Store(new(func(step string, send func() error) error {
+			if step == lua.BloomAdd.Name {
+				return s.refused(send)
+			}
+			return send()
+		}))
 		return s.refused(send)
 	}},
 	"the filter refuses":          {lua.BloomAdd, resicache.ErrNotInvalidated, resicache.ErrNotInvalidated, (*overwriteScene).refused},

@@ -73,6 +73,29 @@ func TestGetManyInheritsNothingFromTheOneBefore(t *testing.T) {
 	})
 }
 
+// The tier has answered some keys by the time that a user's function panics.
+func TestGetManyInheritsNoLocalHitFromOneThatPanicked(t *testing.T) {
+	inBubble(t, func(w *world) {
+		o := tiered
+		o.Tags = func(key string) []string {
+			if key == "panics" {
+				panic(key)
+			}
+			return nil
+		}
+		c := w.cache(o)
+		c.holds("copied", "v")
+		keys, _ := w.putMany(3)
+		for _, key := range keys {
+			func() {
+				defer func() { equal(w, recover(), "panics") }()
+				_, _ = c.GetMany(w.ctx, []string{"copied", "panics"}, w.loadAll)
+			}()
+			equal(w, c.many(key), map[string]string{key: key})
+		}
+	})
+}
+
 // It is for the race detector. No call here reaches Redis, whose locks would put the calls in an order.
 func TestGetManysAtOnceShareNoRoom(t *testing.T) {
 	inBubble(t, func(w *world) {

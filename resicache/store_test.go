@@ -138,7 +138,15 @@ func TestCachesOfOneStoreShareLoadsEachAsItsOwnOptionsSay(t *testing.T) {
 		for name, want := range map[string]struct {
 			options options
 			loads   int
-		}{"default": {options{}, 0}, "in the process": {options{ProcessOnly: true}, 1}, "never": {options{Disable: resicache.SingleFlight}, 2}} {
+		}{
+			"default":        {options{}, 0},
+			"in the process": {options{ProcessOnly: true}, 1},
+			"never":          {options{Disable: resicache.SingleFlight}, 2},
+			"neither":        {options{ProcessOnly: true, Disable: resicache.SingleFlight}, 2},
+			"short times":    {options{MaxWait: time.Millisecond, LoadTimeout: time.Millisecond, TTL: time.Millisecond}, 0},
+			"all else off":   {options{Disable: resicache.AllProtections &^ resicache.SingleFlight}, 0},
+			"all else on":    {withTags(options{NotFoundTTL: time.Hour, Early: resicache.Early{Mode: resicache.EarlyLogical}}, "t"), 0},
+		} {
 			c := n.cache(want.options)
 			g, _ := elsewhere.lead(name)
 			for range 2 {

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"math"
 	"math/big"
 	"reflect"
 	"strings"
@@ -178,4 +179,24 @@ func TestAnEmbeddedPartCountsAsAnyOther(t *testing.T) {
 			t.Errorf("%T is self-contained", key)
 		}
 	}
+}
+
+// A marshaler may print the sign of any one of them.
+func TestEveryFloatOfAKeyIsTriedAsMinusZero(t *testing.T) {
+	var key struct {
+		First  float32
+		Grid   [2][2]float64
+		Count  int
+		Points [2]struct{ X, Y float32 }
+		degree
+		Last [1]string
+	}
+	whole := reflect.ValueOf(&key).Elem()
+	found, negated := negateZeros(whole), 0
+	eachLeaf(whole, func(leaf reflect.Value) {
+		if leaf.CanFloat() && math.Signbit(leaf.Float()) {
+			negated++
+		}
+	})
+	expect.Same(t, "it has floats, and those that are -0", []any{found, negated}, []any{true, 10})
 }
