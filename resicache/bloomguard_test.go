@@ -15,6 +15,7 @@ import (
 	"github.com/resicache/resicache-go/chaos/server"
 	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
+	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // quickBuilds is a store whose builds wait for 50 ms.
@@ -178,6 +179,15 @@ func TestKeyKeepsItsLeaseIfOnlyTheFiltersPrimaryIsDown(t *testing.T) {
 		key := w.keyOn(dead, false)
 		c := w.store(storeOptions{NoLocalTiers: true}).cache(options{Bloom: w.bloom()})
 		c.cache(options{}).loads(key, "") // for the Cluster's map
+
+		c.refuse(lua.BloomCheck)
+		beside := w.keyOn(dead, true)
+		for _, keys := range [][]string{{beside, key}, {key, beside}} {
+			ok(w, receive(w, c.beginMany(newRowsOf, keys...)).err)
+			check(w, w.entry(key) != "" && w.entry(beside) == "", "in %v, a key went by the primary of the other", keys)
+			w.evict(id(key))
+		}
+
 		c.fault(proxy.Rule{Fault: proxy.Reset, Upstream: dead.Addr()})
 		c.warm(key, "v")
 		c.hits(key, "v")
@@ -213,6 +223,38 @@ func TestScanIsCancelledAsSoonAsItsBuildHasToEnd(t *testing.T) {
 			check(w, scan.Err() != nil, "%s, and the scan goes on", ending)
 			equal(w, w.raw(filterKey), "")
 			cancel()
+		}
+	})
+}
+
+// The scan stops without an error once its context ends, as one that forgets rows.Err does.
+func TestScanMayOutlastEveryTimeLimitOfItsStoreAndCache(t *testing.T) {
+	inBubble(t, func(w *world) {
+		const limit = 30 * time.Millisecond
+		n := w.store(storeOptions{Timeout: limit, LeaseTTL: limit, MarkTTL: limit, NoLocalTiers: true})
+		keys := []string{"first", "last"}
+		bloom := w.bloom()
+		bloom.Keys = func(ctx context.Context) iter.Seq2[string, error] {
+			return func(yield func(string, error) bool) {
+				for _, key := range keys {
+					time.Sleep(limit * 2 / 3)
+					if _, limited := ctx.Deadline(); limited || ctx.Err() != nil || !yield(key, nil) {
+						return
+					}
+				}
+			}
+		}
+		for _, name := range []string{"requested", "background"} {
+			c := n.cache(options{Name: name, LoadTimeout: limit, MaxWait: limit, Bloom: bloom, Handlers: endsAfterTheGuard[string]()})
+			if name == "requested" {
+				ok(w, c.RebuildBloom(w.ctx))
+			} else {
+				c.fetch(w.ctx, "absent", w.load)
+			}
+			eventually(w, "it is built", func() bool { return c.Stats().BloomBuilds == 1 })
+			for _, key := range []string{"first", "last", "absent"} {
+				equal(w, passesGuard(w, c.Cache, key), key != "absent")
+			}
 		}
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/codec"
 )
@@ -226,7 +228,11 @@ func TestReadThatCannotGoOnStillGivesItsCopiesAndSendsNothing(t *testing.T) {
 			equal(w, c.Stats().Missed-before.Missed, uint64(len(keys)-len(copies)))
 		}
 		refuses(w.ctx, nil, resicache.ErrInvalid)
-		refuses(cancelled(w.ctx), w.loadAll, context.Canceled)
+		for limit, why := range map[time.Duration]error{0: context.Canceled, -1: context.DeadlineExceeded} {
+			ctx, cancel := endingAsNotFound(w.ctx, limit)
+			cancel()
+			refuses(ctx, w.loadAll, why)
+		}
 		ok(w, c.Close())
 		clear(copies)
 		refuses(w.ctx, w.loadAll, resicache.ErrClosed)
@@ -289,4 +295,68 @@ func TestCopyThatOnlyTheCodecCanMakeIsEachCallersOwn(t *testing.T) {
 		}
 		equal(w, c.Stats().LocalHits, 2)
 	})
+}
+
+// Each key is a prefix of the next. The lengths lie around the one from which a key is stored under a digest.
+func TestCopyOfAKeyOfAnyLengthIsItsOwnAndGoesWithAWrite(t *testing.T) {
+	t.Parallel()
+	t.Run("by key", func(t *testing.T) { inBubble(t, writeKeysOfEveryLength[string]) })
+	t.Run("by id", func(t *testing.T) { inBubble(t, writeKeysOfEveryLength[any]) })
+}
+
+func writeKeysOfEveryLength[K comparable](w *world) {
+	c, writer := tieredTextKeys[K](w.store(storeOptions{}), nil), w.cache(options{})
+	var keys []string
+	rows := map[string]string{}
+	for _, length := range []int{0, 1, 256, 1024, 1025, 1026, resicache.MaxKeyBytes} {
+		key := strings.Repeat("k", length)
+		keys, rows[key] = append(keys, key), fmt.Sprint("old ", length)
+		w.put(key, rows[key])
+	}
+	for range 3 {
+		ok(w, c.read(w.ctx, w.loadAll, keys...).err)
+	}
+	equal(w, c.Stats().LocalHits, uint64(len(keys)))
+	for _, key := range keys {
+		rows[key] = fmt.Sprint("new ", len(key))
+		writer.changes(key, rows[key])
+		found := c.read(w.ctx, w.loadAll, keys...).found
+		for key, row := range rows {
+			equal(w, found[key], row)
+		}
+	}
+}
+
+func TestSlowLookupDoesNotLengthenTheLifeOfACopy(t *testing.T) {
+	t.Parallel()
+	const ttl, due, roundTrip = 100 * time.Millisecond, 60 * time.Millisecond, 10 * time.Millisecond
+	for name, named := range map[string][]string{"no tags": nil, "tags that take a second trip": {"t"}} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(w *world) {
+				n := w.store(storeOptions{})
+				n.tap.intercept(func(cmds []redis.Cmder, send func() error) error {
+					if commandName(cmds[0]) == "lookup" {
+						defer time.Sleep(roundTrip)
+					}
+					return send()
+				})
+				for mode, life := range map[resicache.EarlyMode]time.Duration{resicache.EarlyOff: ttl, resicache.EarlyLogical: due} {
+					o := early(mode, ttl)
+					o.Early.Threshold, o.LocalEntries = 0.4, 10
+					if named != nil {
+						o = withTags(o)
+					}
+					c := n.cache(o)
+					c.awaitTierLease()
+					cacheOldRow(named...)(c)
+					filled := time.Now()
+					c.peek("k").gives(w, "old")
+					time.Sleep(life - time.Since(filled) - time.Millisecond)
+					check(w, c.peek("k").Local, "in mode %d, the copy went early", mode)
+					time.Sleep(time.Millisecond)
+					check(w, !c.peek("k").Local, "in mode %d, the copy outlasts its time", mode)
+				}
+			})
+		})
+	}
 }

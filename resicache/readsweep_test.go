@@ -364,7 +364,7 @@ func (call sweptCall) stage(w *world, in setting, holdAt string) *readTrial {
 
 func (t *readTrial) begin(ctx context.Context, name string, run func(context.Context) batchResult) *caller {
 	c := &caller{name: name, versions: append(slices.Clone(t.versions), "new")}
-	ctx, c.cancel = withinIfSet(ctx, t.deadline)
+	ctx, c.cancel = endingAsNotFound(ctx, t.deadline)
 	t.Cleanup(c.cancel)
 	c.done = async(func() batchResult { return run(ctx) })
 	return c

@@ -133,7 +133,7 @@ func hangCostsOneTimeoutOrHalfOfWhatIsLeft(w *world, step callerStep, read stepR
 		if left != never {
 			deadline += step.after
 		}
-		ctx, cancel := withinIfSet(w.ctx, deadline)
+		ctx, cancel := endingAsNotFound(w.ctx, deadline)
 		got, took := read(ctx, hangingForAWhile)
 		cancel()
 		got.wentOnWithoutRedis(w)
@@ -154,7 +154,7 @@ func refusalCostsNoTime(w *world, read stepRead) {
 
 func callerThatLeavesGetsItsOwnErrorAndLoadsNothing(w *world, step callerStep, read stepRead) {
 	for _, deadline := range []time.Duration{0, waitTimeout} {
-		ctx, cancel := withinIfSet(w.ctx, deadline)
+		ctx, cancel := endingAsNotFound(w.ctx, deadline)
 		got, took := read(ctx, func(_ []redis.Cmder, send func() error) error {
 			cancel()
 			time.Sleep(time.Millisecond)

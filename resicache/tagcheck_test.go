@@ -22,6 +22,7 @@ func TestLateCallerTakesOnlyTheAnswersWhoseTagsAreCurrent(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inFencedBubble(t, infoOfFirstPrimary, func(w *world) {
 				all, keys := everyOldAnswer(tagFates, resicache.NoMiss)
+				keys = slices.Concat(keys[:1], keys[len(keys)/2:], keys[1:len(keys)/2]) // good ones come before and after bad ones
 				c := w.store(storeOptions{NoLocalTiers: true}).cache(options{Tags: all.tagsOf, NotFoundTTL: time.Hour})
 				c.fetch(w.ctx, "makes the tags", naming(w.load, tagFates...))
 				g := w.gate()
