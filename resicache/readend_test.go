@@ -61,10 +61,15 @@ func TestMissThatIsCutShortFailsAndStopsItsLoadWhateverAHandlerSaid(t *testing.T
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(w *world) {
 				w.plantMark(id("k")) // which spares it the scripts
+				var n *node
 				for _, order := range []int{1, resicache.OrderLoad - 1} {
 					for _, verdict := range []resicache.Verdict{resicache.Continue, resicache.Skip} {
-						cut.strikeMiss(w, order, verdict, false)
-						cut.strikeMiss(w, order, verdict, true)
+						for _, inHandler := range []bool{false, true} {
+							if n == nil || name == "Close" {
+								n = w.store(storeOptions{NoLocalTiers: true})
+							}
+							cut.strikeMiss(n, order, verdict, inHandler)
+						}
 					}
 				}
 			})
@@ -73,9 +78,9 @@ func TestMissThatIsCutShortFailsAndStopsItsLoadWhateverAHandlerSaid(t *testing.T
 }
 
 // strikeMiss strikes while the handler runs, or else while the loader does.
-func (cut cutShort) strikeMiss(w *world, order int, verdict resicache.Verdict, inHandler bool) {
-	g := w.gate()
-	c := w.store(storeOptions{NoLocalTiers: true}).cache(handlers(handler(order, func(ctx context.Context, _ *request) resicache.Verdict {
+func (cut cutShort) strikeMiss(n *node, order int, verdict resicache.Verdict, inHandler bool) {
+	w, g := n.w, n.w.gate()
+	c := n.cache(handlers(handler(order, func(ctx context.Context, _ *request) resicache.Verdict {
 		if inHandler {
 			g.pass(ctx)
 		}

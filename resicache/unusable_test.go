@@ -17,11 +17,12 @@ import (
 func (w *world) unusableEntries() map[string]string {
 	n := w.store(storeOptions{NoLocalTiers: true})
 	c := n.cache(options{Codec: brittle{}, NotFoundTTL: time.Hour})
-	c.warm("oversize", strings.Repeat("v", sharedLimit+1))
-	c.warm("undecodable", "undecodable")
-	c.warm("revived", "old")
+	for kind, row := range map[string]string{"oversize": strings.Repeat("v", sharedLimit+1), "undecodable": "undecodable", "revived": "old", "absence": ""} {
+		w.put(kind, row)
+		c.loads(kind, row)
+		time.Sleep(time.Millisecond) // an entry's version is the time of its fill
+	}
 	w.disown(id("revived"))
-	c.loads("absence", "")
 	n.cache(options{Codec: release("other")}).warm("other shape", "old")
 	entries := map[string]string{"foreign": "someone else's"}
 	for _, kind := range []string{"oversize", "undecodable", "revived", "absence", "other shape"} {
