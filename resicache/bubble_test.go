@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,12 @@ func inBubble(t *testing.T, test func(*world)) {
 	bubble(t, func(w *world, _ *miniredis.Miniredis) { test(w) })
 }
 
+// bubbles limits how many run at once. They never wait, and would starve the tests on the real clock.
+var bubbles = make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1))
+
 func bubble(t *testing.T, test func(*world, *miniredis.Miniredis)) {
+	bubbles <- struct{}{}
+	defer func() { <-bubbles }()
 	synctest.Test(t, func(t *testing.T) {
 		mini := miniredis.NewMiniRedis()
 		mini.ClockTTL(true)
