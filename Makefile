@@ -13,16 +13,16 @@ help: ## List the targets
 test: ## Run every test; needs only Go, and also uses redis-server when it is installed
 	@$(call each,go test -vet=off ./...)
 
-# Each of these plays hundreds of schedules, which takes minutes under the race detector.
-SWEEPS := ^Test(AnyMishapAtAnyStep|EveryWriteLeavesNothingStale|EveryDependencyOfEveryKey|ChangeAtAnyStep|EachCallGetsItsOwnReplyAnd)
+# The packages whose goroutines share memory.
+CONCURRENT := ./resicache $(addprefix ./resicache/internal/,link work tier write flight bloom tags early nested) ./chaos/proxy
 
-race: ## Run the tests of the library and the fault proxy under the race detector
-	@echo 'SKIPPED here, and run by make race-all: $(SWEEPS)'
-	go test -race -vet=off -skip '$(SWEEPS)' ./resicache/... ./chaos/proxy
+race: ## Run the tests of the concurrent packages under the race detector
+	@echo 'SKIPPED here, and run by make race-all: the other packages, and the tests that call expect.Long'
+	go test -race -vet=off -short -timeout 20m $(CONCURRENT)
 
 # The model's tests are ten times slower under it, and run one goroutine at a time: it gets a sample of the machines.
-race-all: ## The same for the longest sweeps, the chaos suite, the checker, the tools, the examples and the benchmark too
-	@$(call each,go test -race -vet=off -timeout 20m $$(go list ./... | grep -vE '/model/(machine|replay|system)$$'))
+race-all: ## The same for the long tests, the codecs, the chaos suite, the checker, the tools, the examples and the benchmark too
+	@$(call each,go test -race -vet=off -timeout 40m $$(go list ./... | grep -vE '/model/(machine|replay|system)$$'))
 	go test -race -vet=off ./model/machine -run '^TestMachine' -rapid.checks 40
 
 vet: ## Run go vet

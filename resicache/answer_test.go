@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
@@ -168,6 +169,7 @@ func beginShopRead(ctx context.Context, c *shopCache, key string, load func(cont
 }
 
 func TestCallersShareOneLoadWhateverItGivesAndWhateverBecomesOfIt(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, in := range flightSettings {
 		t.Run(name, func(t *testing.T) {

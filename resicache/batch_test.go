@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -194,6 +195,7 @@ func TestBatchLoaderAsksForOneOfItsKeys(t *testing.T) {
 }
 
 func TestLargeBatchIsChunked(t *testing.T) {
+	expect.Long(t)
 	onReal(t, func(w *world) {
 		c := w.cache(options{})
 		keys, rows := w.putMany(5000)

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -69,6 +70,7 @@ func inEachBatch(t *testing.T, test func(r *taggedRows, keys []string, written s
 }
 
 func TestBatchTakesNoOlderLoadOfAWrittenRowWhateverItsOtherKeysDo(t *testing.T) {
+	expect.Long(t)
 	inEachBatch(t, func(r *taggedRows, keys []string, written string) {
 		for _, older := range [][]string{{"it"}, {"a", "it"}, {"it", "b"}} {
 			r.reset()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/chaos/proxy"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -105,6 +106,7 @@ func TestGoAndLuaSetTheSameBits(t *testing.T) {
 }
 
 func TestFalsePositiveRateIsAsConfigured(t *testing.T) {
+	expect.Long(t)
 	onReal(t, func(w *world) {
 		w.putMany(10_000)
 		c := w.guarded(options{Bloom: &resicache.Bloom[string]{Keys: w.keys, ExpectedKeys: 10_000}})

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -153,6 +154,7 @@ func TestChangesTakeTheirLimitAndCountRepeatsOnce(t *testing.T) {
 
 // Keys and tags repeat, are spelled like each other, and are added after the Changes has been used.
 func TestCommitMarksAllThatWasEverAddedAndNothingElse(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		all := w.store(storeOptions{NoLocalTiers: true, NoBloomGuards: true}).threeCaches(options{})
 		texts := []string{"a", "b", "c", "c0", "c0:a", "rc:c0:a", "rc:c1:b", "rc:#tag:a"}
@@ -199,6 +201,7 @@ func (w *world) marked() map[string]bool {
 
 // There are more keys than one batch to Redis or one announcement takes. The spare ones fill each call up to its limit.
 func TestLargeWriteMissesNoKey(t *testing.T) {
+	expect.Long(t)
 	const rows = 1100
 	onReal(t, func(w *world) {
 		o := options{LocalEntries: 2 * rows, Tags: func(key string) []string { return []string{key} }}

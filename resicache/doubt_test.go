@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -28,6 +29,7 @@ func (c *instance) readsUntilTheCommit(key string, d time.Duration) {
 }
 
 func TestCommitInDoubtIsCoveredThoughItsMarkWasDropped(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, meanwhile := range map[string]func(writer *instance){
 		"nothing else":             func(*instance) {},

@@ -241,6 +241,7 @@ func TestBackgroundLoaderPanicIsContained(t *testing.T) {
 
 // One key of a batch is fresh or is being reloaded already, here or elsewhere. Each of the others is renewed, again and again.
 func TestEachDueKeyOfABatchExpiresEarlyOnce(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, mode := range earlyModes {
 		t.Run(name, func(t *testing.T) {

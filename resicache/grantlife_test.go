@@ -7,11 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
 // Whoever takes a grant renews it while a user's code runs, and then fills or releases it, once and at once.
 func TestEachCallKeepsItsGrantUntilItsLoadEndsAndNoLonger(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for _, call := range grantCalls {
 		t.Run(call.name, func(t *testing.T) {

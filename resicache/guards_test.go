@@ -21,6 +21,7 @@ func (w *world) readOnEach(n int, load loader) (reads []<-chan result) {
 }
 
 func TestWaitersLoadTogetherAfterALoadInVain(t *testing.T) {
+	expect.Long(t)
 	const waiters = 5
 	inBubble(t, func(w *world) {
 		first, _ := w.cache(options{}).lead("k")
@@ -37,6 +38,7 @@ func TestWaitersLoadTogetherAfterALoadInVain(t *testing.T) {
 }
 
 func TestLoadThatFollowsOneInVainIsSharedByNewCallers(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		first, _ := w.cache(options{}).lead("k")
 		next := w.gate()
@@ -56,6 +58,7 @@ func TestLoadThatFollowsOneInVainIsSharedByNewCallers(t *testing.T) {
 }
 
 func TestWaitersShareOneLoadAfterACancelledOne(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		w.put("k", "v")
 		ctx, cancel := context.WithCancel(w.ctx)

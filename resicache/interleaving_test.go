@@ -133,6 +133,7 @@ func atEachStepOfAHit(t *testing.T, o options, test func(*pausedScene)) {
 }
 
 func TestChangeAtAnyStepOfAHitLeavesNoOldCopy(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	tagged := withTags(options{}, "of the key")
 	for name, change := range map[string]struct {
@@ -168,6 +169,7 @@ func TestChangeAtAnyStepOfAHitLeavesNoOldCopy(t *testing.T) {
 }
 
 func TestDelayAtAnyStepOfAHitDoesNotLengthenTheLifeOfItsCopy(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	const ttl = 200 * time.Millisecond
 	for name, o := range map[string]options{"plain": {TTL: ttl}, "tagged": withTags(options{TTL: ttl}, "of the key")} {
@@ -287,6 +289,7 @@ func TestReadTakesItsSnapshotBeforeItChecksTheBacklog(t *testing.T) {
 }
 
 func TestDelayAtAnyStepOfALoadNeverMakesAWriteLookOlder(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	const lag = 200 * time.Millisecond
 	for name, write := range map[string]func(*pausedScene) error{

@@ -15,6 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -22,6 +23,7 @@ import (
 // Keys in every state are read alone and in random batches. A key's state alone decides
 // its answer, its outcome, its loads and what is cached, whatever is beside it.
 func TestEachKeyOfABatchFaresAsItWouldAlone(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, featured := range map[string]bool{"plain": false, "featured": true} {
 		t.Run(name, func(t *testing.T) {

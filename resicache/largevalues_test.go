@@ -86,6 +86,7 @@ func (c *instance) manyHit(keys []string) {
 const largeValues, largeSize = 400, 200_000
 
 func TestNewInstanceHitsManyLargeValues(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		keys := w.cacheValues("large", largeValues, largeSize)
 		c := w.cacheOverGigabit()
@@ -94,6 +95,7 @@ func TestNewInstanceHitsManyLargeValues(t *testing.T) {
 }
 
 func TestLargeValuesHitWhereSmallOnesWereExpected(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		small := w.cacheValues("small", 128, 10)
 		large := w.cacheValues("large", largeValues, largeSize)

@@ -8,12 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
 
 // The load has two tags, of which the other one stays current.
 func TestCallerAfterAWriteOfOneTagNeverGetsTheOldAnswerHoweverItsWaitEnds(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for _, written := range []string{"of the key", "of the loader"} {
 		for _, way := range []string{"stored", "kept out", "repeated on the primary"} {

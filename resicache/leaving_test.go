@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -37,6 +38,7 @@ func TestHandlerDoesNotSeeTheValueOfASetThatHasReturned(t *testing.T) {
 }
 
 func TestLeasesAreRenewedDuringALongFill(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		c := w.cache(options{})
 		keys, _ := w.putMany(100)

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -54,6 +55,7 @@ func TestOneSlowLoadDoesNotGetAFastBurstRefused(t *testing.T) {
 }
 
 func TestBurstAfterTheOriginHungIsNotRefused(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		c := w.cache(options{})
 		c.fetch(w.ctx, "first", taking(5*time.Millisecond)).gives(w, "first")
@@ -83,6 +85,7 @@ func TestBurstBesideAnotherCachesIsNotRefused(t *testing.T) {
 }
 
 func TestBurstOfNestedLoadsIsNotRefused(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		n := w.store(storeOptions{MaxLoads: 8})
 		outer, inner := n.cache(options{Name: "outer"}), n.cache(options{Name: "inner"})
@@ -97,6 +100,7 @@ func TestBurstOfNestedLoadsIsNotRefused(t *testing.T) {
 }
 
 func TestLoadBelowCapacityStarvesNoEarlierBurst(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		c := w.store(storeOptions{MaxLoads: 2}).cache(options{})
 		load := taking(200 * time.Millisecond) // 10 a second
@@ -129,6 +133,7 @@ func TestFirstInTheQueueIsNotRefusedForThoseBehindIt(t *testing.T) {
 }
 
 func TestLoadersThatHangAfterANestedReadLeaveSlotsForOtherCaches(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		n := w.store(storeOptions{})
 		hanging, healthy := n.cache(options{Name: "hanging"}), n.cache(options{Name: "healthy"})

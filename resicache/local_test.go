@@ -239,6 +239,7 @@ func TestWriterThatSawMembersWaitsOutAnEvictedRoster(t *testing.T) {
 }
 
 func TestNewMemberKeepsNoCopyWhileWritersMayNotKnowIt(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		writer := w.cache(options{})
 		time.Sleep(time.Second + time.Millisecond)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/codec"
 )
@@ -140,6 +141,7 @@ var holdingOldRows = map[string]func(n *node, beginHit func() (end func()), writ
 }
 
 func TestNoCopyOutlivesAWriteOfWhatItDependsOn(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	t.Run("by key", func(t *testing.T) { inBubble(t, writeUnderEveryCopy[string]) })
 	t.Run("by id", func(t *testing.T) { inBubble(t, writeUnderEveryCopy[any]) })

@@ -11,11 +11,13 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
 // The codec takes any payload for a value, even an absence's, so no check is made up for by a failure to decode.
 func TestOnlyASoundEntryUnderCurrentTagsIsAHit(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for _, tags := range [][]string{nil, slices.Concat(tagFates, []string{unlistedTag})} {
 		for _, notFoundTTL := range []time.Duration{0, time.Hour} {

@@ -78,6 +78,7 @@ func (w *world) hasNoEntry(when string) {
 }
 
 func TestCallThatEndsDuringItsFirstScriptLeavesNothing(t *testing.T) {
+	expect.Long(t)
 	const deadline, delay = 2 * time.Millisecond, 100 * time.Millisecond
 	for name, call := range claimingCalls {
 		for _, then := range []string{"goes on", "closes"} {

@@ -98,6 +98,7 @@ func TestHungRedisKeepsTheCallersDeadline(t *testing.T) {
 }
 
 func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, order := range map[string]int{"before the Bloom check": 50, "before the lease": 150, "before the fill": 450} {
 		for suffix, deadline := range map[string]time.Duration{"": time.Hour, ", with a short deadline": 200 * time.Millisecond} {
@@ -132,6 +133,7 @@ func TestRedisHangsInTheMiddleOfARead(t *testing.T) {
 }
 
 func TestHungRedisCostsOneTimeoutOrHalfTheDeadline(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	const timeout = 100 * time.Millisecond
 	for _, step := range []string{"lookup", "bloom_check", "acquire"} {

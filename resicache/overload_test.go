@@ -155,6 +155,7 @@ func (g *gauge) around(load loader) loader {
 }
 
 func TestPopularKeyThatIsNeverStoredIsNotLoadedInTurn(t *testing.T) {
+	expect.Long(t)
 	const stores, loadTime = 30, 50 * time.Millisecond
 	for name, kind := range map[string]struct {
 		load loader
@@ -228,6 +229,7 @@ func TestPopularAbsentKeyIsCachedOnceItExists(t *testing.T) {
 
 // The limit is small, to spare miniredis. The benchmark and the chaos suite have the default one.
 func TestOverloadKeepsAnsweringAndRefusesTheRestEarly(t *testing.T) {
+	expect.Long(t)
 	const loadTime, deadline, lasts = 200 * time.Millisecond, time.Second, 4 * time.Second
 	for _, row := range []struct{ maxLoads, percentOfCapacity int }{{8, 160}, {2, 1000}, {2, 1600}} {
 		t.Run(fmt.Sprintf("%d slots at %d percent", row.maxLoads, row.percentOfCapacity), func(t *testing.T) {
@@ -316,6 +318,7 @@ func TestQueuedLoadIsKeptForTheCallerWithMostTime(t *testing.T) {
 }
 
 func TestHungOriginLeavesSlotsToOtherCaches(t *testing.T) {
+	expect.Long(t)
 	honouring := func(*world) loader { return taking(time.Hour) }
 	ignoring := func(w *world) loader {
 		return func(_ context.Context, key string) (string, error) { return taking(time.Hour)(w.ctx, key) }
@@ -371,6 +374,7 @@ func TestBusyCachesShareTheSlotsEvenly(t *testing.T) {
 }
 
 func TestKeyThatIsAlwaysUpdatedHoldsFewSlots(t *testing.T) {
+	expect.Long(t)
 	const loadTime, lasts = 500 * time.Millisecond, time.Second
 	for name, row := range map[string]struct {
 		deadline  time.Duration // of the key's readers

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/codec"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
@@ -189,6 +190,7 @@ func TestSetAndRefreshTellTiersAndFilterWhateverTheyStore(t *testing.T) {
 }
 
 func TestSetAndRefreshSayWhatFailedAndLeaveNoTierBehind(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		s := w.overwriteScene()
 		for name, call := range fillingCalls {

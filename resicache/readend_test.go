@@ -101,6 +101,7 @@ func (cut cutShort) strikeMiss(n *node, order int, verdict resicache.Verdict, in
 }
 
 func TestReloadThatIsCutShortLeavesItsCallerAValue(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, cut := range cutsShort {
 		for step, gives := range map[string]string{lua.Acquire.Name: "old", lua.TagPin.Name: "old", "loader": "old", lua.Fill.Name: "new"} {
@@ -134,6 +135,7 @@ func TestReloadThatIsCutShortLeavesItsCallerAValue(t *testing.T) {
 
 // The round trips of a lookup share one half, however many they are.
 func TestBatchOfAnySizeKeepsHalfOfItsDeadlineForTheOrigin(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	const deadline = 40 * time.Millisecond
 	for _, hanging := range []string{"the lookup", "a tagged lookup", "the listed tags", "the Bloom check"} {

@@ -22,6 +22,7 @@ var wholeSweep = flag.Bool("whole-sweep", false, "strike each step of each call 
 
 // Each call is held at each of its steps, where each mishap strikes it. The same things must hold every time.
 func TestAnyMishapAtAnyStepOfARead(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for _, call := range sweptCalls {
 		t.Run(call.name, func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
@@ -466,6 +467,7 @@ func TestYoungPrimaryGivesNoEvidenceForAReplica(t *testing.T) {
 
 // Every 10 ms one of 100,000 rows is written, and one is read. Every twentieth read is of the row just written.
 func TestMostLoadsGoToTheReplicaAndNoneIsStale(t *testing.T) {
+	expect.Long(t)
 	const rows, interval, warmUp, steps = 100_000, 10 * time.Millisecond, 200, 600
 	withReplica(t, func(p pair) {
 		c := p.store(storeOptions{ReplicaLag: replicaLag, NoLocalTiers: true, NoBloomGuards: true}).cache(options{})

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -75,6 +76,7 @@ func TestEarlyReloadDoesNotRenewTheOtherShape(t *testing.T) {
 }
 
 func TestTwoShapesSideBySideHitNineteenTimesInTwenty(t *testing.T) {
+	expect.Long(t)
 	const reads, readsPerWrite = 2000, 100
 	inBubble(t, func(w *world) {
 		a, b := w.twoReleases(options{})

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -18,6 +19,7 @@ type (
 
 // A follower needs a copy of a value that has mutable parts, which it gets in another way than a string.
 func TestFollowersGetCopiesOfOneLoadWhateverKeepsItOutOfRedis(t *testing.T) {
+	expect.Long(t)
 	handling := func(order int, handle func(*listRequest) resicache.Verdict) listOptions {
 		return listOptions{Handlers: []resicache.Handler[string, []int]{{
 			Order:  order,

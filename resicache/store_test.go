@@ -101,6 +101,7 @@ func TestHealthIsEmptyWhileAllIsWell(t *testing.T) {
 }
 
 func TestEachStoreSwitchTakesAwayOnlyItsOwnPartOfAWrite(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		guard := w.guarded(options{})
 		ok(w, guard.RebuildBloom(w.ctx))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -45,6 +46,7 @@ func (n *node) writingTag(key, value string) (*gate, <-chan error) {
 }
 
 func TestSlowLoadAfterAWriteOfItsTagIsNeverAHit(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		c, writer := source.cache(w, options{NotFoundTTL: time.Hour}), w.store(storeOptions{})
 		for how, write := range tagWrites {
@@ -93,6 +95,7 @@ func TestSlowRefreshAfterAWriteOfItsTagIsNeverAHit(t *testing.T) {
 }
 
 func TestSlowEarlyReloadAfterAWriteOfItsTagIsNeverAHit(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		for key, mode := range map[string]resicache.EarlyMode{"sync": resicache.EarlySync, "logical": resicache.EarlyLogical} {
 			c := source.cache(w, early(mode, 10*time.Second))
@@ -145,6 +148,7 @@ func TestCallerAfterAWriteOfATagDoesNotTakeAnAnswerWhoseTagsWerePinnedBefore(t *
 }
 
 func TestWaiterAfterAWriteOfATagDoesNotTakeAnotherInstancesOldValue(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		leader, waiter := source.cache(w, options{}), source.cache(w, options{})
 		w.put("k", "old")
@@ -230,6 +234,7 @@ func TestLateCallerThatCannotReadTheTagsLoadsForItself(t *testing.T) {
 }
 
 func TestReadDuringAWriteOfATagSeesTheCommitAndCachesNothing(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		c, writer := source.cache(w, tiered), w.store(storeOptions{})
 		c.holds("k", "old")
@@ -268,6 +273,7 @@ func TestTagStaysMarkedUntilItsLastWriterEnds(t *testing.T) {
 }
 
 func TestWriterOfATagThatCrashesAfterItsCommitLeavesNothingStale(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		c, writer := source.cache(w, tiered), w.store(storeOptions{})
 		c.holds("k", "old")
@@ -281,6 +287,7 @@ func TestWriterOfATagThatCrashesAfterItsCommitLeavesNothingStale(t *testing.T) {
 }
 
 func TestLostMarkOfATagStillLeavesCommitFresh(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		c := source.cache(w, tiered)
 		c.holds("k", "old")
@@ -320,6 +327,7 @@ func TestDamagedTagIsAMissThatALoadRepairs(t *testing.T) {
 }
 
 func TestReadOfATagInFlightDuringItsAnnouncementKeepsNoCopy(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		reader, writer := source.cache(w, tiered), source.cache(w, options{})
 		reader.holds("other", "v")
@@ -360,6 +368,7 @@ func TestFailedInvalidationOfATagIsBypassedAndRetried(t *testing.T) {
 }
 
 func TestBacklogOfTooManyTagsOutdatesThemAll(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		writer, reader := source.on(w.store(storeOptions{MaxBacklog: 2}), tiered), source.cache(w, tiered)
 		writer.holds("k", "old")

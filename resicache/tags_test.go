@@ -291,6 +291,7 @@ func TestPeekAndSetAndRefreshObeyTags(t *testing.T) {
 }
 
 func TestEarlyExpirationNeverServesPastATag(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		for mode, age := range map[resicache.EarlyMode]time.Duration{
 			resicache.EarlySync:    8 * time.Second,
@@ -307,6 +308,7 @@ func TestEarlyExpirationNeverServesPastATag(t *testing.T) {
 }
 
 func TestEarlyReloadKeepsTheTags(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		for _, mode := range []resicache.EarlyMode{resicache.EarlySync, resicache.EarlyLogical} {
 			c, key := source.cache(w, early(mode, 10*time.Second)), fmt.Sprint(mode)
@@ -322,6 +324,7 @@ func TestEarlyReloadKeepsTheTags(t *testing.T) {
 }
 
 func TestLocalTierIsNeverStaleUnderATag(t *testing.T) {
+	expect.Long(t)
 	withEachSource(t, func(w *world, source tagSource) {
 		reader := source.cache(w, tiered)
 		for who, writer := range map[string]*node{"another": w.store(storeOptions{}), "itself": reader.node} {
@@ -340,6 +343,7 @@ func TestLocalTierIsNeverStaleUnderATag(t *testing.T) {
 }
 
 func TestLocalCopyOutlivesTheWriteOfAnotherTagButNotOfTooManyToList(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		reader, writer := fromKey.cache(w, tiered), w.store(storeOptions{})
 		reader.holds("k", "old")
@@ -514,6 +518,7 @@ func TestUntaggedCachePaysNothingForTags(t *testing.T) {
 }
 
 func TestInvalidatingATagCostsTheSameForAnyNumberOfValues(t *testing.T) {
+	expect.Long(t)
 	onReal(t, func(w *world) {
 		c := fromKey.cache(w, options{})
 		ok(w, c.InvalidateTags(w.ctx, "t")) // loads the scripts

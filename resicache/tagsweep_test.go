@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -84,6 +85,7 @@ var writeMoments = map[string]func(*tagBatch){
 }
 
 func TestEveryDependencyOfEveryKeyOfABatchCounts(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, moment := range writeMoments {
 		t.Run(name, func(t *testing.T) {

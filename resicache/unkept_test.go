@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 )
 
@@ -149,6 +150,7 @@ func laggedKeys() (all []laggedKey) {
 
 // The other times are all shorter than the lag, so that none can stand in for it.
 func TestEveryLoadAndReloadWithinTheLagOfAWriteReadsThePrimary(t *testing.T) {
+	expect.Long(t)
 	const ttl, due = shortLag / 3, shortLag / 4
 	withReplica(t, func(p pair) {
 		so := entriesOnly

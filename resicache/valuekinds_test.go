@@ -14,6 +14,7 @@ import (
 	_ "time/tzdata"
 	"uuid"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/codec"
 )
@@ -57,6 +58,7 @@ func TestJSONColumnsComeBackEqual(t *testing.T) {
 }
 
 func TestURLsComeBackEqual(t *testing.T) {
+	expect.Long(t)
 	for name, text := range map[string]string{
 		"escaped":        "https://example.com/a%20b?q=a%20b#c%20d",
 		"partly escaped": "https://example.com/a%20b/café|x#a b",
@@ -102,6 +104,7 @@ func (s *streamed) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 }
 
 func TestOrdinaryTypesComeBackEqual(t *testing.T) {
+	expect.Long(t)
 	comesBackEqual(t, "defined as a time", []*date{new(date(time.Unix(1e9, 1).UTC())), {}, nil})
 	comesBackEqual(t, "JSON marshalers", []optional{{new(7)}, {}})
 	comesBackEqual(t, "JSON v2 marshalers", []streamed{{7}, {}})

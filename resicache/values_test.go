@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/codec"
 )
@@ -41,6 +42,7 @@ func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
 type customJSON struct{ codec.Codec[*shop] }
 
 func TestCallersNeverShareAValue(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		cloned := false
 		for name, o := range map[string]shopOptions{

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -84,6 +85,7 @@ func TestNestedUpdateIsFreshOnReturnEvenIfItsMarkWasLost(t *testing.T) {
 }
 
 func TestUpdatesNestedPastTheLimitAreFreshOnceTheOuterOneEnds(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		c := w.cache(options{})
 		keys, _ := w.putMany(258)
@@ -137,6 +139,7 @@ func TestUpdateThatOutlivesTheOuterOneEndsOnItsOwn(t *testing.T) {
 }
 
 func TestOneWriteMayNestMoreUpdatesThanAKeyHasRoomFor(t *testing.T) {
+	expect.Long(t)
 	onReal(t, func(w *world) {
 		c := w.cache(options{})
 		ok(w, c.Update(w.ctx, "outer", func(ctx context.Context) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache"
 	"github.com/resicache/resicache-go/resicache/internal/wire/lua"
 )
@@ -56,6 +57,7 @@ func TestWriteReachesOtherStoresThoughAnEarlierOneIsStillOwed(t *testing.T) {
 }
 
 func TestCloseWaitsForWhatIsOnItsWayToRedis(t *testing.T) {
+	expect.Long(t)
 	inBubble(t, func(w *world) {
 		closeDuring := func(c *instance, g *gate) {
 			receive(w, g.entered)
@@ -173,6 +175,7 @@ func TestWriteTellsKeysAndTagsApartByTheirEntriesAlone(t *testing.T) {
 
 // In parts, a page of one part could be built anew from a cached row of the next.
 func TestLargestChangesAreAllMarkedBeforeAnyIsUnmarked(t *testing.T) {
+	expect.Long(t)
 	onReal(t, func(w *world) {
 		n, _ := w.steppedStore(entriesOnly)
 		c := n.cache(options{})

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache"
 )
@@ -113,6 +114,7 @@ func (c writeCall) faultsAt(step int) []stepFault {
 
 // Another store reads between any two steps, so it caches whatever a wrong order would let it.
 func TestEveryWriteLeavesNothingStaleWhicheverStepFails(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	// UpdateMany and InvalidateTags take no step that these do not.
 	for _, name := range []string{"Invalidate", "Clear", "Store.Invalidate", "Commit", "Commit of tags", "Set", "Refresh"} {
@@ -130,6 +132,7 @@ func TestEveryWriteLeavesNothingStaleWhicheverStepFails(t *testing.T) {
 }
 
 func TestEveryWriteLeavesNothingStaleUnderAnyStoreOptions(t *testing.T) {
+	expect.Long(t)
 	t.Parallel()
 	for name, call := range writeCalls {
 		t.Run(name, func(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package expect has the checks that the tests of the internal packages share. Only tests import it.
+// Package expect has the checks that the library's tests share. Only tests import it.
 package expect
 
 import (
@@ -29,4 +29,12 @@ func Timed(run func()) time.Duration {
 	began := time.Now()
 	run()
 	return time.Since(began)
+}
+
+// Long marks a test that plays many schedules or moves much data, which takes ten times longer under the race detector.
+func Long(tb testing.TB) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("SKIPPED under -short: make test and make race-all run it")
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/internal/memredis"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
@@ -65,6 +66,7 @@ func (b *interrupted) create() {
 }
 
 func TestABuildThatIsStruckAtAnyStepEndsAndRejectsNoKey(t *testing.T) {
+	expect.Long(t)
 	for name, c := range strikes {
 		for at, struck := int64(1), true; struck; at++ {
 			withFilter(t, nil, func(t *testing.T, f *Filter, server *memredis.Server) {

@@ -57,6 +57,7 @@ var mishaps = map[string]struct {
 
 // A build never goes on past a step that is in doubt, and never begins again without its wait.
 func TestAfterAMishapABuildOnlyDiscardsItsFilter(t *testing.T) {
+	expect.Long(t)
 	for name, mishap := range mishaps {
 		for _, how := range mishap.starters {
 			for _, command := range commands {

@@ -186,6 +186,7 @@ func (w *watched) schedule(youngUntil time.Duration) []step {
 
 // Each setting is the shortest in some case and the longest in another, so that none can stand in for another, or limit it.
 func TestABuildKeepsToItsScheduleWhateverItsSettings(t *testing.T) {
+	expect.Long(t)
 	const ms, s, m, day = time.Millisecond, time.Second, time.Minute, 24 * time.Hour
 	for name, c := range map[string]struct {
 		ttl, lease, mark, lag, youth, scan time.Duration

@@ -153,6 +153,7 @@ func (c *crowd) run(seed uint64, servers ...*memredis.Server) {
 }
 
 func TestEachOfManyCallersGetsAFreshReplyOfItsOwnOrATrueAccountInTime(t *testing.T) {
+	expect.Long(t)
 	met := map[string]int{}
 	for seed := range uint64(3) {
 		onPrimary(t, func(f *fixture) { (&crowd{fixture: f, met: met}).run(seed, f.server) })

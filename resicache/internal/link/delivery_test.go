@@ -167,6 +167,7 @@ func mixedCalls(kinds ...string) (calls []wire.Call) {
 }
 
 func TestEachCallGetsItsOwnReplyAndThePrimaryThatGaveItWhicheverCommandIsStruck(t *testing.T) {
+	expect.Long(t)
 	for name, c := range map[string]struct {
 		strike  func(*node) error
 		infos   [2]string

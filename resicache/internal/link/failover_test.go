@@ -10,11 +10,13 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
 // The primary is replaced before each command in turn, of all that a call sends, with or without its script in the server's cache.
 func TestNoReplyIsCreditedToAnEarlierPrimaryWhereverAFailoverFalls(t *testing.T) {
+	expect.Long(t)
 	key := wire.NewSpace("rc", "c").Key("k")
 	calls := map[string]wire.Call{
 		"lookup":      wire.Lookup(key.ID, 0),

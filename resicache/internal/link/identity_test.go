@@ -181,6 +181,7 @@ func TestAWitnessVouchesOnlyForTheRecordThatItSaw(t *testing.T) {
 }
 
 func TestNoIdentityOutlivesAPromotionWhateverHappensAtAnyCommandOfAProbe(t *testing.T) {
+	expect.Long(t)
 	key := wire.RecordKey("rc", 0)
 	onEachLineage(t, func(l *lineage) {
 		var inherited []string

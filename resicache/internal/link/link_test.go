@@ -15,6 +15,7 @@ import (
 
 	"github.com/resicache/resicache-go/chaos/proxy"
 	"github.com/resicache/resicache-go/chaos/server"
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
@@ -43,6 +44,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestEveryCallerGetsItsOwnReplies(t *testing.T) {
+	expect.Long(t)
 	for name, options := range map[string]server.Options{"standalone": {Launcher: server.Default()}, "cluster": {Topology: server.Cluster}} {
 		t.Run(name, func(t *testing.T) {
 			d := server.ForTest(t, options)

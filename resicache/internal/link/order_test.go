@@ -141,6 +141,7 @@ func TestWhoeverSeesABatchFinishedSeesItsResult(t *testing.T) {
 }
 
 func TestABatchGoesOnWithoutItsFirstCallerAtEveryStep(t *testing.T) {
+	expect.Long(t)
 	const lookups = fewLookups + 1
 	for _, oversize := range []bool{false, true} {
 		for at, left := 1, 0; left <= 0; at++ {

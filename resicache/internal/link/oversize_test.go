@@ -51,6 +51,7 @@ func (p *process) burst(keys []string, weight int) (hits int) {
 const largeValues, largeSize = 400, 200_000
 
 func TestBurstOfLargeLookupsHits(t *testing.T) {
+	expect.Long(t)
 	for name, weight := range map[string]int{"of unknown size": 0, "thought small": 100, "of known size": largeSize} {
 		t.Run(name, func(t *testing.T) {
 			inProcess(t, func(t *testing.T, p *process) {
@@ -65,6 +66,7 @@ func TestBurstOfLargeLookupsHits(t *testing.T) {
 
 // A Redis that is busy with a huge reply answers no probe, and so looks hung.
 func TestBatchesStaySmallAfterATimeoutUntilRepliesAre(t *testing.T) {
+	expect.Long(t)
 	inProcess(t, func(t *testing.T, p *process) {
 		large := p.plant(t, largeValues, largeSize)
 		small := p.plant(t, 100, 10)

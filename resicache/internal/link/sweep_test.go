@@ -120,6 +120,7 @@ func (r *resharding) sweep() *Sweep {
 }
 
 func TestASweepVisitsEveryKeyWhateverHappensAtAnyOfItsSteps(t *testing.T) {
+	expect.Long(t)
 	for name, c := range map[string]struct {
 		strike           func(r *resharding, node string) error // its error fails the step
 		migrating, fails bool

@@ -47,6 +47,7 @@ func TestRedissClockLiesBetweenAViewsTwoReadingsOfIt(t *testing.T) {
 }
 
 func TestAReplyKeepsItsOwnPrimaryWhateverAnotherProbeFindsMeanwhile(t *testing.T) {
+	expect.Long(t)
 	const readOnly memredis.Refusal = "READONLY it is a replica"
 	for name, c := range map[string]struct {
 		info   string

@@ -59,6 +59,7 @@ func (s *slowScript) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 // A writer cannot tell which leg was slow, so it counts what Redis says is left from the reply.
 func TestAWriterCountsItsWaitFromTheReplyToItsAnnouncement(t *testing.T) {
+	expect.Long(t)
 	for name, c := range map[string]struct {
 		before func(network, *Roster)
 		wait   func(trip) time.Duration

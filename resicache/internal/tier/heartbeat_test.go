@@ -16,6 +16,7 @@ import (
 )
 
 func TestAStoreFollowsTheProtocolThroughAnyHistory(t *testing.T) {
+	expect.Long(t)
 	for seed := range uint64(30) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			onScriptedNetwork(t, func(n network, redis *scripted) {

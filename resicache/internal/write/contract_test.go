@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resicache/resicache-go/internal/expect"
 	"github.com/resicache/resicache-go/resicache/internal/errs"
 	"github.com/resicache/resicache-go/resicache/internal/link"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
@@ -225,6 +226,7 @@ func TestTheKeysOfUpdatesPastTheLimitAreChangedAgainWithTheOuterOne(t *testing.T
 
 // Round trips take no time here, since the link splits them.
 func TestAWriteOfMoreKeysThanTheLinkSendsAtOnceLeavesNoneOut(t *testing.T) {
+	expect.Long(t)
 	keys := numberedKeys(1030)
 	last := keys[len(keys)-1].ID
 	withTiers := options{tiers: true}

@@ -33,6 +33,7 @@ func (f *fixture) owe(terms debt) {
 }
 
 func TestAWriteThatFailsAtAnyStepOfAnotherIsNotPaidByTheStepsBefore(t *testing.T) {
+	expect.Long(t)
 	retry := func(f *fixture) error {
 		f.RetryAll(f.Context())
 		return nil

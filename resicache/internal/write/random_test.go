@@ -24,6 +24,7 @@ import (
 // Writes of every kind overlap, while any step may be slow or refused. One that returns nil has taken every
 // step after its commit, in order. Of any other, the backlog has what is left, until a retry has taken it.
 func TestRandomWritesTakeEveryStepOrOweIt(t *testing.T) {
+	expect.Long(t)
 	for seed := range uint64(25) {
 		withWriter(t, everything, func(f *fixture) { newTrial(f, seed).run() })
 		if t.Failed() {

@@ -190,6 +190,7 @@ func TestTheStoreIsToldOfEachCacheThatIsPostponed(t *testing.T) {
 
 // The link sends only the first window of a long run of calls whose context has ended.
 func TestOnceALargeCommitRunsNoStepDependsOnItsCaller(t *testing.T) {
+	expect.Long(t)
 	keys := make([]wire.Key, 520)
 	for i := range keys {
 		keys[i] = cache.Key(fmt.Sprint(i))
