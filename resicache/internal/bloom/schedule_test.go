@@ -263,7 +263,7 @@ func TestARebuildDuringAnotherBuildWaitsAndScansForItself(t *testing.T) {
 				}
 				earlier := w.start(t.Context(), how)
 				time.Sleep(asked)
-				expect.Is(t, what, w.Build(t.Context(), wire.Force), nil)
+				_ = expect.Is(t, what, w.Build(t.Context(), wire.Force), nil)
 				<-earlier
 				expect.Same(t, "keys and others rejected after "+what, []int{w.rejects(w.ids...), w.rejects("unknown")}, []int{0, 1})
 			})
