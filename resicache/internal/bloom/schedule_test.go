@@ -263,8 +263,8 @@ func TestARebuildDuringAnotherBuildWaitsAndScansForItself(t *testing.T) {
 				}
 				earlier := w.start(t.Context(), how)
 				time.Sleep(asked)
-				_ = expect.Is(t, what, w.Build(t.Context(), wire.Force), nil)
-				<-earlier
+				expect.Is(t, what, w.Build(t.Context(), wire.Force), nil)
+				t.Logf("%s leaves that one with the error %v", what, <-earlier)
 				expect.Same(t, "keys and others rejected after "+what, []int{w.rejects(w.ids...), w.rejects("unknown")}, []int{0, 1})
 			})
 		}
