@@ -157,7 +157,7 @@ func TestEveryLoadAndReloadWithinTheLagOfAWriteReadsThePrimary(t *testing.T) {
 		so.ReplicaLag, so.LeaseTTL, so.MarkTTL, so.Timeout, so.SwitchTime = shortLag, ttl, 2*ttl, ttl, ttl
 		n := p.store(so)
 		for i, lagged := range laggedKeys() {
-			key, load := fmt.Sprintf("{%d}", i), loader(p.asking)
+			key, load := fmt.Sprintf("{%d}", i), p.asking
 			o := early(lagged.mode, ttl)
 			o.MaxWait, o.NotFoundTTL = ttl, ttl
 			if lagged.written == writtenKey {

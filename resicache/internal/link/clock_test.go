@@ -107,8 +107,8 @@ func TestASilentPrimaryIsReportedOnceWithinASecond(t *testing.T) {
 	onPrimary(t, func(f *fixture) {
 		f.probe().answered += Beat // the second runs from when the probe was sent
 		f.server.SetFault(hang)
-		f.link.running.Go(f.link.watch)
 		f.link.Breaker = func(error) {}
+		f.link.running.Go(f.link.watch)
 		time.Sleep(time.Second - 1)
 		f.told()
 		time.Sleep(time.Nanosecond)
