@@ -4,8 +4,12 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"testing/synctest"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/resicache/resicache-go/resicache"
 )
 
 // tap is a client hook that sees each command after its reply, and before the store does.
@@ -49,6 +53,19 @@ func (t *tap) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		return t.pass(cmds, func() error { return next(ctx, cmds) })
 	}
+}
+
+// givesUp makes a write fail by its caller's leaving, in a bubble, and lets what it sent arrive.
+// A context that has ended is not enough: the reply may be there before the write looks at it.
+func (n *node) givesUp(write func(context.Context) error) {
+	n.w.Helper()
+	n.tap.intercept(func(_ []redis.Cmder, send func() error) error {
+		time.Sleep(time.Microsecond)
+		return send()
+	})
+	is(n.w, write(cancelled(n.w.ctx)), resicache.ErrNotInvalidated)
+	n.tap.around.Store(nil)
+	synctest.Sleep(time.Microsecond)
 }
 
 // holdReply holds the next reply about a key, once Redis has given it.

@@ -46,7 +46,7 @@ func TestWriteReachesOtherStoresThoughAnEarlierOneIsStillOwed(t *testing.T) {
 				}
 				key := name + " after " + owed
 				ok(w, reader.Set(w.ctx, key, "old"))
-				is(w, announcements[owed](cancelled(w.ctx), writer, key), resicache.ErrNotInvalidated)
+				writer.givesUp(func(ctx context.Context) error { return announcements[owed](ctx, writer, key) })
 				ok(w, announce(w.ctx, writer, key))
 				check(w, reader.peek(key).value != "old", "%s left the old value", key)
 			}
