@@ -6,13 +6,13 @@
 package main
 
 import (
-	"encoding/json/v2"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/resicache/resicache-go/internal/overlay"
 )
 
 func main() {
@@ -20,12 +20,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: go run ./model/system/steady DIRECTORY")
 		os.Exit(2)
 	}
-	overlay, err := writeOverlay(os.Args[1])
+	name, err := writeOverlay(os.Args[1])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "steady:", err)
 		os.Exit(1)
 	}
-	fmt.Println(overlay)
+	fmt.Println(name)
 }
 
 func writeOverlay(dir string) (string, error) {
@@ -33,20 +33,7 @@ func writeOverlay(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return "", err
-	}
-	err = os.MkdirAll(dir, 0o755)
-	overlay := struct{ Replace map[string]string }{map[string]string{}}
-	for file, text := range texts {
-		// Without .go, the go command takes the directory for no package.
-		copied := filepath.Join(dir, fmt.Sprint(len(overlay.Replace), ".txt"))
-		overlay.Replace[file] = copied
-		err = errors.Join(err, os.WriteFile(copied, []byte(text), 0o644))
-	}
-	data, jsonErr := json.Marshal(overlay)
-	name := filepath.Join(dir, "overlay.json")
-	return name, errors.Join(err, jsonErr, os.WriteFile(name, data, 0o644))
+	return overlay.Write(dir, texts)
 }
 
 // patched returns the changed files of the standard library, by their paths.

@@ -1,13 +1,12 @@
 package seed
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
-	"strings"
+
+	"github.com/resicache/resicache-go/internal/overlay"
 )
 
 // seeding makes the files of the shared build.
@@ -94,21 +93,9 @@ func Check(root string, e Edit) error {
 
 // writeOverlay writes files that replace the core's into dir, and returns the value for the go command's -overlay.
 func writeOverlay(root, dir string, texts map[string]string) (string, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	overlay := struct{ Replace map[string]string }{map[string]string{}}
+	byPath := map[string]string{}
 	for name, text := range texts {
-		copied := filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))
-		overlay.Replace[filepath.Join(root, Core, name)] = copied
-		if err := os.WriteFile(copied, []byte(text), 0o600); err != nil {
-			return "", err
-		}
+		byPath[filepath.Join(root, Core, name)] = text
 	}
-	data, err := json.Marshal(overlay)
-	if err != nil {
-		return "", err
-	}
-	name := filepath.Join(dir, "overlay.json")
-	return name, os.WriteFile(name, data, 0o600)
+	return overlay.Write(dir, byPath)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/resicache/resicache-go/internal/expect"
+	"github.com/resicache/resicache-go/internal/overlap"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
 
@@ -21,9 +22,7 @@ func overtake(mu *sync.Mutex, step func(), others ...func()) {
 	for _, other := range others {
 		running.Go(other)
 	}
-	for range 1000 { // a bubble cannot wait for a goroutine that waits for a mutex
-		runtime.Gosched()
-	}
+	overlap.Yield(1000) // a bubble cannot wait for a goroutine that waits for a mutex
 	step()
 	mu.Unlock()
 	running.Wait()

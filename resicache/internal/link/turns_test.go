@@ -8,14 +8,9 @@ import (
 	"testing"
 
 	"github.com/resicache/resicache-go/internal/expect"
+	"github.com/resicache/resicache-go/internal/overlap"
 	"github.com/resicache/resicache-go/resicache/internal/wire"
 )
-
-func yieldOften(times int) {
-	for range times {
-		runtime.Gosched()
-	}
-}
 
 // takeTurns queues steps for a mutex, so that one that lets go of it halfway is likely to be overtaken by the next.
 // A mutex goes to its waiters in order once one has waited for a millisecond and then lost it to a newcomer.
@@ -24,12 +19,12 @@ func takeTurns(mu *sync.Mutex, steps ...func()) {
 	mu.Lock()
 	for _, step := range steps {
 		running.Go(step)
-		yieldOften(1000)
+		overlap.Yield(1000)
 	}
-	yieldOften(20_000)
+	overlap.Yield(20_000)
 	mu.Unlock()
 	mu.Lock()
-	yieldOften(1000)
+	overlap.Yield(1000)
 	mu.Unlock()
 	running.Wait()
 }
